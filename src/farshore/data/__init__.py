@@ -1,0 +1,1 @@
+"""Layouts on disk become one index of domain, label and sample."""

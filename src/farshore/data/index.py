@@ -1,0 +1,88 @@
+"""The one table that every layout is read into."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+Rows = np.ndarray | Sequence[int] | slice
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong with the data, and what to do about it."""
+
+    where: str
+    """A sample's `name`, a column, a class or a domain."""
+    what: str
+    fix: str
+    fatal: bool = False
+    """The sample called `where` cannot be read: training stops, or goes on without it under `--skip-bad`."""
+
+
+@dataclass(frozen=True)
+class Index:
+    """Samples, one a row, in two frames of equal length whose row labels mean nothing.
+
+    `meta` has these string columns:
+
+    - `name`: what users call the sample: its path below DATA, its ID, or `file.csv:12`
+    - `domain`
+    - `label`: the class name, or `""` without one. A sample with a mask has the label `"mask"`
+    - `split`: `"train"`, `"validation"`, `"test"`, or `""` where no split is shipped
+    - `group`: samples that share a group stay on one side of the validation split; `""` is no group
+
+    `inputs` holds the content, or says where it is:
+
+    - image: `source`, a path, encoded bytes, or a `DatasetItem`
+    - segmentation: `source`, and `mask` (a path, or `""`)
+    - points: `source`, and optionally `row` (of an HDF5 file; -1 otherwise) and `turn` (PointDA's rotation)
+    - text: `text`
+    - table: one column per feature, either float64 or string, with NaN for a missing value
+    - sparse: `indices` (int32 arrays) and `values` (float32 arrays)
+    """
+
+    modality: str
+    meta: pd.DataFrame
+    inputs: pd.DataFrame
+    layout: str = ""
+    """One line that tells users how their files were understood."""
+    extras: dict[str, Any] = field(default_factory=dict)
+    """Facts of the layout that JSON can hold, such as a segmentation set's `classes`."""
+    problems: tuple[Problem, ...] = ()
+    """Found while reading."""
+
+    def __len__(self) -> int:
+        return len(self.meta)
+
+    def take(self, rows: Rows) -> "Index":
+        """The samples at these positions, or where a boolean array is true."""
+        return replace(self, meta=self.meta.iloc[rows], inputs=self.inputs.iloc[rows])
+
+    @property
+    def domains(self) -> list[str]:
+        """In order of first appearance."""
+        return list(self.meta["domain"].unique())
+
+    @property
+    def has_label(self) -> np.ndarray:
+        return (self.meta["label"] != "").to_numpy()
+
+    def of(self, domain: str) -> "Index":
+        return self.take((self.meta["domain"] == domain).to_numpy())
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The samples of one run. `meta` has one more column here: `key`, a hash of the sample's content."""
+
+    train: Index
+    validation: Index
+    unlabeled: Index
+    """Without labels, names or groups; by domain, and inside a domain sorted by `key`."""
+    test: Index
+    labeled_domains: tuple[str, ...]
+    unlabeled_domains: tuple[str, ...]
+    test_domains: tuple[str, ...]

@@ -1,0 +1,1 @@
+"""A loaded run: predict, evaluate, calibrate, export."""

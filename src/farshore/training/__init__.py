@@ -1,0 +1,1 @@
+"""The one loop, its checkpoints, the feature cache and the run folder."""
