@@ -17,9 +17,7 @@ _PLAIN_LINE_SECONDS = 20
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
-        _stderr.print(
-            ("Warning: " if warning else "") + record.getMessage(), style="yellow" if warning else None
-        )
+        _stderr.print(("Warning: " if warning else "") + record.getMessage(), style="yellow" if warning else None)
 
 
 log.addHandler(_Handler())

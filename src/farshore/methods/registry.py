@@ -25,9 +25,7 @@ def register(method: AnyMethod) -> AnyMethod:
     """A class decorator that makes a method available under its `name`."""
     name = method.__dict__.get("name", "")
     if not re.fullmatch(r"[a-z][a-z0-9_-]*", name) or name == "auto":
-        raise UsageError(
-            f"{method.__name__} needs a `name` of lower-case letters, digits and dashes, not 'auto'."
-        )
+        raise UsageError(f"{method.__name__} needs a `name` of lower-case letters, digits and dashes, not 'auto'.")
     if not method.__module__.startswith(f"{__package__}."):
         _load_built_in()
     taken = _METHODS.get(name)

@@ -43,9 +43,7 @@ class Backbone(nn.Module):
     `dilations` asks for DeepLab-V2's classifier.
     """
 
-    def __init__(
-        self, blocks: Sequence[Block], readout: Readout, width: int, dilations: Sequence[int] = ()
-    ) -> None:
+    def __init__(self, blocks: Sequence[Block], readout: Readout, width: int, dilations: Sequence[int] = ()) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(blocks)
         self.readout, self.width, self.dilations = readout, width, tuple(dilations)
@@ -67,9 +65,7 @@ class Backbone(nn.Module):
 
     def frozen(self) -> nn.ModuleList:
         """The modules of the prefix."""
-        return nn.ModuleList(
-            [*list(self.blocks)[: self.cut], *([self.readout] if self.tune == "head" else [])]
-        )
+        return nn.ModuleList([*list(self.blocks)[: self.cut], *([self.readout] if self.tune == "head" else [])])
 
     def train(self, mode: bool = True) -> "Backbone":
         self.training = mode

@@ -110,9 +110,7 @@ class Network(nn.Module):
     def changing_state(self) -> dict[str, Tensor]:
         """`state_dict()` without the frozen prefix."""
         backbone, state = self.backbone, {}
-        parts = {
-            f"backbone.blocks.{n}": backbone.blocks[n] for n in range(backbone.cut, len(backbone.blocks))
-        }
+        parts = {f"backbone.blocks.{n}": backbone.blocks[n] for n in range(backbone.cut, len(backbone.blocks))}
         if backbone.tune != "head":
             parts |= {"backbone.readout": backbone.readout, "backbone.after": backbone.after}
         parts |= {name: part for name, part in self.named_children() if part is not backbone}
@@ -127,9 +125,7 @@ class Network(nn.Module):
 
     def insert_after(self, block: int, layer: nn.Module) -> None:
         """Add a layer, for training only, after one of `backbone.sites()`."""
-        self.backbone.after[block].add_module(
-            f"layer{len(list(self.backbone.after[block].children()))}", layer
-        )
+        self.backbone.after[block].add_module(f"layer{len(list(self.backbone.after[block].children()))}", layer)
 
     def insert_before(self, module: nn.Module, layer: nn.Module) -> None:
         """Add a layer, for training only, in front of any module inside the network."""

@@ -27,15 +27,11 @@ class Classifier(nn.Linear):
         if not self.dilations:
             return F.conv2d(input, self.weight[:, :, None, None], self.bias)
         kernels = self.weight.view(self.classes, len(self.dilations), self.width, 3, 3).unbind(1)
-        maps = [
-            F.conv2d(input, k, padding=d, dilation=d) for k, d in zip(kernels, self.dilations, strict=True)
-        ]
+        maps = [F.conv2d(input, k, padding=d, dilation=d) for k, d in zip(kernels, self.dilations, strict=True)]
         return torch.stack(maps).sum(0) + self.bias[:, None, None]
 
 
-def cross_entropy(
-    logits: Tensor, targets: Tensor, weight: Tensor | None = None, ignore: int = IGNORE
-) -> Tensor:
+def cross_entropy(logits: Tensor, targets: Tensor, weight: Tensor | None = None, ignore: int = IGNORE) -> Tensor:
     """The mean over targets that are not ignored, or 0 if all are.
 
     Maps are resized to their targets first. Float targets are class probabilities, (N, K).

@@ -27,9 +27,7 @@ class MADHead(nn.Module):
     def __init__(self, width: int, classes: int, heads: int = 5, *, dilations: Sequence[int] = ()) -> None:
         super().__init__()
         if min(width, classes, heads) < 1:
-            raise ValueError(
-                f"width, classes and heads must be positive, not {width}, {classes} and {heads}."
-            )
+            raise ValueError(f"width, classes and heads must be positive, not {width}, {classes} and {heads}.")
         self.classes, self.heads = classes, heads
         self.general = Classifier(width, classes, dilations)
         self.biased = Classifier(width, classes * heads, dilations)
@@ -52,9 +50,7 @@ class MADHead(nn.Module):
         general = F.normalize(self.general.weight, dim=1)
         return (biased * general[:, None]).sum(2).square().sum(1).mean()
 
-    def loss(
-        self, features: Tensor, labels: Tensor, stage: int = 2, *, ignore_index: int | None = None
-    ) -> Tensor:
+    def loss(self, features: Tensor, labels: Tensor, stage: int = 2, *, ignore_index: int | None = None) -> Tensor:
         """Eq. 4. In stage 1 the general branch learns from the orthogonality term alone.
 
         `labels` are class numbers, (N,) or (N, H, W), or probabilities (N, K). `ignore_index` is 255 for maps

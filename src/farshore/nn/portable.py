@@ -51,6 +51,4 @@ def rebuild(description: dict[str, Any]) -> nn.Module:
             sequence.add_module(key, rebuild(layer))
         return sequence
     arguments = description["arguments"]
-    return kind(
-        **{key: rebuild(value) if isinstance(value, dict) else value for key, value in arguments.items()}
-    )
+    return kind(**{key: rebuild(value) if isinstance(value, dict) else value for key, value in arguments.items()})
