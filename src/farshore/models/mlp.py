@@ -1,0 +1,26 @@
+"""The backbone for anything that is already a vector."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+from torch import nn
+
+from farshore.models.backbone import Backbone, Block, Readout
+
+
+def _split(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else value
+
+
+_Width = Annotated[int, Field(ge=1, le=8192)]
+Hidden = Annotated[tuple[_Width, _Width], BeforeValidator(_split)]
+"""An option that holds the widths of both layers: `1000,500`."""
+
+
+def mlp(inputs: int, hidden: tuple[int, int], dropout: float) -> Backbone:
+    """Two flat blocks over (N, inputs)."""
+    blocks = [
+        Block(nn.Sequential(nn.Linear(before, after), nn.ReLU(), nn.Dropout(dropout)), "flat", after)
+        for before, after in zip((inputs, hidden[0]), hidden, strict=True)
+    ]
+    return Backbone(blocks, Readout(), hidden[1])
