@@ -1,0 +1,205 @@
+"""Augmentation policies for batches of RGB images, (N, 3, H, W) in [0, 1], with a random draw for each image.
+
+The operations follow PIL's. They take bytes, and one amount per image on the CPU. Images that drew the same
+operation go through it together, and no decision waits for the device.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+Operation = Callable[[Tensor, Tensor], Tensor]
+Policy = Mapping[Operation, Callable[[Tensor], Tensor]]
+"""Operations, each with the function that turns levels into its amounts."""
+
+
+def rand_augment(x: Tensor) -> Tensor:
+    """FixMatch's strong view (Sohn et al., 2020): two random operations of random strength, then Cutout."""
+    return _cutout(_two_operations(x, _COLOR | _GEOMETRY))
+
+
+def photometric(x: Tensor) -> Tensor:
+    """A strong view in which no pixel moves or is hidden, so that a mask still fits."""
+    return _two_operations(x, {key: amount for key, amount in _COLOR.items() if key is not identity})
+
+
+def augmix(x: Tensor, severity: float = 3, width: int = 3) -> Tensor:
+    """Hendrycks et al. (2020): each image, blended with `width` chains of one to three operations on it."""
+    count = len(x)
+    images = to_bytes(x).repeat(width, 1, 1, 1)
+    depth = torch.randint(1, 4, (len(images),))
+    for link in range(3):
+        choice = torch.randint(len(_AUGMIX), depth.shape).masked_fill(depth <= link, -1)
+        level = torch.empty(depth.shape).uniform_(0.1, severity) / 10
+        _apply(images, _AUGMIX, choice, level)
+    share = torch.rand(count)
+    weights = torch.distributions.Dirichlet(torch.ones(width)).sample((count,)).T * share / 255
+    mixed = x.contiguous() * per_image(1 - share, x)
+    for chain, weight in zip(images.split(count), weights, strict=True):
+        mixed.addcmul_(chain, per_image(weight, x))
+    return mixed.clamp_(0, 1)
+
+
+def to_bytes(x: Tensor) -> Tensor:
+    return _rounded(x * 255).contiguous()
+
+
+def per_image(values: Tensor, images: Tensor) -> Tensor:
+    """(N,) on the CPU as (N, 1, 1, 1) beside the images."""
+    return values.to(images.device, non_blocking=True).view(-1, 1, 1, 1)
+
+
+def gray(x: Tensor) -> Tensor:
+    """Luma, (N, 1, H, W)."""
+    return (0.299 * x[:, :1]).add_(x[:, 1:2], alpha=0.587).add_(x[:, 2:], alpha=0.114)
+
+
+def identity(x: Tensor, _: Tensor) -> Tensor:
+    return x
+
+
+def autocontrast(x: Tensor, _: Tensor) -> Tensor:
+    low, high = x.amin((2, 3), keepdim=True), x.amax((2, 3), keepdim=True)
+    flat = low == high
+    low, high = low.masked_fill(flat, 0), high.masked_fill(flat, 255)
+    return _rounded((x - low).float().mul_(255 / (high - low)))
+
+
+def equalize(x: Tensor, _: Tensor) -> Tensor:
+    values = x.flatten(2).long()
+    ones = values.new_ones(()).expand_as(values)
+    counts = values.new_zeros(*x.shape[:2], 256).scatter_add_(2, values, ones)
+    step = (values.shape[2] - counts.gather(2, x.amax((2, 3)).long()[..., None])) // 255
+    table = ((counts.cumsum(2) - counts + step // 2) // step.clamp(min=1)).clamp(max=255)
+    table = torch.where(step > 0, table, torch.arange(256, device=x.device))
+    return table.byte().gather(2, values).view_as(x)
+
+
+def posterize(x: Tensor, bits: Tensor) -> Tensor:
+    return x & per_image((256 - 2 ** (8 - bits.long())).byte(), x).expand(-1, 1, 1, x.shape[3]).contiguous()
+
+
+def solarize(x: Tensor, threshold: Tensor) -> Tensor:
+    """Invert the values from `threshold`, 1 to 256, up."""
+    kept = per_image((threshold - 1).byte(), x)
+    return (torch.maximum(x, kept) - kept).clamp_(max=1).mul_(255).bitwise_xor_(x)
+
+
+def brightness(x: Tensor, factor: Tensor) -> Tensor:
+    return _rounded(x * per_image(factor, x))
+
+
+def color(x: Tensor, factor: Tensor) -> Tensor:
+    return _rounded(gray(x.float()).lerp(x.float(), per_image(factor, x)))
+
+
+def contrast(x: Tensor, factor: Tensor) -> Tensor:
+    return _rounded(gray(x.float()).mean((2, 3), keepdim=True).lerp(x.float(), per_image(factor, x)))
+
+
+def sharpness(x: Tensor, factor: Tensor) -> Tensor:
+    result = x.float()
+    rows = result[:, :, :-2] + result[:, :, 1:-1] + result[:, :, 2:]
+    inner = result[:, :, 1:-1, 1:-1]
+    smooth = (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:] + 4 * inner) / 13
+    inner.lerp_(smooth, per_image(1 - factor, x))
+    return _rounded(result)
+
+
+def rotate(x: Tensor, degrees: Tensor) -> Tensor:
+    """Anticlockwise about the centre."""
+    height, width = x.shape[2:]
+    cos, sin = degrees.deg2rad().cos(), degrees.deg2rad().sin()
+    along = per_image(torch.stack([cos, sin * width / height], 1), x).view(-1, 2, 1, 1)
+    down = per_image(torch.stack([-sin * height / width, cos], 1), x).view(-1, 2, 1, 1)
+    columns, rows = pixel_centres(x)
+    grid = (along * columns + down * rows).permute(0, 2, 3, 1).contiguous()
+    return _rounded(F.grid_sample(x.float(), grid, align_corners=False))
+
+
+def shear_x(x: Tensor, slope: Tensor) -> Tensor:
+    """Each row is a window into its padded self, blended with the window one pixel on."""
+    count, channels, height, width = x.shape
+    shift = slope[:, None, None] * (torch.arange(height) + 0.5)
+    margin = math.ceil(shift.abs().max()) + 1
+    rows = torch.arange(count * channels * height).view(count, channels, height)
+    starts = (rows * (width + 2 * margin) + margin + shift.floor().long()).flatten().to(x.device, non_blocking=True)
+    windows = F.pad(x, (margin, margin)).flatten().unfold(0, width + 1, 1).index_select(0, starts)
+    windows = windows.view(count, channels, height, width + 1).short()
+    share = (shift % 1 * 128).round().short().to(x.device, non_blocking=True)[..., None]
+    return (windows[..., 1:] * share).add_(windows[..., :-1] * (128 - share)).add_(64).bitwise_right_shift_(7).byte()
+
+
+def shear_y(x: Tensor, slope: Tensor) -> Tensor:
+    return shear_x(x.mT, slope).mT
+
+
+def translate_x(x: Tensor, share: Tensor) -> Tensor:
+    """By whole pixels, a share of the width."""
+    shifts = (share * x.shape[3]).long().tolist()
+    return torch.stack([F.pad(image, (-shift, shift)) for image, shift in zip(x, shifts, strict=True)])
+
+
+def translate_y(x: Tensor, share: Tensor) -> Tensor:
+    shifts = (share * x.shape[2]).long().tolist()
+    return torch.stack([F.pad(image, (0, 0, -shift, shift)) for image, shift in zip(x, shifts, strict=True)])
+
+
+def pixel_centres(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the columns, (W,), and the rows, (H, 1), from -1 to 1 as `grid_sample` counts them."""
+    rows, columns = ((2 * torch.arange(size, device=x.device) + 1) / size - 1 for size in x.shape[2:])
+    return columns, rows[:, None]
+
+
+def _rounded(x: Tensor) -> Tensor:
+    return x.add_(0.5).clamp_(0, 255).int().byte()  # Floats convert to bytes faster by way of integers.
+
+
+def _apply(images: Tensor, policy: Policy, choice: Tensor, level: Tensor) -> None:
+    """Put each image, in place, through the operation that `choice` numbers; -1 is none."""
+    for number, (operation, amount) in enumerate(policy.items()):
+        rows = (choice == number).nonzero()[:, 0]
+        if len(rows):
+            places = rows.to(images.device, non_blocking=True)
+            images.index_copy_(0, places, operation(images.index_select(0, places), amount(level[rows])))
+
+
+def _two_operations(x: Tensor, policy: Policy) -> Tensor:
+    images = to_bytes(x)
+    for _ in range(2):
+        _apply(images, policy, torch.randint(len(policy), (len(x),)), torch.rand(len(x)))
+    return images.to(x.dtype).div_(255)
+
+
+def _cutout(x: Tensor) -> Tensor:
+    """A grey patch, up to half as wide and high as the image."""
+    reach = per_image(torch.rand(len(x)) / 2, x)
+    across, down = ((axis - per_image(torch.rand(len(x)) * 2 - 1, x)).abs() < reach for axis in pixel_centres(x))
+    return x.masked_fill_(across & down, 0.5)
+
+
+def _signed(amount: Tensor) -> Tensor:
+    return amount * (2 * torch.randint(2, amount.shape) - 1)
+
+
+_COLOR: dict[Operation, Callable[[Tensor], Tensor]] = {
+    **dict.fromkeys((identity, autocontrast, equalize), lambda level: level),
+    **dict.fromkeys((brightness, color, contrast, sharpness), lambda level: 0.05 + 0.9 * level),
+    posterize: lambda level: 4 + (5 * level).floor(),
+    solarize: lambda level: 256 - (256 * level).floor(),
+}
+_GEOMETRY: dict[Operation, Callable[[Tensor], Tensor]] = {
+    rotate: lambda level: _signed(30 * level),
+    **dict.fromkeys((shear_x, shear_y, translate_x, translate_y), lambda level: _signed(0.3 * level)),
+}
+_AUGMIX: Policy = {
+    **dict.fromkeys((autocontrast, equalize), lambda level: level),
+    posterize: lambda level: 4 - (4 * level).floor(),
+    solarize: _COLOR[solarize],
+    rotate: lambda level: _signed((30 * level).floor()),
+    **dict.fromkeys((shear_x, shear_y), lambda level: _signed(0.3 * level)),
+    **dict.fromkeys((translate_x, translate_y), lambda level: _signed(level / 3)),
+}
