@@ -1,0 +1,89 @@
+"""Images with one label each."""
+
+from typing import Any
+
+import torch
+from PIL.Image import Resampling
+from pydantic import Field
+from torch import Tensor
+
+from farshore import settings as config
+from farshore.data.images import read_image
+from farshore.data.index import Index, Problem
+from farshore.modalities.augment import colour_jitter, resized_crop
+from farshore.modalities.base import Defaults
+from farshore.modalities.pixels import PixelModality, as_input, as_tensor, find_problems, threaded
+from farshore.models.backbone import Backbone
+from farshore.nn.image_ops import rand_augment
+from farshore.nn.tensors import Samples, stack
+from farshore.settings import Tune
+
+
+class Image(PixelModality):
+    """Each image is resized, whole, to a square."""
+
+    name = "image"
+    traits = frozenset({"pixels", "one-label", "mixable", "pretrained", "batchnorm"})
+    eval_batch_size = 32
+
+    class Options(config.Options):
+        flip: bool = True
+        """Mirror half of the training images."""
+        crop_area: float = Field(0.7, gt=0, le=1)
+        """The least share of an image that a training crop keeps; 1 is no crop."""
+        jitter: float = Field(0.0, ge=0, le=1)
+        """Brightness, contrast and saturation change by up to this share."""
+        hue: float = Field(0.0, ge=0, le=0.5)
+        """Hues turn by up to this share of the colour circle."""
+        greyscale: float = Field(0.0, ge=0, le=1)
+        """The chance that a training image loses its colour."""
+
+    def tunes(self) -> tuple[Tune, ...]:
+        return ("all", "last", "head") if self.encoder_name == "custom" else super().tunes()
+
+    def defaults(self) -> Defaults:
+        if not self.pretrained():
+            return Defaults(epochs=20, batch_size=64, lr=3e-3, image_size=32)
+        if (self.settings.tune or self.tunes()[0]) == "head":
+            return Defaults(epochs=20, batch_size=64, lr=1e-3, image_size=224)
+        scale = 0.02 if self.delicate else 0.5
+        return Defaults(epochs=10, batch_size=32, lr=1e-3, backbone_lr_scale=scale, image_size=224)
+
+    def check(self, index: Index) -> list[Problem]:
+        # A JPEG's draft mode skips arithmetic, but still reads every byte.
+        return find_problems("Checking images", lambda source: read_image(source, 1), index, _sources(index))
+
+    def fit(self, train: Index) -> Backbone:
+        return self.encoder()
+
+    def fingerprint(self) -> Any:
+        return [self.name, self.size, self._description]
+
+    def decode(self, index: Index) -> Tensor:
+        size = self.size
+
+        def square(source: Any) -> Tensor:
+            return as_tensor(read_image(source, 2 * size).resize((size, size), Resampling.BICUBIC))
+
+        images = torch.empty(len(index), 3, size, size, dtype=torch.uint8)
+        for row, image in enumerate(threaded(square, _sources(index))):
+            images[row] = image
+        return images
+
+    def inputs(self, samples: Samples) -> Tensor:
+        return as_input(stack(samples))
+
+    def augment(self, samples: Samples, targets: Samples | None) -> tuple[Tensor, Tensor | None]:
+        options = self.options
+        x = resized_crop(stack(samples).float().div_(255), options.crop_area, options.flip)
+        if options.jitter or options.hue or options.greyscale:
+            x = colour_jitter(x, options.jitter, options.hue, options.greyscale)
+        return x.contiguous(memory_format=torch.channels_last), None if targets is None else stack(targets)
+
+    def perturb(self, x: Tensor, strong: bool) -> Tensor:
+        x = resized_crop(x, max(self.options.crop_area, 0.8), self.options.flip)
+        return (rand_augment(x) if strong else x).contiguous(memory_format=torch.channels_last)
+
+
+def _sources(index: Index) -> list[Any]:
+    return index.inputs["source"].tolist()

@@ -1,0 +1,157 @@
+"""What classification and segmentation of images share: their backbones, and reading files in threads."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from farshore.console import progress
+from farshore.data.images import read_image
+from farshore.data.index import Index, Problem
+from farshore.errors import UsageError
+from farshore.files import read_json, write_json
+from farshore.modalities.base import Modality, Trait
+from farshore.models.backbone import Backbone
+from farshore.models.pretrained import Architecture, find
+from farshore.models.stages import split
+from farshore.models.vision import Normalize, convnet
+from farshore.nn.portable import NotPortableError, describe, rebuild
+
+Result = TypeVar("Result")
+_PREVIEW_SIDE = 256
+_AHEAD = 64
+
+
+class PixelModality(Modality):
+    """A data type whose inputs are RGB images."""
+
+    _description: dict[str, Any]
+    """Enough to build the encoder again."""
+
+    @classmethod
+    def default_backbone(cls, needs: frozenset[Trait]) -> str:
+        return "resnet18.a1_in1k" if "batchnorm" in needs else "facebook/dinov2-small"
+
+    @property
+    def encoder_name(self) -> str:
+        return self.settings.backbone or self.default_backbone(frozenset())
+
+    @property
+    def size(self) -> int:
+        return self.settings.image_size or self.defaults().image_size or 224
+
+    def pretrained(self) -> bool:
+        return self.encoder_name != "convnet"
+
+    @cached_property
+    def delicate(self) -> bool:
+        """Whether a ResNet's learning rate would wreck the encoder: true of transformers and their kin."""
+        if self.encoder_name == "convnet":
+            return False
+        model = self._given() if self.encoder_name == "custom" else self._found[0].build(None)
+        return any(isinstance(layer, nn.LayerNorm) for layer in model.modules())
+
+    def encoder(self) -> Backbone:
+        """A classification backbone with its initial weights."""
+        weights, self._description = None, {}
+        if self.encoder_name == "custom":
+            try:
+                self._description["module"] = describe(self._given())
+            except NotPortableError:
+                self._description["module"] = None
+        elif self.encoder_name != "convnet":
+            architecture, weights = self._found
+            self._description["architecture"] = asdict(architecture)
+        backbone = self._build(weights)
+        self._description["whole"] = len(backbone.blocks) == 1
+        return backbone
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "backbone.json", self._description)
+
+    def restore(self, folder: Path) -> Backbone:
+        self._description = read_json(folder / "backbone.json")
+        return self._build(None)
+
+    def preview(self, index: Index) -> list[Any]:
+        def small(source: Any) -> Image.Image:
+            image = read_image(source)
+            image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
+            return image
+
+        return list(threaded(small, index.inputs["source"].tolist()))
+
+    @cached_property
+    def _found(self) -> tuple[Architecture, Path]:
+        return find(self.encoder_name)
+
+    def _given(self) -> nn.Module:
+        if self.module is None:
+            raise UsageError(
+                "This run's backbone is your own module, whose code is not saved in the run. "
+                "Pass it again in Python: farshore.load(run, backbone=module)."
+            )
+        return self.module
+
+    def _build(self, weights: Path | None) -> Backbone:
+        description = self._description
+        if "architecture" in description:
+            architecture = Architecture(**description["architecture"])
+            model, native = architecture.build(weights), architecture.side
+            normalize = Normalize(architecture.mean, architecture.std)
+        elif "module" in description:
+            portable = description["module"] and self.module is None
+            model = rebuild(description["module"]) if portable else copy.deepcopy(self._given()).cpu()
+            known = getattr(model, "pretrained_cfg", {})
+            native = known.get("input_size", [self.size])[-1]
+            normalize = Normalize(known.get("mean", [0.0]), known.get("std", [1.0]))
+        else:
+            return convnet()
+        return split(model, normalize, self.size, native, description.get("whole"))
+
+
+def threaded(function: Callable[..., Result], *columns: Sequence[Any]) -> Iterator[Result]:
+    """`map` on as many threads as torch uses, a few results ahead at most. Pillow decodes without the GIL."""
+    if torch.get_num_threads() == 1 or len(columns[0]) < 2:
+        yield from map(function, *columns)
+        return
+    with ThreadPoolExecutor(min(torch.get_num_threads(), 16)) as pool:
+        for start in range(0, len(columns[0]), _AHEAD):
+            yield from pool.map(function, *(column[start : start + _AHEAD] for column in columns))
+
+
+def find_problems(title: str, attempt: Callable[..., object], index: Index, *columns: Sequence[Any]) -> list[Problem]:
+    """Call `attempt` with each sample's cells; a `UsageError` is a fatal problem."""
+
+    def fault(*cells: Any) -> str:
+        try:
+            attempt(*cells)
+        except UsageError as error:
+            return str(error)
+        return ""
+
+    problems = []
+    with progress(title, len(index)) as advance:
+        for name, what in zip(index.meta["name"], threaded(fault, *columns), strict=True):
+            if what:
+                problems.append(Problem(name, what, "Repair or remove the file, or pass --skip-bad.", fatal=True))
+            advance(1)
+    return problems
+
+
+def as_tensor(image: Image.Image) -> Tensor:
+    """uint8, (3, H, W)."""
+    return torch.from_numpy(np.asarray(image).transpose(2, 0, 1).copy())
+
+
+def as_input(images: Tensor) -> Tensor:
+    """From uint8 (N, 3, H, W) to a model input."""
+    return images.to(torch.float32, memory_format=torch.channels_last).div_(255)

@@ -1,0 +1,156 @@
+"""Splits an image model into a stem and four stages."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from farshore.errors import UsageError
+from farshore.models.backbone import Backbone, Block, Layout, Readout
+from farshore.models.vision import MeanReadout, Normalize, TailReadout, TokenReadout
+
+_STAGES = 4
+_LAYOUTS: dict[int, Layout] = {2: "flat", 3: "tokens", 4: "channels"}
+_MISFITS = (RuntimeError, ValueError, TypeError, AssertionError, AttributeError, IndexError)
+"""What a model raises when it is given an input that it cannot take."""
+
+
+class Call(nn.Module):
+    """Calls a method of a library's module with fixed keywords, and keeps the first of several results."""
+
+    def __init__(self, module: nn.Module, method: str = "__call__", **keywords: Any) -> None:
+        super().__init__()
+        self.module, self.method, self.keywords = module, method, keywords
+
+    def forward(self, x: Tensor) -> Tensor:
+        result = getattr(self.module, self.method)(x, **self.keywords)
+        return result if isinstance(result, Tensor) else result[0]
+
+
+def split(model: Any, normalize: Normalize, size: int, native: int, whole: bool | None = None) -> Backbone:
+    """`model` as blocks, the first of which begins with `normalize`.
+
+    An unfamiliar model that refuses images of side `size` gets them resized to `native`. It is cut between its
+    children if running them in turn gives its own output; `whole` repeats an earlier verdict on that.
+    """
+    kind = type(model).__name__ if type(model).__module__.startswith(("timm.", "transformers.")) else ""
+    model.eval()
+    with torch.no_grad():
+        if kind in ("ResNet", "ResNetModel"):
+            backbone = _resnet(model, normalize)
+        elif kind in ("ViTModel", "Dinov2Model", "Dinov2WithRegistersModel") or (
+            kind in ("VisionTransformer", "VisionTransformerDistilled") and model.dynamic_img_size
+        ):
+            backbone = _vit(model, normalize)
+        else:
+            backbone = _unfamiliar(model, normalize, size, native, whole)
+    return nn.Module.train(backbone)
+
+
+def _resnet(model: Any, normalize: Normalize) -> Backbone:
+    """The stem ends before its pooling, so that a decoder has a map at half the resolution."""
+    if hasattr(model, "embedder"):
+        stem, pool, stages = [model.embedder.embedder], model.embedder.pooler, list(model.encoder.stages)
+    else:
+        stem, pool = [model.conv1, model.bn1, model.act1], model.maxpool
+        stages = [model.layer1, model.layer2, model.layer3, model.layer4]
+    x, blocks = _probe(32), []
+    for layers in [normalize, *stem], [pool, stages[0]], *([stage] for stage in stages[1:]):
+        body = nn.Sequential(*layers)
+        x = body(x)
+        blocks.append(Block(body, "channels", x.shape[1]))
+    return Backbone(blocks, MeanReadout(), x.shape[1])
+
+
+def _vit(model: Any, normalize: Normalize) -> Backbone:
+    if hasattr(model, "embeddings"):
+        layers = list(model.layers if hasattr(model, "layers") else model.encoder.layer)
+        keywords = {"interpolate_pos_encoding": True} if type(model).__name__ == "ViTModel" else {}
+        embed, norm, patch = Call(model.embeddings, **keywords), model.layernorm, model.config.patch_size
+    else:
+        layers, patch = list(model.blocks), model.patch_embed.patch_size[0]
+        norm = model.fc_norm if isinstance(model.norm, nn.Identity) else model.norm
+        model.blocks = model.norm = model.fc_norm = model.attn_pool = model.head = nn.Identity()
+        embed = Call(model, "forward_features")
+    normalize.patch = patch
+    _, tokens, width = embed(_probe(patch)).shape
+    blocks = [Block(nn.Sequential(normalize, embed), "tokens", width)]
+    for start, stop in pairwise(sorted({len(layers) * stage // _STAGES for stage in range(_STAGES + 1)})):
+        blocks.append(Block(nn.Sequential(*map(Call, layers[start:stop])), "tokens", width))
+    return Backbone(blocks, TokenReadout(norm, tokens - 1, patch), width * (2 if tokens > 1 else 1))
+
+
+def _unfamiliar(model: nn.Module, normalize: Normalize, size: int, native: int, whole: bool | None) -> Backbone:
+    body = nn.Sequential(normalize, Call(model))
+    for normalize.side in None, native:
+        try:
+            output = body(_probe(size))
+            break
+        except _MISFITS as error:
+            reason = str(error).partition("\n")[0]
+    else:
+        raise UsageError(
+            f"The backbone {type(model).__name__} cannot take RGB images of {size} x {size} pixels ({reason}). "
+            "Give an image model, or another --image-size."
+        )
+    if not isinstance(output, Tensor) or output.ndim not in _LAYOUTS:
+        raise UsageError(f"The backbone {type(model).__name__} must return (N, D), (N, L, D) or (N, D, h, w).")
+    layout = _LAYOUTS[output.ndim]
+    width = output.shape[2 if layout == "tokens" else 1]
+    if not whole:
+        try:
+            blocks, tail, result = _chain(list(_children(model)), normalize, _probe(size))
+            if len(blocks) > 1 and result.shape == output.shape and (whole is False or torch.allclose(result, output)):
+                return Backbone(blocks, _tail(tail, layout), width)
+        except _MISFITS:
+            pass
+    return Backbone([Block(body, layout, width)], Readout() if layout == "flat" else MeanReadout(layout), width)
+
+
+def _children(model: nn.Module) -> Iterator[nn.Module]:
+    for child in model if isinstance(model, nn.Sequential) else model.children():
+        if type(child) in (nn.Sequential, nn.ModuleList):
+            yield from _children(child)
+        elif not isinstance(child, nn.Identity):
+            yield child
+
+
+def _chain(layers: Sequence[nn.Module], normalize: Normalize, x: Tensor) -> tuple[list[Block], list[nn.Module], Tensor]:
+    """Run `layers` in turn. A stage begins at each of the last four that shrink the map; pooling begins the tail."""
+    x = normalize(x)
+    body: list[nn.Module] = []
+    tail: list[nn.Module] = []
+    shapes = []
+    for layer in layers:
+        if isinstance(layer, nn.Linear) and x.ndim == 4:
+            tail.append(nn.Flatten())
+            x = x.flatten(1)
+        x = layer(x)
+        if tail or x.ndim != 4 or x.shape[2] != x.shape[3] or (x.shape[2] == 1 and "Adaptive" in type(layer).__name__):
+            tail.append(layer)
+        else:
+            body.append(layer)
+            shapes.append(x.shape)
+    if x.ndim == 4 and tail and x.shape[2:] == (1, 1):
+        tail.append(nn.Flatten())
+        x = x.flatten(1)
+    cuts = [number for number in range(1, len(body)) if shapes[number][2] < shapes[number - 1][2]][-_STAGES:]
+    blocks = [
+        Block(nn.Sequential(*([] if start else [normalize]), *body[start:stop]), "channels", shapes[stop - 1][1])
+        for start, stop in pairwise([0, *cuts, len(body)])
+    ]
+    return blocks, tail, x
+
+
+def _tail(layers: list[nn.Module], layout: Layout) -> Readout:
+    if layout == "channels" and not layers:
+        return MeanReadout()
+    if layout != "flat":
+        raise ValueError("the layers after the last map do not give one vector")
+    return TailReadout(*layers)
+
+
+def _probe(side: int) -> Tensor:
+    return torch.rand(1, 3, side, side, generator=torch.Generator().manual_seed(0))

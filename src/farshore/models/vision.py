@@ -1,0 +1,91 @@
+"""The layers that image backbones begin and end with, and the built-in `convnet`."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from farshore.models.backbone import Backbone, Block, Layout, Readout
+
+
+class Normalize(nn.Module):
+    """From RGB in [0, 1] to what a model was trained on: its statistics and, if it insists, its size.
+
+    Sides are rounded to a multiple of `patch`, or set to `side`.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: Sequence[float] = (0.0,), std: Sequence[float] = (1.0,)) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(-1, 1, 1))
+        self.register_buffer("std", torch.tensor(std, dtype=torch.float32).view(-1, 1, 1))
+        self.patch = 1
+        self.side: int | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        size = [self.side or max((side + self.patch // 2) // self.patch, 1) * self.patch for side in x.shape[2:]]
+        if size != list(x.shape[2:]):
+            x = F.interpolate(x, size, mode="bilinear")
+        return (x - self.mean) / self.std
+
+
+class MeanReadout(Readout):
+    """The mean over the last block's positions or tokens."""
+
+    def __init__(self, layout: Layout = "channels") -> None:
+        super().__init__()
+        self.layout = layout
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        return maps[-1].mean((2, 3) if self.layout == "channels" else 1)
+
+    def positions(self, last: Tensor) -> Tensor | None:
+        return last if self.layout == "channels" else None
+
+
+class TailReadout(Readout):
+    """A model's own layers after its last feature map."""
+
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        return self.layers(maps[-1])
+
+
+class TokenReadout(Readout):
+    """After the final norm, the class token joined with the mean patch token. `extra` tokens precede the patches."""
+
+    def __init__(self, norm: nn.Module, extra: int, patch: int) -> None:
+        super().__init__()
+        self.norm, self.extra, self.patch = norm, extra, patch
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        tokens = self.norm(maps[-1])
+        mean = tokens[:, self.extra :].mean(1)
+        return torch.cat([tokens[:, 0], mean], 1) if self.extra else mean
+
+    def positions(self, last: Tensor) -> Tensor:
+        tokens = self.norm(last)
+        patches = tokens[:, self.extra :]
+        if self.extra:
+            patches = torch.cat([tokens[:, :1].expand_as(patches), patches], 2)
+        return patches.transpose(1, 2).unflatten(2, (math.isqrt(patches.shape[1]), -1))
+
+
+def convolution(before: int, after: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(before, after, kernel, stride, kernel // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
+
+
+def convnet() -> Backbone:
+    """Four convolutions, for small images and no download."""
+    blocks = [Block(nn.Sequential(Normalize([0.5], [0.25]), convolution(3, 32)), "channels", 32)]
+    for width, stride in (64, 2), (64, 2), (128, 1):
+        blocks.append(Block(convolution(blocks[-1].width, width, stride=stride), "channels", width))
+    return Backbone(blocks, MeanReadout(), blocks[-1].width)
