@@ -1,0 +1,177 @@
+"""Point clouds."""
+
+import math
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from farshore import settings as config
+from farshore.console import progress
+from farshore.data.clouds import read_cloud
+from farshore.data.index import Index, Problem
+from farshore.errors import UsageError, unknown
+from farshore.files import read_json, write_json
+from farshore.modalities.base import Defaults, Modality, Trait
+from farshore.models.backbone import Backbone
+from farshore.models.pointnet import PointNet, small_pointnet
+from farshore.nn.tensors import Samples, stack
+
+_BACKBONES = {"pointnet-small": small_pointnet, "pointnet": PointNet}
+_SPARE = 4
+"""A decoded cloud has this many times the points that the model reads, so each epoch sees other ones."""
+_MEASURED_CLOUDS = 200
+
+
+def _sources(index: Index) -> list[tuple[object, int, bool]]:
+    """The arguments of `read_cloud` for each sample."""
+    inputs = index.inputs.reindex(columns=["source", "row", "turn"]).fillna({"row": -1, "turn": False})
+    return [(source, int(row), bool(turn)) for source, row, turn in inputs.itertuples(index=False)]
+
+
+def _resample(cloud: np.ndarray, count: int) -> np.ndarray:
+    """Shuffled, whatever order the points came in; none repeats until all are used."""
+    order = np.lexsort(cloud.T)[np.random.RandomState(0).permutation(len(cloud))]
+    return cloud[np.resize(order, count)]
+
+
+def _align(cloud: np.ndarray) -> np.ndarray:
+    """Turn a centred cloud to its principal axes, the longest along z, each with its longer tail positive."""
+    turned = cloud @ np.linalg.eigh(cloud.T @ cloud).eigenvectors
+    return turned * np.where((turned**3).sum(0) < 0, -1, 1)
+
+
+def _radius(cloud: np.ndarray) -> float:
+    return float(np.linalg.norm(cloud, axis=1).max())
+
+
+def _uniform(like: Tensor, low: float, high: float, width: int = 1) -> Tensor:
+    """One draw, or `width`, per cloud: (N, 1, width)."""
+    return low + (high - low) * torch.rand(len(like), 1, width, device=like.device)
+
+
+def _thin(clouds: Tensor, count: int, least: float) -> Tensor:
+    """`count` random points of each cloud, of which a random share from `least` up differ; centred again."""
+    distinct = (count * least ** _uniform(clouds, -0.5, 1).clamp(min=0)).ceil().long()[:, 0]
+    order = torch.rand(clouds.shape[:2], device=clouds.device).topk(count, sorted=True).indices
+    rows = order.gather(1, torch.arange(count, device=clouds.device) % distinct)
+    thinned = clouds.gather(1, rows[..., None].expand(-1, -1, 3))
+    return thinned - thinned.mean(1, keepdim=True)
+
+
+def _spin(clouds: Tensor, most: float) -> Tensor:
+    """Turn each cloud about z by up to `most` radians either way."""
+    angle = _uniform(clouds, -most, most)[:, 0]
+    x, y, z = clouds.unbind(2)
+    return torch.stack([x * angle.cos() - y * angle.sin(), x * angle.sin() + y * angle.cos(), z], 2)
+
+
+def _shake(clouds: Tensor, stretch: float, jitter: float) -> Tensor:
+    """Stretch each axis, and move each point by a share of its cloud's radius."""
+    radius = clouds.norm(dim=2, keepdim=True).amax(1, keepdim=True)
+    return clouds * _uniform(clouds, 1 - stretch, 1 + stretch, 3) + jitter * radius * torch.randn_like(clouds)
+
+
+class Points(Modality):
+    """A model input is (N, P, 3): centred, with z up, and about as large as the unit sphere."""
+
+    name = "points"
+    traits = frozenset({"one-label", "batchnorm"})
+    eval_batch_size = 32
+
+    class Options(config.Options):
+        count: int | None = Field(None, ge=8, le=16_384)
+        """The points that the model reads of each cloud: 1,024 for `pointnet`, otherwise 128."""
+        keep_scale: bool = False
+        """Keep the clouds' sizes, and do not fit each into the unit sphere."""
+        align: bool = False
+        """Turn each cloud to its principal axes, for objects that come in any pose."""
+        up: Literal["x", "y", "z"] = "z"
+        """The vertical axis; training turns clouds about it."""
+        thin: float = Field(0.125, gt=0, le=1)
+        """Training thins clouds to as little as this share of `count`; 1 thins none."""
+
+    @classmethod
+    def default_backbone(cls, needs: frozenset[Trait]) -> str:
+        return "pointnet-small"
+
+    def pretrained(self) -> bool:
+        return False
+
+    def defaults(self) -> Defaults:
+        if self.settings.backbone == "pointnet":
+            return Defaults(epochs=50, batch_size=32, lr=1e-3)
+        return Defaults(epochs=60, batch_size=32, lr=3e-3, weight_decay=0.05, steps=(400, 20_000))
+
+    @property
+    def _count(self) -> int:
+        return self.options.count or (1024 if self.settings.backbone == "pointnet" else 128)
+
+    def check(self, index: Index) -> list[Problem]:
+        problems = []
+        with progress("Checking point clouds", len(index)) as advance:
+            for name, source in zip(index.meta["name"], _sources(index), strict=True):
+                try:
+                    read_cloud(*source)
+                except UsageError as error:
+                    problems.append(Problem(name, str(error), "Replace or remove it, or pass --skip-bad.", fatal=True))
+                advance(1)
+        return problems
+
+    def fit(self, train: Index) -> Backbone:
+        backbone, self._unit = self._backbone(), 1.0
+        if self.options.keep_scale:
+            sources = _sources(train)[:: len(train) // _MEASURED_CLOUDS + 1]
+            self._unit = float(np.median([_radius(self._read(source)) for source in sources])) or 1.0
+        return backbone
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "points.json", {"unit": self._unit})
+
+    def restore(self, folder: Path) -> Backbone:
+        self._unit = read_json(folder / "points.json")["unit"]
+        return self._backbone()
+
+    def _backbone(self) -> Backbone:
+        name = str(self.settings.backbone)
+        if name not in _BACKBONES:
+            raise unknown("backbone for point clouds", name, _BACKBONES)
+        return _BACKBONES[name]()
+
+    def _read(self, source: tuple[object, int, bool]) -> np.ndarray:
+        cloud = np.roll(read_cloud(*source).astype(np.float64), 2 - "xyz".index(self.options.up), axis=1)
+        return cloud - cloud.mean(0)
+
+    def decode(self, index: Index) -> Samples:
+        decoded = np.empty((len(index), _SPARE * self._count, 3), np.float32)
+        for row, source in enumerate(_sources(index)):
+            cloud = self._read(source)
+            sample = _resample(_align(cloud) if self.options.align else cloud, decoded.shape[1])
+            decoded[row] = sample / (self._unit if self.options.keep_scale else _radius(sample) or 1.0)
+        return torch.from_numpy(decoded)
+
+    def inputs(self, samples: Samples) -> Tensor:
+        clouds = stack(samples)[:, : self._count]
+        return clouds - clouds.mean(1, keepdim=True)
+
+    def augment(self, samples: Samples, targets: Samples | None) -> tuple[Tensor, Tensor | None]:
+        clouds = _shake(_thin(stack(samples), self._count, self.options.thin), 0.1, 0.01)
+        return self._pose(clouds), None if targets is None else stack(targets)
+
+    def perturb(self, x: Tensor, strong: bool) -> Tensor:
+        if strong:
+            return self._pose(_shake(_thin(x, x.shape[1], 0.125), 0.15, 0.02))
+        return _shake(x, 0.03, 0.005)
+
+    def _pose(self, clouds: Tensor) -> Tensor:
+        if not self.options.align:
+            return _spin(clouds, math.pi)
+        # Principal axes have no sure direction, so a model must know a shape either way round.
+        return clouds * torch.where(_uniform(clouds, 0, 1, 3) < 0.5, -1, 1)
+
+    def preview(self, index: Index) -> list[np.ndarray]:
+        clouds = map(self._read, _sources(index))
+        return [_resample(cloud, min(len(cloud), 1024)).astype(np.float32) for cloud in clouds]
