@@ -1,0 +1,33 @@
+"""What the methods that align domains share. All unlabeled domains count as one."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from farshore.methods import Batch, Context, Forward
+from farshore.nn.adversarial import reverse_gradient
+
+
+def with_unlabeled(batch: Batch, run: Context) -> Batch:
+    """Add an unlabeled batch to the forward pass, if the run has such domains and no method has added one."""
+    if len(run.unlabeled) and "unlabeled" not in batch.also:
+        batch.also["unlabeled"] = run.unlabeled.draw().x
+    return batch
+
+
+def by_domain(out: Forward) -> dict[int, Tensor]:
+    """The features of each labeled domain in the batch under its number, and the unlabeled ones under -1."""
+    domain, features = out.batch.domain, out.encoded.features
+    numbers, counts = domain.unique(return_counts=True)
+    ordered = features[domain.argsort(stable=True).to(features.device, non_blocking=True)]
+    groups = dict(zip(numbers.tolist(), ordered.split(counts.tolist()), strict=True))
+    if "unlabeled" in out.also:
+        groups[-1] = out.also["unlabeled"].features
+    return groups
+
+
+def domain_loss(adversary: nn.Module, groups: Sequence[tuple[int, Tensor]], coefficient: float) -> Tensor:
+    """The adversary's cross-entropy at naming each group, averaged over groups. Its inputs learn to raise it."""
+    scores = [adversary(reverse_gradient(x, coefficient)).float().log_softmax(1)[:, number] for number, x in groups]
+    return -torch.stack([score.mean() for score in scores]).mean()

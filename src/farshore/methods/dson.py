@@ -1,0 +1,72 @@
+import math
+
+import torch
+from pydantic import Field
+from torch import nn
+
+from farshore.errors import UsageError
+from farshore.methods import Batch, Context, Method, Needs, Options, register
+from farshore.nn.domain_norm import DomainNorm
+from farshore.nn.portable import NotPortableError, describe
+
+_ADVICE = "Choose a --backbone such as resnet18.a1_in1k."
+
+
+@register
+class DSON(Method):
+    """Gives each domain its own mix of batch and instance normalization, and averages their predictions."""
+
+    name = "dson"
+    needs = Needs(domains="several-labeled", traits=frozenset({"one-label", "batchnorm"}), tunes=("last", "all"))
+    when = "Several labeled domains that differ in style. Prediction costs one pass per domain."
+    citation = "Seo et al. (2020), Learning to Optimize Domain Specific Normalization for Domain Generalization"
+    departures = (
+        "All domains share one forward pass, and every branch starts from the backbone's own statistics. A layer "
+        "whose input has no positions uses batch statistics alone."
+    )
+
+    class Options(Options):
+        mix: float = Field(0.5, gt=0, lt=1)
+        """The share of batch statistics at the start; the rest are instance statistics."""
+
+    def clash(self, other: Method) -> str | None:
+        if other.needs.domains == "unlabeled":
+            return "dson has no branch for unlabeled samples"
+        if other.fills("edit") and other.fills("updates"):
+            return "dson must know each sample's domain, and the objective makes passes that do not tell it"
+        return None
+
+    def edit(self, run: Context) -> None:
+        if len(run.unlabeled) and any(method.needs.domains == "unlabeled-or-several" for method in run.methods):
+            raise UsageError("dson has no branch for unlabeled samples. Leave out --unlabeled, or dson.")
+        frozen = set(run.net.backbone.frozen().modules())
+        for path, module in list(run.net.backbone.named_modules(prefix="backbone")):
+            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d) and module not in frozen:
+                run.net.replace(path, self._convert(module, len(run.labeled.domains)))
+        if not run.net.branched():
+            raise UsageError(f"dson replaces BatchNorm layers, and the blocks that train have none. {_ADVICE}")
+
+    @torch.no_grad()
+    def _convert(self, norm: nn.BatchNorm1d | nn.BatchNorm2d, domains: int) -> DomainNorm:
+        # timm folds the activation into some of its BatchNorm layers.
+        layer = DomainNorm(norm.num_features, domains, norm.eps, norm.momentum or 0.1, getattr(norm, "act", None))
+        try:
+            describe(layer)
+        except NotPortableError as error:
+            raise UsageError(f"dson cannot save this backbone's BatchNorm layers: {error}. {_ADVICE}") from None
+        for name in ("weight", "bias", "running_mean", "running_var"):
+            if (value := getattr(norm, name)) is not None:
+                getattr(layer, name).copy_(value)
+        for mix in (layer.mean_mix, layer.var_mix):
+            mix.fill_(math.log(self.options.mix / (1 - self.options.mix)))
+        return layer
+
+    def view(self, batch: Batch, run: Context) -> Batch:
+        domain = batch.domain.to(run.device, non_blocking=True)
+        for layer in run.net.branched():
+            layer.branch = domain
+        return batch
+
+    def on_step_end(self, run: Context) -> None:
+        for layer in run.net.branched():
+            layer.branch = 0
