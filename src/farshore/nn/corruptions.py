@@ -1,0 +1,312 @@
+"""The 22 visual corruptions of ACVC (Cugu et al., 2022), on batches of RGB images, (N, 3, H, W) in [0, 1].
+
+Nineteen are ImageNet-C's (Hendrycks and Dietterich, 2019), with the strengths of the `imagecorruptions` package.
+Lengths are in pixels of a 224 px image, and scale with the image.
+"""
+
+import io
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from farshore.nn.image_ops import gray, pixel_centres, to_bytes
+
+_SIDE = 224
+_QUANTILES = 1024
+
+
+def corrupt(x: Tensor) -> Tensor:
+    """Give each image one corruption, at one of its five severities."""
+    cases = [(function, strength) for function, strengths in CORRUPTIONS.items() for strength in strengths]
+    choice, result = torch.randint(len(cases), (len(x),)), torch.empty_like(x, memory_format=torch.contiguous_format)
+    with torch.autocast(x.device.type, enabled=False):
+        for number in choice.unique().tolist():
+            function, strength = cases[number]
+            rows = (choice == number).nonzero()[:, 0].to(x.device, non_blocking=True)
+            images = x.index_select(0, rows).contiguous().clamp_(0, 1)
+            result.index_copy_(0, rows, function(images, *strength).clamp_(0, 1))
+    return result
+
+
+def fog(x: Tensor, density: float, decay: float) -> Tensor:
+    brightest = x.amax((1, 2, 3), keepdim=True)
+    return (x + density * _resized(_clouds(x, decay), x)).mul_(brightest / (brightest + density))
+
+
+def snow(x: Tensor, mean: float, zoom: float, threshold: float, reach: int, sigma: float, kept: float) -> Tensor:
+    side = math.ceil(_SIDE / zoom)
+    flakes = F.interpolate(_noise(x, side) * 0.3 + mean, _SIDE, mode="bilinear")
+    flakes = _resized(_streak(F.threshold(flakes, threshold, 0).clamp_(max=1), reach, sigma, _uniform(45, 135)), x)
+    return x.lerp(x.maximum(gray(x) * 1.5 + 0.5), 1 - kept).add_(flakes + flakes.flip(2, 3))
+
+
+def frost(x: Tensor, kept: float, added: float) -> Tensor:
+    """Needles of ice in three directions, over a haze."""
+    seeds, turn = F.threshold(_noise(x), 2.0, 0), _uniform(0, 60)
+    needles = torch.stack([_streak(seeds, 10, 6, turn + 120 * arm) for arm in range(3)]).amax(0)
+    ice = _resized((0.25 + _clouds(x, 1.3) * (0.5 + needles)).clamp_(max=1), x)
+    return (x * kept).addcmul_(ice, _rgb(x, 215, 232, 245), value=added)
+
+
+def spatter(x: Tensor, mean: float, std: float, sigma: float, threshold: float, opacity: float | None) -> Tensor:
+    """Drops of water, lit from one side; or mud, which has no `opacity`."""
+    wet = (_blur(_noise(x) * std + mean, sigma) > threshold).float()
+    if opacity is None:
+        return x.lerp(_rgb(x, 63, 42, 20), _resized(F.threshold(_blur(wet, 1.5), 0.8, 0), x))
+    depth = _blur(wet, 1.5)
+    shine = wet * (depth / 2 + depth - depth.roll((1, 1), (2, 3))).clamp_(0, 1)
+    return x.addcmul(_resized(shine, x), _rgb(x, 175, 238, 238), value=opacity)
+
+
+def zoom_blur(x: Tensor, most: float) -> Tensor:
+    """The mean of 16 zooms from 1 to `most`: each of four passes doubles their number."""
+    grid = _grid(x)
+    for doubling in range(4):
+        x = F.grid_sample(x, grid / most ** (2**doubling / 15), padding_mode="border", align_corners=False).lerp_(
+            x, 0.5
+        )
+    return x
+
+
+def defocus_blur(x: Tensor, radius: float) -> Tensor:
+    radius *= _unit(x)
+    reach = math.ceil(radius)
+    offsets = torch.arange(-reach, reach + 1.0, device=x.device)
+    disk = (radius + 0.5 - offsets.hypot(offsets[:, None])).clamp(0, 1)
+    padded = F.pad(x, (reach,) * 4, mode="replicate")
+    size = [32 * math.ceil(side / 32) for side in padded.shape[2:]]
+    blurred = torch.fft.irfft2(torch.fft.rfft2(padded, size) * torch.fft.rfft2(disk / disk.sum(), size), size)
+    return blurred[:, :, 2 * reach : padded.shape[2], 2 * reach : padded.shape[3]]
+
+
+def glass_blur(x: Tensor, sigma: float, reach: int, rounds: int) -> Tensor:
+    """Between two blurs, each pixel takes a short random walk and the colour of the place where it ends."""
+    count, _, height, width = x.shape
+    walk = torch.rand(rounds, count, height, width, 2, device=x.device).sum(0) * 2 - rounds
+    grid = walk.mul_(2 * reach * _unit(x) / min(height, width)).add_(_grid(x))
+    moved = F.grid_sample(gaussian_blur(x, sigma), grid, "nearest", "border", align_corners=False)
+    return gaussian_blur(moved, sigma)
+
+
+def gaussian_blur(x: Tensor, sigma: float) -> Tensor:
+    return _blur(x, sigma * _unit(x))
+
+
+def motion_blur(x: Tensor, reach: int, sigma: float) -> Tensor:
+    return _streak(x, math.ceil(reach * _unit(x)), sigma * _unit(x), _uniform(-45, 45))
+
+
+def speckle_noise(x: Tensor, std: float) -> Tensor:
+    return x.addcmul(x, torch.randn_like(x), value=std)
+
+
+def shot_noise(x: Tensor, photons: int) -> Tensor:
+    """Poisson counts, looked up by grey level and a random quantile."""
+    places = torch.rand_like(x).mul_(_QUANTILES).int().add_(to_bytes(x), alpha=_QUANTILES)
+    return _poisson_table(photons, x.device).index_select(0, places.flatten()).view(x.shape)
+
+
+def impulse_noise(x: Tensor, share: float) -> Tensor:
+    chance = torch.rand_like(x)
+    return x.lerp((chance * (2 / share)).floor_().clamp_(max=1), chance.lt_(share))
+
+
+def gaussian_noise(x: Tensor, std: float) -> Tensor:
+    return torch.randn_like(x).mul_(std).add_(x)
+
+
+def jpeg(x: Tensor, quality: int) -> Tensor:
+    """The lossy steps of the codec: halved chroma, and rounded cosine coefficients in 8x8 blocks."""
+    height, width = x.shape[2:]
+    x = F.pad(x * 255, (0, -width % 16, 0, -height % 16), mode="replicate")
+    luma = gray(x)
+    chroma = F.avg_pool2d(torch.cat([(x[:, 2:] - luma) / 1.772, (x[:, :1] - luma) / 1.402], 1), 2)
+    basis, luma_steps, chroma_steps = _jpeg_tables(quality, x.device)
+
+    def quantized(planes: Tensor, steps: Tensor) -> Tensor:
+        blocks = planes.unflatten(3, (-1, 8)).unflatten(2, (-1, 8)).transpose(3, 4).flatten(4)
+        blocks = (blocks @ basis.T).div_(steps).round_().mul_(steps) @ basis
+        return blocks.unflatten(4, (8, 8)).transpose(3, 4).reshape(planes.shape)
+
+    luma = quantized(luma - 128, luma_steps) + 128
+    blue, red = F.interpolate(quantized(chroma, chroma_steps), scale_factor=2, mode="bilinear").split(1, 1)
+    return (
+        torch.cat([1.402 * red, -0.344 * blue - 0.714 * red, 1.772 * blue], 1).add_(luma)[:, :, :height, :width] / 255
+    )
+
+
+def pixelate(x: Tensor, share: float) -> Tensor:
+    small = F.interpolate(x, [max(1, int(side * share)) for side in x.shape[2:]], mode="area")
+    return F.interpolate(small, x.shape[2:], mode="nearest-exact")
+
+
+def elastic(x: Tensor, strength: float) -> Tensor:
+    field = _blur(torch.rand(len(x), 2, _SIDE, _SIDE, device=x.device) * 2 - 1, 0.01 * _SIDE) * (0.01 * strength)
+    grid = _grid(x) + _resized(field, x).permute(0, 2, 3, 1)
+    return F.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
+
+
+def brightness(x: Tensor, added: float) -> Tensor:
+    """Raise the value of HSV."""
+    value = x.amax(1, keepdim=True)
+    return (x + 1e-6).mul_((value + added).clamp_(max=1) / (value + 1e-6))
+
+
+def saturate(x: Tensor, factor: float, added: float) -> Tensor:
+    """Scale the saturation of HSV, in which grey has the hue of red."""
+    value = x.amax(1, keepdim=True)
+    spread = value - x.amin(1, keepdim=True)
+    hue = (value - x).add_(1e-9 * _rgb(x, 0, 255, 255)).div_(spread + 1e-9)
+    return value.addcmul(hue, (spread * factor + value * added).minimum(value), value=-1)
+
+
+def contrast(x: Tensor, kept: float) -> Tensor:
+    return x.mean((2, 3), keepdim=True).lerp(x, kept)
+
+
+def high_pass(x: Tensor, share: float) -> Tensor:
+    height, width = x.shape[2:]
+    rows, columns = torch.fft.fftfreq(height, device=x.device) * height, torch.arange(width // 2 + 1.0, device=x.device)
+    kept = rows.round()[:, None].hypot(columns) >= max(1, int(share * height))
+    return torch.fft.irfft2(torch.fft.rfft2(x) * kept, (height, width)).abs_()
+
+
+def constant_amplitude(x: Tensor, amplitude: float) -> Tensor:
+    return _wrapped(torch.fft.irfft2(torch.fft.rfft2(x).sgn(), x.shape[2:], norm="ortho") * (amplitude / _SIDE))
+
+
+def phase_scaling(x: Tensor, factor: float) -> Tensor:
+    real, imaginary = torch.view_as_real(torch.fft.rfft2(x)).movedim(-1, 0).contiguous()
+    amplitude, phase = real.hypot(imaginary), imaginary.atan2(real) * factor
+    return _wrapped(torch.fft.irfft2(torch.complex(amplitude * phase.cos(), amplitude * phase.sin()), x.shape[2:]))
+
+
+def _wrapped(x: Tensor) -> Tensor:
+    """As the authors' cast to bytes: values out of range wrap round. Constant amplitude is black without this."""
+    return (x * 255).int().bitwise_and_(255) / 255
+
+
+def _unit(x: Tensor) -> float:
+    """Pixels per pixel of a 224 px image; bounded so that a blur still shows in a small one."""
+    return max(min(x.shape[2:]) / _SIDE, 1 / 3)
+
+
+def _uniform(low: float, high: float) -> float:
+    return low + (high - low) * float(torch.rand(()))
+
+
+def _rgb(x: Tensor, *channels: int) -> Tensor:
+    return (torch.tensor(channels) / 255).to(x.device, non_blocking=True).view(3, 1, 1)
+
+
+def _noise(x: Tensor, side: int = _SIDE) -> Tensor:
+    return torch.randn(len(x), 1, side, side, device=x.device)
+
+
+def _resized(layer: Tensor, x: Tensor) -> Tensor:
+    return layer if layer.shape[2:] == x.shape[2:] else F.interpolate(layer, x.shape[2:], mode="bilinear")
+
+
+def _grid(x: Tensor) -> Tensor:
+    return torch.stack(torch.broadcast_tensors(*pixel_centres(x)), 2).expand(len(x), -1, -1, -1)
+
+
+def _clouds(x: Tensor, decay: float) -> Tensor:
+    """Fractal noise in [0, 1]: each octave is `decay` squared times weaker than the one before."""
+    clouds = _noise(x, 3)
+    for octave, side in enumerate((7, 14, 28, 56, 112, _SIDE), 1):
+        clouds = F.interpolate(clouds, side, mode="bilinear").add_(_noise(x, side), alpha=decay ** (-2 * octave))
+    clouds -= clouds.amin((2, 3), keepdim=True)
+    return clouds / clouds.amax((2, 3), keepdim=True)
+
+
+def _blur(x: Tensor, sigma: float) -> Tensor:
+    return _blur_matrix(x.shape[2], sigma, x.device) @ x @ _blur_matrix(x.shape[3], sigma, x.device).T
+
+
+@lru_cache(maxsize=64)
+def _blur_matrix(size: int, sigma: float, device: torch.device) -> Tensor:
+    distance = (torch.arange(size)[:, None] - torch.arange(size)).abs() / sigma
+    return (-distance.square() / 2).masked_fill(distance > 4.5, -math.inf).softmax(1).to(device)
+
+
+def _streak(x: Tensor, reach: int, sigma: float, degrees: float) -> Tensor:
+    """Blur in one direction, with weights that fall as half a Gaussian over `2 * reach` pixels."""
+    weights = (-(torch.arange(2 * reach + 1) / sigma).square() / 2).softmax(0).tolist()
+    margin, (height, width), angle = 2 * reach, x.shape[2:], math.radians(degrees)
+    padded, result = F.pad(x, (margin,) * 4, mode="replicate"), torch.zeros_like(x)
+    for step, weight in enumerate(weights):
+        top, left = margin + round(step * math.sin(angle)), margin + round(step * math.cos(angle))
+        result.add_(padded[:, :, top : top + height, left : left + width], alpha=weight)
+    return result
+
+
+@lru_cache(maxsize=16)
+def _poisson_table(photons: int, device: torch.device) -> Tensor:
+    rates = torch.arange(256.0)[:, None] / 255 * photons
+    below = torch.special.gammaincc(torch.arange(1.0, photons + 1), rates)
+    quantiles = ((torch.arange(_QUANTILES) + 0.5) / _QUANTILES).repeat(256, 1)
+    return (torch.searchsorted(below, quantiles) / photons).flatten().to(device)
+
+
+@lru_cache(maxsize=16)
+def _jpeg_tables(quality: int, device: torch.device) -> tuple[Tensor, ...]:
+    """The cosine basis of a block, (64, 64), and libjpeg's quantization steps for luma and for chroma."""
+    from PIL import Image, JpegImagePlugin
+
+    file = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(file, "JPEG", quality=quality)
+    file.seek(0)
+    steps = JpegImagePlugin.JpegImageFile(file).quantization
+    waves = F.normalize((torch.arange(8)[:, None] * (torch.arange(8) + 0.5) * math.pi / 8).cos())
+    return tuple(
+        each.float().to(device) for each in (waves.kron(waves), torch.tensor(steps[0]), torch.tensor(steps[1]))
+    )
+
+
+def _each(*values: float) -> list[tuple[float]]:
+    return [(value,) for value in values]
+
+
+CORRUPTIONS: dict[Callable[..., Tensor], Sequence[tuple[Any, ...]]] = {
+    fog: [(1.5, 2), (2, 2), (2.5, 1.7), (2.5, 1.5), (3, 1.4)],
+    snow: [
+        (0.1, 3, 0.5, 10, 4, 0.8),
+        (0.2, 2, 0.5, 12, 4, 0.7),
+        (0.55, 4, 0.9, 12, 8, 0.7),
+        (0.55, 4.5, 0.85, 12, 8, 0.65),
+        (0.55, 2.5, 0.85, 12, 12, 0.55),
+    ],
+    frost: [(1, 0.4), (0.8, 0.6), (0.7, 0.7), (0.65, 0.7), (0.6, 0.75)],
+    spatter: [
+        (0.65, 0.3, 4, 0.69, 0.6),
+        (0.65, 0.3, 3, 0.68, 0.6),
+        (0.65, 0.3, 2, 0.68, 0.5),
+        (0.65, 0.3, 1, 0.65, None),
+        (0.67, 0.4, 1, 0.65, None),
+    ],
+    zoom_blur: _each(1.1, 1.15, 1.2, 1.24, 1.3),
+    defocus_blur: _each(3, 4, 6, 8, 10),
+    glass_blur: [(0.7, 1, 2), (0.9, 2, 1), (1, 2, 3), (1.1, 3, 2), (1.5, 4, 2)],
+    gaussian_blur: _each(1, 2, 3, 4, 6),
+    motion_blur: [(10, 3), (15, 5), (15, 8), (15, 12), (20, 15)],
+    speckle_noise: _each(0.15, 0.2, 0.35, 0.45, 0.6),
+    shot_noise: _each(60, 25, 12, 5, 3),
+    impulse_noise: _each(0.03, 0.06, 0.09, 0.17, 0.27),
+    gaussian_noise: _each(0.08, 0.12, 0.18, 0.26, 0.38),
+    jpeg: _each(25, 18, 15, 10, 7),
+    pixelate: _each(0.6, 0.5, 0.4, 0.3, 0.25),
+    elastic: _each(12.5, 16.25, 21.25, 25, 30),
+    brightness: _each(0.1, 0.2, 0.3, 0.4, 0.5),
+    saturate: [(0.3, 0), (0.1, 0), (2, 0), (5, 0.1), (20, 0.2)],
+    contrast: _each(0.4, 0.3, 0.2, 0.1, 0.05),
+    high_pass: _each(0.01, 0.02, 0.03, 0.04, 0.05),
+    constant_amplitude: _each(0.95, 0.9, 0.85, 0.8, 0.75),
+    phase_scaling: _each(0.9, 0.8, 0.7, 0.6, 0.5),
+}
+"""Each corruption's arguments at severities 1 to 5. Results still need clamping to [0, 1]."""
