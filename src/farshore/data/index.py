@@ -61,6 +61,9 @@ class Index:
         """The samples at these positions, or where a boolean array is true."""
         return replace(self, meta=self.meta.iloc[rows], inputs=self.inputs.iloc[rows])
 
+    def joined(self, other: "Index") -> "Index":
+        return replace(self, meta=pd.concat([self.meta, other.meta]), inputs=pd.concat([self.inputs, other.inputs]))
+
     @property
     def domains(self) -> list[str]:
         """In order of first appearance."""

@@ -1,0 +1,103 @@
+"""Folders of images, point clouds or text files, with a folder for each class."""
+
+import shlex
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from farshore.data.encoding import printable, read_text
+from farshore.data.index import Index, Problem
+from farshore.data.limits import MAX_ROW_CHARACTERS
+from farshore.data.names import fold
+from farshore.data.parts import SPLITS, build
+from farshore.data.tree import File, Tree
+from farshore.errors import UsageError, listing
+
+_WHOLE = ("full", "all", "unsup", "unlabeled")
+"""Folders beside the splits that are no split."""
+
+
+def are_splits(names: Collection[str]) -> bool:
+    folded = {name.casefold() for name in names}
+    return bool(folded & set(SPLITS)) and folded <= {*SPLITS, *_WHOLE}
+
+
+def _ambiguous(tree: Tree) -> UsageError:
+    folders = tree.folders()
+    first = next(name for name, folder in folders.items() if folder.folders())
+    root = printable(str(tree.root))
+    return UsageError(
+        f"The folders in {root} ({listing(map(printable, folders), 4)}) could be domains or classes.\n"
+        f"If they are domains:  farshore train {shlex.quote(root)} --labeled {shlex.quote(printable(first))} --out RUN\n"
+        f"If they are classes:  farshore train --domain {shlex.quote(f'main={root}')} --out RUN"
+    )
+
+
+def holds_domains(tree: Tree, named: Collection[str], own_name: str) -> bool:
+    """Whether the folders at the top are domains, and not the classes or splits of one. `named` have a role."""
+    folders = tree.folders()
+    roles = {fold(name) for name in named}
+    if roles & {fold(printable(name)) for name in folders}:
+        return True
+    if fold(own_name) in roles or are_splits(folders):
+        return False
+    classes = {}
+    for name, folder in folders.items():
+        nested = [file for file in folder.files if len(file) > 1]
+        below = {fold(part) for file in nested for part in file[:-1][:2] if part.casefold() not in SPLITS}
+        if below and 2 * len(nested) >= len(folder.files):
+            first = {fold(part) for part in folder.folders()}
+            classes[name] = below if are_splits(first) else first
+    if not classes:
+        return False
+    counts = Counter(name for names in classes.values() for name in names)
+    shared = sum(count > 1 for count in counts.values())
+    if len(classes) == 1 and len(counts) > 1:
+        return True
+    if shared > 1 or (shared and len(counts) <= 2 * len(classes)) or len(folders) == 1:
+        return True
+    raise _ambiguous(tree)
+
+
+def _label_and_split(files: Sequence[File]) -> tuple[list[File], list[tuple[str, str]], str]:
+    """The files that count, the class and the split of each, and the pattern that they follow."""
+    if are_splits({file[0] for file in files if len(file) > 1}):
+        kept = [file for file in files if len(file) > 1 and file[0].casefold() in SPLITS]
+        cells = [(file[1] if len(file) > 2 else "", SPLITS[file[0].casefold()]) for file in kept]
+        return kept, cells, "<split>/<class>/<file>" if any(label for label, _ in cells) else "<split>/<file>"
+    if are_splits({file[1] for file in files if len(file) > 2}):
+        cells = [
+            (file[0] if len(file) > 1 else "", SPLITS.get(file[1].casefold(), "") if len(file) > 2 else "")
+            for file in files
+        ]
+        return list(files), cells, "<class>/<split>/<file>"
+    cells = [(file[0] if len(file) > 1 else "", "") for file in files]
+    return list(files), cells, "<class>/<file>" if any(label for label, _ in cells) else "<file>"
+
+
+def contents(modality: str, paths: Sequence[str], names: Sequence[str]) -> tuple[dict[str, Any], list[Problem]]:
+    """The `inputs` columns of these files. Only texts are read now."""
+    if modality != "text":
+        return {"source": paths}, []
+    texts, problems = [], []
+    for path, name in zip(paths, names, strict=True):
+        try:
+            texts.append(read_text(Path(path), MAX_ROW_CHARACTERS).strip())
+        except UsageError as error:
+            texts.append("")
+            problems.append(Problem(name, printable(str(error)), "Replace or remove it.", fatal=True))
+    return {"text": texts}, problems
+
+
+def read_classes(tree: Tree, domain: str, modality: str, place: str) -> Index:
+    """One domain. `place` starts the pattern that the layout shows."""
+    files, cells, pattern = _label_and_split(tree.files)
+    names = [tree.name(file) for file in files]
+    inputs, problems = contents(modality, [tree.path(file) for file in files], names)
+    labels, splits = [printable(label) for label, _ in cells], [split for _, split in cells]
+    if len(files) < len(tree.files):
+        left = {file[0] for file in tree.files} - {file[0] for file in files}
+        what = f"Not read, as they are in no split: {listing(map(printable, sorted(left)), 5)}."
+        problems.append(Problem(domain, what, "Move them into a split folder if they are further samples."))
+    return build(modality, inputs, place + pattern, problems, name=names, domain=domain, label=labels, split=splits)

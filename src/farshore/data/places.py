@@ -1,0 +1,188 @@
+"""What a path holds: one domain or several, and of which kind."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from farshore.data.benchmarks import apply_lists, is_packed, read_hdf5, read_packed, turn_shapenet
+from farshore.data.clouds import HDF5
+from farshore.data.encoding import printable
+from farshore.data.folders import are_splits, holds_domains, read_classes
+from farshore.data.index import Index, Problem
+from farshore.data.masks import has_masks, is_one_domain, read_class_list, read_pairs
+from farshore.data.names import fold, tidy
+from farshore.data.parts import SPLITS, join, suffix
+from farshore.data.sparse import read_sparse
+from farshore.data.tables import read_table
+from farshore.data.tree import SUFFIXES, File, Tree
+from farshore.errors import UsageError, listing, unknown
+from farshore.settings import Settings
+
+_SPLIT_FILE = re.compile(rf"(?:(.+)[-_.])?({'|'.join(SPLITS)})(?:-\d+-of-\d+.*)?", re.IGNORECASE)
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".bz2", ".xz")
+
+
+def existing(path: str | Path) -> Path:
+    """The path, or an error with the nearest name beside it."""
+    found = Path(path).expanduser()
+    try:
+        if str(path) and found.exists():
+            return found
+        beside = [printable(each.name) for each in found.parent.iterdir()] if found.parent.is_dir() else []
+    except (OSError, ValueError):
+        beside = []
+    hint = re.search(r" Did you mean .*?'\?", str(unknown("path", printable(found.name), beside)))
+    raise UsageError(f"'{printable(str(path))}' does not exist.{hint[0] if hint else ' Check the path.'}")
+
+
+def _named(settings: Settings) -> list[str]:
+    """The domains with a role that must be found in DATA."""
+    names = (*settings.labeled, *settings.unlabeled, *(settings.test or ()))
+    return [name for name in names if name not in settings.domains]
+
+
+def _domain_name(folder: str, settings: Settings) -> str:
+    """As the settings spell it, where they differ only as NFC and NFD do."""
+    name = printable(folder)
+    return next((given for given in _named(settings) if tidy(given) == tidy(name) and not name.isascii()), name)
+
+
+def _read_file(path: Path, name: str, settings: Settings, domain: str, fixed: bool, split: str = "") -> Index:
+    ending = suffix(path.name)
+    if ending in SUFFIXES["sparse"] or (settings.modality == "sparse" and ending not in SUFFIXES["table"]):
+        return read_sparse(path, name, domain, split)
+    if ending in HDF5:
+        return replace(read_hdf5(path, name, read_class_list(path.parent), domain=domain), layout="HDF5 files")
+    if ending in _ARCHIVES:
+        raise UsageError(f"{path} is an archive. Unpack it, and give what it holds.")
+    if ending != ".txt" and ending in SUFFIXES["image"] + SUFFIXES["points"]:
+        raise UsageError(f"{path} is a single sample. Give the folder that holds the class folders.")
+    return read_table(path, name, settings, domain, fixed=fixed, split=split)
+
+
+def _read_files(tree: Tree, settings: Settings, own_name: str, fixed: bool) -> list[Index]:
+    """Tables or svmlight files named `<domain>`, `<domain>_<split>`, `<split>` or `<domain>/<split>`."""
+    parts = []
+    for file in tree.files:
+        stem = Path(file[-1]).stem
+        match = None if stem in _named(settings) else _SPLIT_FILE.fullmatch(stem)
+        domain, split = (match[1], SPLITS[match[2].lower()]) if match else (stem, "")
+        if len(file) > 1 and are_splits(file[:1]):
+            split = SPLITS.get(file[0].casefold(), split)
+        elif len(file) > 1 and file[0] != "data":
+            domain = file[0]
+        domain = own_name if fixed or not domain else _domain_name(domain, settings)
+        parts.append(_read_file(Path(tree.path(file)), tree.name(file), settings, domain, fixed, split))
+    return parts
+
+
+def _detect(tree: Tree, settings: Settings) -> tuple[str, Tree]:
+    """The kind of data, as the labeled domains show it, and the files of that kind."""
+    labeled = tree.keep(file for file in tree.files if len(file) > 1 and file[0] in settings.labeled)
+    others = tree.keep(file for file in tree.files if file[0] not in settings.unlabeled)
+    judged = labeled if labeled.files else others if others.files else tree
+    modality = settings.modality or judged.modality()
+    if modality == "image" and not settings.modality and has_masks(judged.of("image")):
+        modality = "segmentation"
+    if modality and not tree.of(modality).files and tree.of("table").files:
+        modality = "table"
+    if not modality or not (kept := tree.of(modality)).files:
+        endings = Counter(suffix(file[-1]) or "no extension" for file in tree.files)
+        found = (
+            f"only {listing(f'{printable(e)} ({n:,})' for e, n in endings.most_common())}" if endings else "no files"
+        )
+        kinds = listing(SUFFIXES[modality], 20) if modality else "images, point clouds, .txt files, tables or svmlight"
+        fix = "Unpack the archives" if set(endings) & set(_ARCHIVES) else f"Give a folder of {kinds}"
+        raise UsageError(f"{printable(str(tree.root))} holds no {modality or 'readable'} data: {found}. {fix}.")
+    return modality, kept
+
+
+def _unread(tree: Tree, used: Tree, modality: str) -> list[Problem]:
+    """Files in class folders that look like samples of another format, and are no notes beside a sample."""
+    if modality == "segmentation":
+        return []
+    stems = {(*file[:-1], file[-1].rpartition(".")[0]) for file in used.files}
+    folders = {file[:-1] for file in used.files}
+    left: list[File] = [
+        file
+        for file in tree.files
+        if file[:-1] in folders
+        and (*file[:-1], file[-1].rpartition(".")[0]) not in stems
+        and suffix(file[-1]) not in (".txt", ".md", ".json", ".xml", ".csv", ".db", ".ini", ".mtl")
+        and file[-1].casefold() not in ("readme", "license")
+    ]
+    if not left:
+        return []
+    what = f"{len(left):,} files are not {modality} data and were not read: {listing(map(tree.name, left), 3)}."
+    return [Problem(printable(str(tree.root)), what, "Convert them if they are samples.")]
+
+
+def _read_domain(tree: Tree, domain: str, modality: str, settings: Settings, place: str, above: Path | None) -> Index:
+    if modality == "segmentation":
+        unlabeled = domain in settings.unlabeled
+        return read_pairs(tree, domain, place, read_class_list(above) if above else None, unlabeled)
+    if modality == "points" and is_packed(tree):
+        return read_packed(tree, domain, place, read_class_list(tree.root))
+    index = read_classes(tree, domain, modality, place)
+    return turn_shapenet(index, tree) if modality == "points" else index
+
+
+def _by_split_then_domain(tree: Tree, settings: Settings) -> dict[str, Tree]:
+    """`<split>/<domain>/<class>/<file>`, where the roles name those domains."""
+    splits = tree.folders()
+    if not are_splits(splits):
+        return {}
+    inside = {f"{split}/{name}": each for split, folder in splits.items() for name, each in folder.folders().items()}
+    nested = any(each.folders() for each in inside.values())
+    named = {fold(name) for name in _named(settings)} & {fold(key.partition("/")[2]) for key in inside}
+    return inside if nested and named else {}
+
+
+def read_place(path: Path, settings: Settings, domain: str | None = None) -> list[Index]:
+    """The parts of DATA, or of the path of one `domain`."""
+    fixed = domain is not None
+    if not path.is_dir():
+        name = printable(f"{domain}/{path.name}" if fixed else path.name)
+        return [_read_file(path, name, settings, domain or _domain_name(path.stem, settings), fixed)]
+    if not fixed and (path / "images").is_dir() and any((path / "splits").glob("*_kfold.txt")):
+        index = join(read_place(path / "images", settings))
+        return [index if settings.splits else apply_lists(index, path / "splits")]
+    own_name = domain or _domain_name(
+        path.absolute().name if path.name not in ("", "..") else path.resolve().name, settings
+    )
+    whole = Tree.scan(path, f"{domain}/" if fixed else "")
+    modality, tree = _detect(whole, settings)
+    if modality in ("table", "sparse"):
+        return _read_files(tree, settings, own_name, fixed)
+    shown = printable(str(path)).rstrip("/")
+    if not fixed and (inside := _by_split_then_domain(tree, settings)):
+        parts = []
+        for key, folder in inside.items():
+            split, _, name = key.partition("/")
+            part = _read_domain(
+                folder, _domain_name(name, settings), modality, settings, f"{shown}/<split>/<domain>/", path
+            )
+            parts.append(replace(part, meta=part.meta.assign(split=SPLITS.get(split.casefold(), ""))))
+        return parts
+    if fixed or (modality == "points" and is_packed(tree)):
+        several = False
+    elif modality == "segmentation":
+        several = not is_one_domain(tree, _named(settings))
+    else:
+        packed = modality == "points" and any(map(is_packed, tree.folders().values()))
+        several = packed or holds_domains(tree, _named(settings), own_name)
+    problems = _unread(whole, tree, modality)
+    if several:
+        parts = [
+            _read_domain(folder, _domain_name(name, settings), modality, settings, f"{shown}/<domain>/", path)
+            for name, folder in tree.folders().items()
+        ]
+        if loose := [tree.name(file) for file in tree.files if len(file) == 1 and suffix(file[0]) != ".txt"]:
+            what = f"Files in no domain were not read: {listing(loose, 3)}."
+            problems.append(Problem(shown, what, "Move them into a domain if they are samples."))
+    else:
+        parts = [
+            _read_domain(tree, own_name, modality, settings, f"domain '{own_name}' in {shown}/", path.absolute().parent)
+        ]
+    return [replace(parts[0], problems=(*parts[0].problems, *problems)), *parts[1:]]
