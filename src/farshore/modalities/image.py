@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from PIL.Image import Resampling
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
 from farshore import settings as config
 from farshore.data.images import read_image
@@ -16,7 +16,7 @@ from farshore.modalities.pixels import PixelModality, as_input, as_tensor, find_
 from farshore.models.backbone import Backbone
 from farshore.nn.image_ops import rand_augment
 from farshore.nn.tensors import Samples, stack
-from farshore.settings import Tune
+from farshore.settings import Settings, Tune
 
 
 class Image(PixelModality):
@@ -24,7 +24,6 @@ class Image(PixelModality):
 
     name = "image"
     traits = frozenset({"pixels", "one-label", "mixable", "pretrained", "batchnorm"})
-    eval_batch_size = 32
 
     class Options(config.Options):
         flip: bool = True
@@ -37,6 +36,11 @@ class Image(PixelModality):
         """Hues turn by up to this share of the colour circle."""
         greyscale: float = Field(0.0, ge=0, le=1)
         """The chance that a training image loses its colour."""
+
+    def __init__(self, settings: Settings, module: nn.Module | None = None) -> None:
+        super().__init__(settings, module)
+        side = settings.image_size or (224 if self.pretrained() else 32)
+        self.eval_batch_size = min(max(32 * 224**2 // side**2, 2), 256)
 
     def tunes(self) -> tuple[Tune, ...]:
         return ("all", "last", "head") if self.encoder_name == "custom" else super().tunes()

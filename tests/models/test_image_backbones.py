@@ -1,0 +1,136 @@
+import shutil
+
+import pytest
+import torch
+from tiny_vision import KINDS, normalized, save_model
+from torch import nn
+
+from farshore.errors import UsageError
+from farshore.modalities.image import Image
+from farshore.settings import Settings
+
+
+def image_type(backbone, size=32, module=None):
+    return Image(Settings(backbone=backbone, image_size=size), module)
+
+
+def own_features(kind, model, x):
+    x = normalized(x)
+    if kind in ("timm-vit", "hf-vit", "hf-dinov2"):
+        tokens = model.forward_features(x) if kind == "timm-vit" else model(x).last_hidden_state
+        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
+    if kind.startswith("hf"):
+        return model(x).last_hidden_state.mean((2, 3))
+    return model.forward_head(model.forward_features(x), pre_logits=True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@torch.no_grad()
+def test_a_backbone_gives_the_library_s_features_and_restores_without_its_folder(kind, tmp_path):
+    model = save_model(kind, tmp_path / "model")
+    size = 56 if kind == "timm-swin" else 32
+    image = image_type(tmp_path / "model", size)
+    backbone = image.fit(None)
+    assert all(layer.training for layer in backbone.modules())
+    assert len(backbone.blocks) == {"timm-swin": 1, "hf-convnext": 1, "timm-convnext": 4}.get(kind, 5)
+
+    x = torch.rand(3, 3, size, size)
+    features = backbone.eval()(x)
+    assert features.shape == (3, backbone.width)
+    torch.testing.assert_close(features, own_features(kind, model, x))
+    maps = backbone.maps(x)
+    for block, output in zip(backbone.blocks, maps, strict=True):
+        assert output.shape[2 if block.layout == "tokens" else 1] == block.width
+    if kind not in ("timm-swin", "timm-convnext"):
+        torch.testing.assert_close(backbone.readout.positions(maps[-1]).mean((2, 3)), features)
+
+    image.save(tmp_path / "preprocess")
+    shutil.rmtree(tmp_path / "model")
+    restored = image_type(tmp_path / "model", size).restore(tmp_path / "preprocess")
+    restored.load_state_dict(backbone.state_dict())
+    assert torch.equal(restored.eval()(x), features)
+
+
+@pytest.mark.parametrize("kind", ["timm-vit", "timm-swin", "timm-convnext", "hf-vit", "hf-dinov2"])
+@pytest.mark.parametrize("size", [8, 43])
+def test_any_image_size_works(kind, size, tmp_path):
+    save_model(kind, tmp_path / "model")
+    backbone = image_type(tmp_path / "model", size).fit(None)
+    assert backbone(torch.rand(2, 3, size, size)).shape == (2, backbone.width)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("resnet18.a1_in1", "Did you mean 'resnet18.a1_in1k'"), ("convnett", "'convnet'"), ("./absent", "does not exist")],
+)
+def test_a_wrong_name_is_explained(name, message):
+    with pytest.raises(UsageError, match=message):
+        image_type(name).fit(None)
+
+
+def test_a_timm_name_without_a_tag_takes_timm_s_default(monkeypatch):
+    def refuse(name):
+        raise UsageError(name)
+
+    monkeypatch.setattr("farshore.models.pretrained.locate", refuse)
+    for name, hub_id in ("resnet18", "timm/resnet18.a1_in1k"), ("resnet18.tv_in1k", "timm/resnet18.tv_in1k"):
+        with pytest.raises(UsageError, match=f"^{hub_id}$"):
+            image_type(name).fit(None)
+
+
+@pytest.mark.parametrize("kind", ["timm-resnet", "hf-vit"])
+def test_damaged_weights_are_named(kind, tmp_path):
+    save_model(kind, tmp_path / "model")
+    weights = tmp_path / "model" / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:100])
+    with pytest.raises(UsageError, match=r"Cannot build the backbone in .*model"):
+        image_type(tmp_path / "model").fit(None)
+
+
+@pytest.mark.parametrize(("kind", "scale"), [("timm-resnet", 0.5), ("timm-convnext", 0.02), ("hf-dinov2", 0.02)])
+def test_layernorm_families_get_a_low_learning_rate(kind, scale, tmp_path):
+    save_model(kind, tmp_path / "model")
+    assert Image(Settings(backbone=tmp_path / "model", tune="all")).defaults().backbone_lr_scale == scale
+
+
+class Skipping(nn.Module):
+    """Its children run in turn, but do not give its output."""
+
+    def __init__(self):
+        super().__init__()
+        self.a, self.b, self.c = nn.Conv2d(3, 4, 1), nn.Conv2d(4, 4, 2, 2), nn.Conv2d(4, 4, 1)
+
+    def forward(self, x):
+        x = self.b(self.a(x))
+        return x + self.c(x)
+
+
+@torch.no_grad()
+def test_a_module_of_plain_layers_is_split_copied_and_saved(tmp_path):
+    module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Conv2d(4, 6, 3, 2), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    image, x = image_type("custom", module=module), torch.rand(2, 3, 32, 32)
+    backbone = image.fit(None)
+    assert [block.width for block in backbone.blocks] == [4, 6]
+    assert not {*backbone.parameters()} & {*module.parameters()}
+    image.save(tmp_path)
+    restored = image_type("custom").restore(tmp_path)
+    restored.load_state_dict(backbone.state_dict())
+    assert torch.equal(restored(x), module(x))
+
+
+@torch.no_grad()
+def test_a_module_with_its_own_code_stays_whole_and_is_needed_again(tmp_path):
+    module, x = Skipping(), torch.rand(2, 3, 32, 32)
+    image = image_type("custom", module=module)
+    backbone = image.fit(None)
+    image.save(tmp_path)
+    with pytest.raises(UsageError, match=r"farshore.load\(run, backbone=module\)"):
+        image_type("custom").restore(tmp_path)
+    restored = image_type("custom", module=Skipping()).restore(tmp_path)
+    restored.load_state_dict(backbone.state_dict())
+    assert torch.equal(restored(x), module(x).mean((2, 3)))
+
+
+def test_a_module_that_takes_no_images_is_refused():
+    with pytest.raises(UsageError, match="cannot take RGB images"):
+        image_type("custom", module=nn.Linear(5, 5)).fit(None)
