@@ -122,6 +122,8 @@ class Settings(DataSettings):
     """Processes that train the run together."""
     precision: Literal["auto", "32", "bf16", "16"] = "auto"
     """Of training; `auto` is mixed precision on CUDA and 32 bits elsewhere."""
+    report: bool = True
+    """Write `report.html`, and the figures behind it."""
     curves: bool = False
     """Keep a snapshot at each validation, and draw curves on all domains after training."""
     figures: Names = ()

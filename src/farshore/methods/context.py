@@ -106,6 +106,11 @@ class Context:
         return self.plan[self.stage_number]
 
     @property
+    def total_step(self) -> int:
+        """Counted over all stages."""
+        return sum(stage.length for stage in self.plan[: self.stage_number]) + self.step
+
+    @property
     def progress(self) -> float:
         """The share of the supervised steps that are done, from 0 to 1."""
         lengths = [stage.length * stage.supervised for stage in self.plan]
@@ -177,4 +182,4 @@ class Context:
 
     def record(self, event: str, **values: Any) -> None:
         """A line for the run's log, such as pseudo-label counts. Values must suit JSON."""
-        self.records.append({"event": event, "stage": self.stage.name, "step": self.step, **values})
+        self.records.append({"event": event, "stage": self.stage.name, "step": self.total_step, **values})

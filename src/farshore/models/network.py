@@ -118,6 +118,12 @@ class Network(nn.Module):
             state |= part.state_dict(prefix=f"{name}.")
         return state
 
+    def snapshot(self) -> dict[str, Tensor]:
+        """What `changing_state()` would be after `strip()`."""
+        temporary = ("head.", "inserted.", "backbone.after.")
+        state = {name: value for name, value in self.changing_state().items() if not name.startswith(temporary)}
+        return state | self.head.classifier().state_dict(prefix="head.layer.")
+
     def set_neck(self, neck: nn.Module, width: int) -> None:
         """Replace the neck, and give the network a fresh linear head of the new width."""
         self.neck, self.width = neck, width

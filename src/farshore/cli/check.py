@@ -1,0 +1,43 @@
+from typing import Any
+
+from farshore.cli.options import LAYOUT, ROLES, SET, Data, Json, keywords, with_flags
+from farshore.cli.output import print_json, print_table, working
+from farshore.errors import UsageError, listing
+
+
+@with_flags(LAYOUT, ROLES, SET)
+def check(data: Data = None, json: Json = False, **flags: Any) -> None:
+    """Show how DATA is read, and every problem in it.
+
+    It exits with 2 if a sample cannot be read.
+
+    \b
+    farshore check pacs
+    """
+    with working():
+        from farshore.runner.survey import survey
+        from farshore.settings import Settings, merge, parse
+
+        given = keywords(flags)
+        overrides = given.pop("set", {})
+        settings = parse(Settings, merge(given, overrides))
+        found = survey(data, settings)
+    if json:
+        print_json(found)
+    else:
+        _print(found)
+    if not settings.skip_bad and (bad := [problem["where"] for problem in found["problems"] if problem["fatal"]]):
+        raise UsageError(f"Cannot read {listing(bad)}. Mend or remove them, or train with --skip-bad.")
+
+
+def _print(found: dict[str, Any]) -> None:
+    domains, problems = found["domains"], found["problems"]
+    rows = [(name, *(each["classes"].get(name, "-") for each in domains.values())) for name in found["classes"]]
+    if not any(each["classes"] for each in domains.values()):
+        rows = []
+        print(f"Classes: {listing(found['classes'], 50) or 'none'}")
+    rows += [(f"({key})", *(each[key] for each in domains.values())) for key in ("labeled", "samples")]
+    print_table(("class", *domains), rows)
+    for problem in problems:
+        print(f"{'error' if problem['fatal'] else 'warning'}: {problem['where']}: {problem['what']} {problem['fix']}")
+    print(f"Problems found: {len(problems)}" if problems else "No problems found.")

@@ -1,0 +1,16 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farshore.cli.output import working
+
+
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put the data and the runs.")] = Path("runs/demo"),
+) -> None:
+    """Compare plain training, MAD and DSBF on digits with synthetic shifts. Nothing is downloaded."""
+    with working():
+        from farshore.demo import run_demo
+
+        print(run_demo(out))

@@ -1,0 +1,77 @@
+"""Whether a run may use its folder: nothing in it is lost, and a resumed run is the same run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from farshore.errors import UsageError, listing
+from farshore.settings import Settings
+from farshore.training.folder import Config, RunFolder
+
+_MAY_CHANGE = ("device", "report", "figures", "tensorboard", "plugins", "domains", "splits")
+"""Settings that do not change the result; paths are compared through the content that they lead to."""
+
+
+def check_outside(out: Path, data: str | None, settings: Settings) -> None:
+    for place in filter(None, (data, *settings.domains.values())):
+        if out.resolve().is_relative_to(Path(place).resolve()):
+            raise UsageError(f"--out {out} is inside the data, {place}, which is never written to. Put it elsewhere.")
+
+
+def check_free(folder: RunFolder, resume: bool, overwrite: bool) -> None:
+    out = folder.path
+    if resume and overwrite:
+        raise UsageError("--resume and --overwrite contradict each other. Give one.")
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"--out {out} is a file. Give a folder.")
+    if not folder.contents():
+        return
+    try:
+        folder.read_config()
+    except UsageError as error:
+        names = listing(path.name for path in folder.contents())
+        raise UsageError(f"--out {out} holds {names}, which a run would replace. Choose another. ({error})") from None
+    if folder.finished and not (resume or overwrite):
+        raise UsageError(f"--out {out} holds a finished run. Choose another folder, or add --overwrite to replace it.")
+    if folder.checkpoint.exists() and not (resume or overwrite):
+        raise UsageError(f"--out {out} holds an unfinished run. Add --resume to continue it, or --overwrite.")
+
+
+@contextmanager
+def locked(out: Path) -> Iterator[None]:
+    """Keep a second process out of a folder."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(out / ".lock", timeout=0).acquire()
+    except Timeout:
+        raise UsageError(f"Another process is writing to {out}. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot write to --out {out}: {error.strerror}. Choose another folder.") from None
+    with lock:
+        yield
+
+
+def check_same(before: Config, now: Config, out: Path) -> None:
+    old, new = _flat(before.settings), _flat(now.settings)
+    changes = [
+        f"{name} was {old.get(name)!r} and is now {new.get(name)!r}"
+        for name in old | new
+        if old.get(name) != new.get(name) and name not in _MAY_CHANGE
+    ]
+    changes += [
+        f"the {name} changed"
+        for name in before.fingerprints | now.fingerprints
+        if before.fingerprints.get(name) != now.fingerprints.get(name)
+    ]
+    if changes:
+        lines = "".join(f"\n  {change}" for change in changes)
+        raise UsageError(f"Cannot resume {out}:{lines}\nUndo the change, or start anew with another --out.")
+
+
+def _flat(settings: Settings) -> dict[str, Any]:
+    values = settings.model_dump(mode="json")
+    groups = values.pop("options")
+    return values | {f"{group}.{name}": value for group, options in groups.items() for name, value in options.items()}

@@ -1,0 +1,86 @@
+"""Runs the loop in this process or in several, and hands back the trained network."""
+
+import copy
+import logging
+import pickle
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning_fabric import Fabric
+
+from farshore.console import log
+from farshore.errors import TrainingError, UsageError
+from farshore.machine import find_device, keep_freed_memory
+from farshore.methods.registry import load_plugins
+from farshore.models.network import Network
+from farshore.training.cache import weights_digest
+from farshore.training.group import Group, make_fabric
+from farshore.training.job import Job
+from farshore.training.loop import Loop
+from farshore.training.signals import deferred_stop
+from farshore.training.tensor_file import load_tree, save_tree
+
+logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+_RELAYED: dict[str, type[BaseException]] = {
+    kind.__name__: kind for kind in (KeyboardInterrupt, TrainingError, UsageError)
+}
+
+
+@dataclass
+class Trained:
+    net: Network
+    samples_per_second: float
+
+
+def make_loop(job: Job) -> Loop:
+    """A loop for this process alone. Making one refuses whatever the methods cannot do."""
+    if job.settings.devices > 1:  # Each process will edit a backbone of its own.
+        job = replace(job, backbone=copy.deepcopy(job.backbone))
+    alone = job.settings.model_copy(update={"devices": 1})
+    return Loop(job, Group(make_fabric(alone, find_device(alone.device))))
+
+
+def train(job: Job, loop: Loop) -> Trained:
+    if job.settings.devices == 1:
+        return _finish(loop)
+    device = find_device(job.settings.device)
+    with tempfile.TemporaryDirectory() as scratch, deferred_stop(forward=True):
+        # Through a file: as arguments, tensors would be put in memory that all processes share and write to.
+        (Path(scratch) / "job").write_bytes(pickle.dumps(job))
+        make_fabric(job.settings, device).launch(_worker, Path(scratch), log.level)
+        result = load_tree(Path(scratch) / "result")
+    if "error" in result:
+        raise _RELAYED[result["error"]](result["message"])
+    net = Network.restore(job.backbone, result["network"])
+    net.load_state_dict(result["weights"], strict=False)
+    return Trained(net.to(device), result["speed"])
+
+
+def _finish(loop: Loop) -> Trained:
+    keep_freed_memory()
+    loop.fit()
+    net = loop.run.net
+    net.strip()
+    return Trained(net, (loop.feed.fetched or len(loop.job.train)) / max(loop.standing.seconds, 1e-9))
+
+
+def _worker(fabric: Fabric, scratch: Path, level: int) -> None:
+    group = Group(fabric)
+    log.setLevel(logging.ERROR if group.rank else level)
+    job: Job = pickle.loads((scratch / "job").read_bytes())
+    load_plugins(job.settings.plugins)
+    result: dict[str, Any]
+    try:
+        trained = _finish(Loop(job, group))
+        if len(set(group.gather(weights_digest(trained.net)))) > 1:
+            raise TrainingError(f"The processes ended with different weights under {job.settings.method}.")
+        net = trained.net
+        result = {"network": net.describe(), "weights": net.changing_state(), "speed": trained.samples_per_second}
+    except (KeyboardInterrupt, TrainingError, UsageError) as error:
+        result = {"error": type(error).__name__, "message": str(error)}
+    if group.rank == 0:
+        save_tree(scratch / "result", result)
+    torch.distributed.destroy_process_group()

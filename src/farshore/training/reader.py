@@ -1,0 +1,136 @@
+"""From an index to what the network takes: decoded samples, or the cached output of the frozen prefix."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from farshore.data.index import Index
+from farshore.files import digest
+from farshore.modalities.base import Modality, perturb_features
+from farshore.models.backbone import Backbone
+from farshore.nn.tensors import Samples, stack
+from farshore.training.cache import FeatureCache, weights_digest
+
+_CACHE_VERSION = 1
+"""Raise it when decoding or a backbone's arithmetic changes."""
+_FEATURE_ROWS = 1024
+
+
+def move(samples: Samples, device: torch.device) -> Samples:
+    if isinstance(samples, list):
+        return [stack(move(sample, device)) for sample in samples]
+    if device.type == "cuda" and samples.device.type == "cpu":
+        return samples.pin_memory().to(device, non_blocking=True)
+    return samples.to(device)
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
+
+
+def to_device(module: nn.Module, device: torch.device) -> nn.Module:
+    """With convolution kernels channels-last, as their inputs are."""
+    for parameter in module.to(device).parameters():
+        parameter.data = channels_last(parameter.data)
+    return module
+
+
+def pack(samples: list[Tensor]) -> Samples:
+    """Stacked if they have one shape."""
+    return torch.stack(samples) if len({sample.shape for sample in samples}) == 1 else samples
+
+
+class Reader:
+    """Samples are on the CPU until they become a batch. Those of an index with a `key` column are cached."""
+
+    def __init__(self, modality: Modality, backbone: Backbone, device: torch.device) -> None:
+        self.modality, self.backbone, self.device = modality, backbone, device
+        self.frozen = backbone.tune != "all"
+        self.batch_size = _FEATURE_ROWS if backbone.tune == "head" else modality.eval_batch_size
+        """For the part of the network that trains."""
+
+    @cached_property
+    def prefix_digest(self) -> str:
+        return weights_digest(self.backbone.frozen())
+
+    @cached_property
+    def cache(self) -> FeatureCache:
+        # Features are always computed in 32 bits.
+        structure = repr(self.backbone.frozen())
+        key = [_CACHE_VERSION, self.prefix_digest, structure, self.modality.fingerprint(), self.device.type]
+        return FeatureCache(digest(key))
+
+    def stream(self, index: Index) -> Iterator[tuple[np.ndarray, Samples]]:
+        """Every sample once, in batches and in any order, with its position."""
+        rows = np.arange(len(index))
+        keys = index.meta["key"].to_numpy() if self.frozen and "key" in index.meta else None
+        if keys is not None:
+            missing, size = [], self.batch_size
+            for chunk in np.split(rows, range(size, len(rows), size)):
+                found = {row: value for row in chunk if (value := self.cache.get(keys[row])) is not None}
+                missing += [row for row in chunk if row not in found]
+                if found:
+                    yield np.array(list(found)), pack(list(found.values()))
+            rows = np.array(missing, dtype=np.int64)
+        for chunk, samples in self._decoded(index, rows):
+            if self.frozen:
+                outputs = self._prefix(samples)
+                if keys is not None:
+                    for row, output in zip(chunk, outputs, strict=True):
+                        self.cache.put(keys[row], output)
+                samples = pack(outputs)
+            yield chunk, samples
+
+    def read(self, index: Index) -> Samples:
+        """In order."""
+        if not self.frozen:
+            return self.modality.decode(index)
+        found = {row: sample for rows, samples in self.stream(index) for row, sample in zip(rows, samples, strict=True)}
+        return pack([found[row] for row in range(len(index))])
+
+    def inputs(self, samples: Samples) -> Tensor:
+        samples = move(samples, self.device)
+        return channels_last(stack(samples) if self.frozen else self.modality.inputs(samples))
+
+    def augmented(self, samples: Samples, targets: Samples | None) -> tuple[Tensor, Tensor | None]:
+        targets = None if targets is None else move(targets, self.device)
+        if self.frozen:
+            return self.inputs(samples), None if targets is None else stack(targets)
+        x, y = self.modality.augment(move(samples, self.device), targets)
+        return channels_last(x), y
+
+    def perturb(self, x: Tensor, strong: bool) -> Tensor:
+        return perturb_features(x, strong) if self.frozen else self.modality.perturb(x, strong)
+
+    def logits(self, model: Callable[[Tensor], Tensor], samples: Samples) -> Samples:
+        if self.frozen:
+            return model(self.inputs(samples))
+        return self.modality.logits(model, move(samples, self.device))
+
+    @torch.no_grad()
+    def _prefix(self, samples: Samples) -> list[Tensor]:
+        with torch.autocast(self.device.type, enabled=False):
+            outputs = self.backbone.prefix(self.modality.inputs(move(samples, self.device))).float().cpu()
+        if isinstance(samples, list) and self.backbone.tune == "last":  # Cut off the padding.
+            return [output[: len(sample)] for output, sample in zip(outputs, samples, strict=True)]
+        return list(outputs)
+
+    def _decoded(self, index: Index, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Samples]]:
+        """Batches of like length. The next one is decoded while the caller works on this one."""
+        if not len(rows):
+            return
+        if (lengths := self.modality.lengths(index.take(rows))) is not None:
+            rows = rows[np.argsort(lengths, kind="stable")]
+        size = self.modality.eval_batch_size
+        chunks = np.split(rows, range(size, len(rows), size))
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(self.modality.decode, index.take(chunks[0]))
+            for number, chunk in enumerate(chunks, 1):
+                samples = coming.result()
+                if number < len(chunks):
+                    coming = pool.submit(self.modality.decode, index.take(chunks[number]))
+                yield chunk, samples
