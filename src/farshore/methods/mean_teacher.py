@@ -6,7 +6,7 @@ from pydantic import Field
 from torch.func import functional_call
 
 from farshore.methods import Context, Method, Needs, Options, Update, register
-from farshore.methods.averaging import blend
+from farshore.methods.averaging import blend, placed
 from farshore.methods.base import Weights
 
 
@@ -54,10 +54,7 @@ class MeanTeacher(Method):
             self.state.update(steps=steps, teacher=blend(self.state.get("teacher"), run.weights(), share))
 
     def weights(self, run: Context) -> Weights | None:
-        if "teacher" not in self.state:
-            return None
-        self.state["teacher"] = {name: value.to(run.device) for name, value in self.state["teacher"].items()}
-        return self.state["teacher"]
+        return placed(self.state["teacher"], run.weights()) if self.state else None
 
     def on_stage_end(self, run: Context) -> None:
         self.state.clear()

@@ -45,7 +45,9 @@ class MIRO(Method):
         assert isinstance(self.oracle.module, Network)
         return self.oracle.module
 
-    def extra_loss(self, out: Forward, run: Context) -> Tensor:
+    def extra_loss(self, out: Forward, run: Context) -> Tensor | None:
+        if not run.stage.train_backbone:  # With no error to explain, the variances would collapse.
+            return None
         with torch.no_grad():
             targets = self._pretrained.backbone.maps(out.batch.x)
         blocks = zip(out.encoded.maps, targets, self.variances, self.layouts, strict=True)

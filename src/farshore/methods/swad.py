@@ -6,7 +6,7 @@ from pydantic import Field
 
 from farshore.console import log
 from farshore.methods import Context, Method, Needs, Options, Stage, register
-from farshore.methods.averaging import blend
+from farshore.methods.averaging import blend, placed
 from farshore.methods.base import Validation, Weights
 
 Span = dict[str, Any]
@@ -96,7 +96,7 @@ class SWAD(Method):
     def _finish(self, run: Context) -> None:
         span = self.state.get("valley", {})
         if not span:
-            for stretch in self.state.get("waiting") or [self.state["pending"]]:
+            for stretch in self.state["waiting"]:
                 span = _joined(span, stretch, run)
             log.warning(
                 "swad found no valley in the validation loss, so it averaged the last %d steps. Try more --epochs.",
@@ -116,6 +116,6 @@ def _size(span: Span) -> int:
 
 def _joined(span: Span, later: Span, run: Context) -> Span:
     """Both as one. The weights of `span` are overwritten."""
-    weights = {name: value.to(run.device) for name, value in later["mean"].items()}
+    weights = placed(later["mean"], run.weights())
     mean = blend(span.get("mean"), weights, _size(later) / (_size(span) + _size(later)))
     return {"mean": mean, "first": span.get("first", later["first"]), "last": later["last"]}

@@ -25,7 +25,7 @@ class CosineClassifier(nn.Module):
 class ClassMemory(nn.Module):
     """Adds a weighted mean of class centroids to `neck`'s features, through a gate that a domain code controls.
 
-    It starts as `neck` alone. The domain encoder learns from `code`, never from `forward`.
+    It starts as `neck` alone. The domain encoder learns from `code`, never from a training pass.
     """
 
     centroids: Tensor
@@ -46,4 +46,5 @@ class ClassMemory(nn.Module):
         features = self.neck(pooled)
         similarity = F.linear(F.normalize(features, dim=1), F.normalize(self.centroids, dim=1))
         recalled = (_SCALE * similarity).softmax(1) @ self.centroids
-        return features + self.gate(F.normalize(self.code(pooled).detach(), dim=1)).tanh() * recalled
+        code = F.normalize(self.code(pooled), dim=1)
+        return features + self.gate(code.detach() if self.training else code).tanh() * recalled

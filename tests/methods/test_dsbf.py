@@ -1,0 +1,140 @@
+import pytest
+import torch
+from stepping import apply, pin, warnings_of
+from torch.nn import functional as F
+
+from farshore.errors import UsageError
+from farshore.methods.dsbf import WeightNormalized, aligned_rows
+from farshore.nn.bias_filtering import information_loss
+from farshore.nn.classifier import Classifier
+from farshore.testing import toy_context
+
+A, B, C = {"backbone", "neck"}, {"projectors"}, {"head", "attention"}
+
+
+def second_stage(name="dsbf", options=(), **settings):
+    run = toy_context(name, **settings, **{f"dsbf.{key}": value for key, value in dict(options).items()})
+    run.stage_number = 1
+    run.methods[-1].on_epoch_start(run)
+    return run, run.methods[-1]
+
+
+def moves(run, method):
+    return [apply(update, run) for update in method.updates(run)]
+
+
+def test_the_first_stage_is_plain_training():
+    run = toy_context("dsbf")
+    assert moves(run, run.methods[0]) == [{"backbone", "neck", "head"}]
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, [A, A, B, C]),
+        ({"name": "mad+dsbf"}, [A, A, B, C]),
+        ({"unlabeled": "u"}, [A, B, C]),
+        ({"unlabeled": "b,u,v"}, [A, A, A, B, C]),
+        ({"labeled": "a,b,u", "unlabeled": ()}, [A, A, B, C]),
+        ({"options": {"debias": False}}, [B, C]),
+        ({"options": {"calibrate": False}}, [A, A]),
+        ({"options": {"attention": False}}, [A, A, B, {"head"}]),
+        ({"options": {"labeled_weight": 1}}, [A, A, B, C]),
+    ],
+)
+def test_each_step_moves_only_its_own_parameters(settings, expected):
+    assert moves(*second_stage(**settings)) == expected
+
+
+def test_with_mad_only_the_general_branch_is_calibrated():
+    run, method = second_stage("mad+dsbf")
+    branches = run.net.head.layer
+    general, biased = branches.general.weight.clone(), branches.biased.weight.clone()
+    moves(run, method)
+    assert torch.equal(branches.biased.weight, biased)
+    assert not torch.equal(branches.general.weight, general)
+
+
+@pytest.mark.parametrize(
+    ("settings", "weight", "labeled_weight"),
+    [
+        ({}, 0.3, 0),
+        ({"options": {"lambda": 2, "labeled_weight": 0.5}}, 2, 0.5),
+        ({"labeled": "a,b", "unlabeled": ()}, 1, 0),
+    ],
+)
+def test_step_a_matches_its_formula(settings, weight, labeled_weight):
+    run, method = second_stage(**settings)
+    run.net.eval()
+    pool = run.unlabeled.domains[0] if len(run.unlabeled) else run.labeled.domains[1]
+    batch, labeled = pin(pool, torch.tensor([4, 0, 3])), pin(run.labeled)
+    labels = method.state["labels"][0][[4, 0, 3]] if batch.y is None else batch.y
+    logits = run.net(batch.x)
+    expected = weight * (information_loss(logits) + F.cross_entropy(logits, labels))
+    expected += labeled_weight * F.cross_entropy(run.net(labeled.x), labeled.y)
+    torch.testing.assert_close(next(method.updates(run)).loss, expected)
+
+
+def test_steps_b_and_c_match_their_formulas():
+    run, method = second_stage(options={"debias": False, "gamma": 3})
+    run.net.eval()
+    method.attention.alpha.data.fill_(0.5)
+    torch.manual_seed(0)
+    labels, rows = aligned_rows(method.state["counts"], method.state["by_class"])
+    anchor, *others = (p.fetch(r).x for p, r in zip([run.labeled, *run.unlabeled.domains], rows, strict=True))
+
+    def projections():
+        return [projector(run.net.backbone(x)) for projector, x in zip(method.projectors, others, strict=True)]
+
+    torch.manual_seed(0)
+    updates = method.updates(run)
+    update = next(updates)
+    torch.testing.assert_close(update.loss, 3 * sum(F.mse_loss(r, run.net.features(anchor)) for r in projections()) / 2)
+    apply(update, run, lr=1)
+    expected = sum(F.cross_entropy(run.net.head(q), labels) for q in method.attention(torch.stack(projections())))
+    torch.testing.assert_close(next(updates).loss, 3 * expected / 2)
+
+
+@pytest.mark.parametrize(
+    ("domains", "classes"), [([[0, 1, 2, 3, 4, 5] * 3] * 2, 4), ([[5, 0, 2, 2, 1], [2, 3, 5, 5, 0], [1, 5, 2]], 2)]
+)
+def test_aligned_rows_have_one_class_in_every_domain(domains, classes):
+    domains = [torch.tensor(each) for each in domains]
+    counts = torch.stack([each.bincount(minlength=6) for each in domains])
+    for _ in range(10):
+        labels, rows = aligned_rows(counts, [each.argsort() for each in domains])
+        assert labels.unique(return_counts=True)[1].tolist() == [4] * classes
+        assert all(torch.equal(own[chosen], labels) for own, chosen in zip(domains, rows, strict=True))
+
+
+def test_calibration_is_skipped_with_one_warning_when_no_class_is_shared(monkeypatch):
+    given, answers = warnings_of(monkeypatch), iter([0, 1, 0, 1])
+    monkeypatch.setattr("farshore.methods.dsbf.cluster", lambda x, _: torch.full((len(x),), next(answers)))
+    run, method = second_stage()
+    method.on_epoch_start(run)
+    assert moves(run, method) == [A, A]
+    assert len(given) == 1
+    assert run.records[-1]["counts"] == {"u": [9, 0, 0], "v": [0, 5, 0]}
+
+
+def test_the_second_stage_passes_over_the_first_unlabeled_domain():
+    first, second = toy_context("dsbf").plan
+    assert (second.epochs, second.steps, second.keep, second.supervised) == (first.epochs, 2, "last", False)
+    second = toy_context("dsbf", **{"dsbf.epochs": 7, "dsbf.lr_scale": 0.1}).plan[1]
+    assert (second.epochs, second.lr_scale) == (7, 0.1)
+    assert len(toy_context("dsbf", **{"dsbf.debias": False, "dsbf.calibrate": False}).plan) == 1
+
+
+def test_one_domain_alone_is_refused():
+    with pytest.raises(UsageError, match="--unlabeled"):
+        toy_context("dsbf", unlabeled=())
+
+
+@torch.no_grad()
+def test_the_weight_normalized_head_is_saved_as_a_plain_one():
+    head, x = WeightNormalized(Classifier(4, 3)), torch.randn(5, 4)
+    head.length.copy_(torch.tensor([1.0, 2.0, 3.0]))
+    plain = head.classifier()
+    assert type(plain) is Classifier
+    torch.testing.assert_close(plain.weight.norm(dim=1), head.length)
+    torch.testing.assert_close(plain(x), head(x))
