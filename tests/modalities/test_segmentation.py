@@ -41,7 +41,8 @@ def test_255_is_ignored_beside_other_values_and_so_is_an_unknown_class(tmp_path)
     modality, _ = fitted(write(tmp_path / "a", [[[0, 255]], [[10, 2]]]))
     assert modality.classes == ["0", "2", "10"]
     assert modality.targets(write(tmp_path / "b", [[[10, 255, 7, 0]]]))[0].tolist() == [[2, IGNORE, IGNORE, 0]]
-    assert np.array(modality.mask_image(np.array([[2, 1]]))).tolist() == [[10, 2]]
+    assert "about 25% of the pixels" in modality.notes(write(tmp_path / "b", [[[10, 255, 7, 0]]]))[0]
+    assert not modality.notes(write(tmp_path / "c", [[[10, 255]]])) + modality.notes(index_of([], []))
 
 
 @pytest.mark.parametrize(("names", "classes"), [([], ["background", "foreground"]), (["ok", "crack"], ["ok", "crack"])])
@@ -50,7 +51,6 @@ def test_0_and_255_are_two_classes_and_the_run_remembers_it(tmp_path, names, cla
     assert modality.classes == classes
     again, _ = restored(modality, tmp_path / "run")
     assert again.targets(write(tmp_path / "b", [[[255, 255]]], classes=names))[0].tolist() == [[1, 1]]
-    assert np.array(again.mask_image(np.array([[0, 1]]))).tolist() == [[0, 255]]
 
 
 def test_listed_classes_match_by_name_and_unseen_ones_are_not_scored(tmp_path):
@@ -94,16 +94,14 @@ def test_coloured_masks_need_a_table_which_the_run_keeps(tmp_path):
     again, _ = restored(modality, tmp_path / "run")
     assert modality.classes == ["ground", "red car"] and not again.check(index)
     assert [mask.tolist() for mask in again.targets(index)] == [[[1, 0, IGNORE]], [[0, 0, 0]]]
-    assert np.array(again.mask_image(np.array([[1, 0]]))).tolist() == [[[255, 0, 0], [0, 0, 0]]]
 
 
-def test_check_names_missing_and_mis_sized_masks(tmp_path):
+def test_check_names_mis_sized_masks(tmp_path):
     write(tmp_path, [np.zeros((4, 6))] * 3, [np.zeros(size, np.uint8) for size in ((4, 6), (6, 4), (4, 6))])
     images = [tmp_path / f"{n}.png" for n in range(3)]
     problems = segmentation().check(index_of(images, [tmp_path / "mask0.png", tmp_path / "mask1.png", ""]))
-    assert [(problem.where, problem.fatal) for problem in problems] == [("1.png", True), ("2.png", True)]
+    assert [(problem.where, problem.fatal) for problem in problems] == [("1.png", True)]
     assert "6 x 4 pixels, and its image 4 x 6" in problems[0].what
-    assert not segmentation().check(index_of(images, ["", "", ""]))
 
 
 @pytest.mark.parametrize("options", [{"scale": 1}, {"scale": 2}, {"longest_side": 32}])
@@ -182,7 +180,7 @@ def test_twenty_images_teach_a_thin_class_of_one_pixel_in_a_thousand(tmp_path):
     modality, backbone = fitted(index.take(slice(20)))
     net, samples, targets = Network(backbone, 2), modality.decode(index), modality.targets(index)
     optimizer = torch.optim.AdamW(net.parameters(), modality.defaults().lr)
-    for _ in range(80):
+    for _ in range(60):
         rows = torch.randint(20, (8,))
         x, y = modality.augment([samples[row] for row in rows], [targets[row] for row in rows])
         optimizer.zero_grad()

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from farshore.console import log
 from farshore.data.images import IGNORE as VOID
@@ -101,14 +100,6 @@ class Legend:
             return np.array([table.get(value, IGNORE) for value in range(256)], kind)[values]
         present = np.unique(values)
         return np.array([table.get(value, IGNORE) for value in present.tolist()], kind)[present.searchsorted(values)]
-
-    def draw(self, numbers: np.ndarray) -> Image.Image:
-        """Class numbers (H, W) as a mask in the convention of the labeled ones."""
-        first = {number: value for value, _, number in reversed(self.entries)}
-        values = np.array([first[number] for number in range(len(self.classes))])
-        if self.coloured:
-            return Image.fromarray((values[:, None] >> [16, 8, 0]).astype(np.uint8)[numbers])
-        return Image.fromarray(values.astype(np.uint8 if values.max() < 256 else np.uint16)[numbers])
 
 
 def _binary(names: Sequence[str]) -> dict[int, str]:

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
 from farshore import settings as config
 from farshore.console import progress
+from farshore.data.images import IGNORE as VOID
 from farshore.data.images import read_image
 from farshore.data.index import Index, Problem
 from farshore.errors import UsageError
@@ -33,7 +33,7 @@ from farshore.settings import Tune
 
 _DEEPLAB = "deeplabv2-"
 _OVERLAP = 0.2
-_SIZE_SAMPLES = 32
+_SURVEYED = 50
 
 
 class Segmentation(PixelModality):
@@ -93,17 +93,7 @@ class Segmentation(PixelModality):
                     f"The mask {mask} is {found[0]} x {found[1]} pixels, and its image {size[0]} x {size[1]}."
                 )
 
-        problems = find_problems("Checking images and masks", attempt, index, *_columns(index))
-        # A reader may have named these already.
-        named = {problem.where for problem in (*problems, *index.problems)}
-        has_mask = (index.inputs["mask"] != "").to_numpy()
-        lacking = index.meta[~has_mask].merge(index.meta.loc[has_mask, ["domain", "split"]].drop_duplicates())
-        fix = "Add a mask with the same file stem, or pass --skip-bad."
-        return problems + [
-            Problem(name, "This image has no mask, though others in its domain do.", fix, fatal=True)
-            for name in lacking["name"]
-            if name not in named
-        ]
+        return find_problems("Checking images and masks", attempt, index, *_columns(index))
 
     def find_classes(self, labeled: Index) -> list[str]:
         colours = read_colours(self.options.colours) if self.options.colours else {}
@@ -118,7 +108,7 @@ class Segmentation(PixelModality):
         return self.legend.classes
 
     def fit(self, train: Index) -> Backbone:
-        some = train.inputs["source"].tolist()[:: math.ceil(len(train) / _SIZE_SAMPLES)]
+        some = _spread(train).inputs["source"].tolist()
         sizes = np.array(list(threaded(lambda source: read_image(source).size[::-1], some)))
         height, width = np.max([size * self._shrink(size) for size in sizes], 0).round().clip(8, self.size)
         self.crop = int(height), int(width)
@@ -146,9 +136,15 @@ class Segmentation(PixelModality):
 
         return list(threaded(read, *_columns(index)))
 
-    def mask_image(self, numbers: np.ndarray) -> Image.Image:
-        """Predicted class numbers (H, W) with the values or colours that the labeled masks use."""
-        return self._legend.draw(numbers)
+    def notes(self, index: Index) -> list[str]:
+        some = _spread(index.take((index.inputs["mask"] != "").to_numpy()))
+        void = -1 if self._legend.coloured else VOID
+        lost = total = 0
+        for mask, ids, target in zip(*_columns(some)[1:], self.targets(some), strict=True):
+            lost += ((read_values(mask, ids, self._legend.coloured) != void) & (target.numpy() == IGNORE)).sum()
+            total += target.numel()
+        text = f"about {100 * lost / max(total, 1):.2g}% of the pixels have a class that the model does not learn"
+        return [f"{text}; they count in no score."] if lost else []
 
     def inputs(self, samples: Samples) -> Tensor:
         """Whole images, padded below and to the right to the largest."""
@@ -195,6 +191,11 @@ class Segmentation(PixelModality):
 
     def _shrink(self, size: Any) -> float:
         return min(1.0, (self.options.longest_side or math.inf) / max(size))
+
+
+def _spread(index: Index) -> Index:
+    """A few samples, evenly spaced."""
+    return index.take(slice(None, None, math.ceil(len(index) / _SURVEYED) or 1))
 
 
 def _columns(index: Index) -> tuple[list[Any], list[str], list[str]]:
