@@ -100,13 +100,16 @@ class GUD(Method):
             batches.append(batch)
         relaxation = self.relaxation(concat([batch.x for batch in batches]), run)
         for batch in batches:
-            batch.x = self._harden(batch.x.to(run.device), batch.labels, relaxation, run).cpu()
+            batch.x = self._harden(batch, relaxation, run).cpu()
         parts = {name: [getattr(batch, name).cpu() for batch in batches] for name in _FIELDS}
         for name, earlier in self.state.get("made", {}).items():
             parts[name].insert(0, earlier)
         self.state["made"] = {name: concat(each) if name == "x" else torch.cat(each) for name, each in parts.items()}
 
-    def _harden(self, x: Tensor, y: Tensor, relaxation: Callable[[Tensor], Tensor | float], run: Context) -> Tensor:
+    def _harden(self, batch: Batch, relaxation: Callable[[Tensor], Tensor | float], run: Context) -> Tensor:
+        x, y = batch.x.to(run.device), batch.labels
+        for layer in run.net.branched():
+            layer.branch = batch.domain.to(run.device)
         origin = run.net.features(x).detach()
 
         def objective(moved: Tensor) -> Tensor:

@@ -3,6 +3,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from farshore.errors import UsageError
 from farshore.methods import Batch, Context, Forward, Method, Needs, Options, register
 from farshore.nn.jigsaw import gray_tiles, orders, shuffle_tiles
 
@@ -31,6 +32,8 @@ class JiGen(Method):
         """Each tile's chance of losing its colour."""
 
     def build(self, run: Context) -> None:
+        if run.net.branched():
+            raise UsageError("jigen's puzzles have no domain, and the network has a branch for each. Drop one method.")
         self.solver = nn.Linear(run.net.width, self.options.orders + 1)
 
     def view(self, batch: Batch, run: Context) -> Batch:

@@ -14,10 +14,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from farshore.nn.image_ops import gray, pixel_centres, to_bytes
+from farshore.nn.image_ops import gray, pixel_centres
 
 _SIDE = 224
 _QUANTILES = 1024
+_BITS = 2**15
+_BAND = 16
 
 
 def corrupt(x: Tensor) -> Tensor:
@@ -26,10 +28,10 @@ def corrupt(x: Tensor) -> Tensor:
     choice, result = torch.randint(len(cases), (len(x),)), torch.empty_like(x, memory_format=torch.contiguous_format)
     with torch.autocast(x.device.type, enabled=False):
         for number in choice.unique().tolist():
-            function, strength = cases[number]
-            rows = (choice == number).nonzero()[:, 0].to(x.device, non_blocking=True)
-            images = x.index_select(0, rows).contiguous().clamp_(0, 1)
-            result.index_copy_(0, rows, function(images, *strength).clamp_(0, 1))
+            (function, strength), rows = cases[number], (choice == number).nonzero()[:, 0].tolist()
+            images = x[rows[0], None] if len(rows) == 1 else torch.stack([x[row] for row in rows])
+            for row, image in zip(rows, function(images.contiguous().clamp(0, 1), *strength), strict=True):
+                torch.clamp(image, 0, 1, out=result[row])
     return result
 
 
@@ -47,8 +49,8 @@ def snow(x: Tensor, mean: float, zoom: float, threshold: float, reach: int, sigm
 
 def frost(x: Tensor, kept: float, added: float) -> Tensor:
     """Needles of ice in three directions, over a haze."""
-    seeds, turn = F.threshold(_noise(x), 2.0, 0), _uniform(0, 60)
-    needles = torch.stack([_streak(seeds, 10, 6, turn + 120 * arm) for arm in range(3)]).amax(0)
+    seeds, turn = (_bits(x, 1, _SIDE, _SIDE) > 0.95 * _BITS) * 2.0, _uniform(0, 60)
+    needles = torch.stack([_streak(seeds, 6, 6, turn + 120 * arm) for arm in range(3)]).amax(0)
     ice = _resized((0.25 + _clouds(x, 1.3) * (0.5 + needles)).clamp_(max=1), x)
     return (x * kept).addcmul_(ice, _rgb(x, 215, 232, 245), value=added)
 
@@ -67,28 +69,23 @@ def zoom_blur(x: Tensor, most: float) -> Tensor:
     """The mean of 16 zooms from 1 to `most`: each of four passes doubles their number."""
     grid = _grid(x)
     for doubling in range(4):
-        x = F.grid_sample(x, grid / most ** (2**doubling / 15), padding_mode="border", align_corners=False).lerp_(
-            x, 0.5
-        )
+        x = F.grid_sample(x, grid * most ** (-(2**doubling) / 15), align_corners=False).lerp_(x, 0.5)
     return x
 
 
 def defocus_blur(x: Tensor, radius: float) -> Tensor:
     radius *= _unit(x)
     reach = math.ceil(radius)
-    offsets = torch.arange(-reach, reach + 1.0, device=x.device)
-    disk = (radius + 0.5 - offsets.hypot(offsets[:, None])).clamp(0, 1)
     padded = F.pad(x, (reach,) * 4, mode="replicate")
-    size = [32 * math.ceil(side / 32) for side in padded.shape[2:]]
-    blurred = torch.fft.irfft2(torch.fft.rfft2(padded, size) * torch.fft.rfft2(disk / disk.sum(), size), size)
-    return blurred[:, :, 2 * reach : padded.shape[2], 2 * reach : padded.shape[3]]
+    height, width = (32 * math.ceil(side / 32) for side in padded.shape[2:])
+    spectrum = torch.fft.rfft2(padded, (height, width)).mul_(_disk_spectrum(radius, height, width, x.device))
+    return torch.fft.irfft2(spectrum)[:, :, 2 * reach : padded.shape[2], 2 * reach : padded.shape[3]]
 
 
 def glass_blur(x: Tensor, sigma: float, reach: int, rounds: int) -> Tensor:
     """Between two blurs, each pixel takes a short random walk and the colour of the place where it ends."""
-    count, _, height, width = x.shape
-    walk = torch.rand(rounds, count, height, width, 2, device=x.device).sum(0) * 2 - rounds
-    grid = walk.mul_(2 * reach * _unit(x) / min(height, width)).add_(_grid(x))
+    walk = _bits(x, rounds, *x.shape[2:], 2).float().sum(1)
+    grid = _grid(x).add(walk, alpha=2 * reach * _unit(x) / min(x.shape[2:]) / _BITS)
     moved = F.grid_sample(gaussian_blur(x, sigma), grid, "nearest", "border", align_corners=False)
     return gaussian_blur(moved, sigma)
 
@@ -107,13 +104,13 @@ def speckle_noise(x: Tensor, std: float) -> Tensor:
 
 def shot_noise(x: Tensor, photons: int) -> Tensor:
     """Poisson counts, looked up by grey level and a random quantile."""
-    places = torch.rand_like(x).mul_(_QUANTILES).int().add_(to_bytes(x), alpha=_QUANTILES)
+    places = (x * 255).round_().int().mul_(_QUANTILES).add_(_bits(x, *x.shape[1:]) & (_QUANTILES - 1))
     return _poisson_table(photons, x.device).index_select(0, places.flatten()).view(x.shape)
 
 
 def impulse_noise(x: Tensor, share: float) -> Tensor:
-    chance = torch.rand_like(x)
-    return x.lerp((chance * (2 / share)).floor_().clamp_(max=1), chance.lt_(share))
+    chance = _bits(x, *x.shape[1:]).float()
+    return x.lerp(chance.sign().clamp_(min=0), chance.abs_().gt_((1 - share) * _BITS))
 
 
 def gaussian_noise(x: Tensor, std: float) -> Tensor:
@@ -146,8 +143,8 @@ def pixelate(x: Tensor, share: float) -> Tensor:
 
 
 def elastic(x: Tensor, strength: float) -> Tensor:
-    field = _blur(torch.rand(len(x), 2, _SIDE, _SIDE, device=x.device) * 2 - 1, 0.01 * _SIDE) * (0.01 * strength)
-    grid = _grid(x) + _resized(field, x).permute(0, 2, 3, 1)
+    field = _blur(_bits(x, 2, _SIDE, _SIDE) / _BITS, 0.01 * _SIDE) * (0.01 * strength)
+    grid = torch.stack(_resized(field, x).unbind(1), 3).add_(_grid(x))
     return F.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
 
 
@@ -177,18 +174,21 @@ def high_pass(x: Tensor, share: float) -> Tensor:
 
 
 def constant_amplitude(x: Tensor, amplitude: float) -> Tensor:
-    return _wrapped(torch.fft.irfft2(torch.fft.rfft2(x).sgn(), x.shape[2:], norm="ortho") * (amplitude / _SIDE))
+    spectrum = torch.fft.rfft2(x).sgn()
+    return _wrapped(torch.fft.irfft2(spectrum, x.shape[2:], norm="ortho").mul_(amplitude / _SIDE))
 
 
 def phase_scaling(x: Tensor, factor: float) -> Tensor:
     real, imaginary = torch.view_as_real(torch.fft.rfft2(x)).movedim(-1, 0).contiguous()
-    amplitude, phase = real.hypot(imaginary), imaginary.atan2(real) * factor
-    return _wrapped(torch.fft.irfft2(torch.complex(amplitude * phase.cos(), amplitude * phase.sin()), x.shape[2:]))
+    amplitude, phase = real.hypot(imaginary), imaginary.atan2_(real).mul_(factor)
+    return _wrapped(
+        torch.fft.irfft2(torch.complex(phase.cos().mul_(amplitude), phase.sin_().mul_(amplitude)), x.shape[2:])
+    )
 
 
 def _wrapped(x: Tensor) -> Tensor:
     """As the authors' cast to bytes: values out of range wrap round. Constant amplitude is black without this."""
-    return (x * 255).int().bitwise_and_(255) / 255
+    return x.mul_(255).int().bitwise_and_(255).float().div_(255)
 
 
 def _unit(x: Tensor) -> float:
@@ -206,6 +206,13 @@ def _rgb(x: Tensor, *channels: int) -> Tensor:
 
 def _noise(x: Tensor, side: int = _SIDE) -> Tensor:
     return torch.randn(len(x), 1, side, side, device=x.device)
+
+
+def _bits(x: Tensor, *shape: int) -> Tensor:
+    """For each image, uniform integers from `-_BITS` to `_BITS`: four from a draw, which is faster than `rand`."""
+    count = len(x) * math.prod(shape)
+    draws = torch.empty(math.ceil(count / 4), dtype=torch.int64, device=x.device).random_(-(2**63), None)
+    return draws.view(torch.int16)[:count].view(len(x), *shape)
 
 
 def _resized(layer: Tensor, x: Tensor) -> Tensor:
@@ -226,19 +233,31 @@ def _clouds(x: Tensor, decay: float) -> Tensor:
 
 
 def _blur(x: Tensor, sigma: float) -> Tensor:
-    return _blur_matrix(x.shape[2], sigma, x.device) @ x @ _blur_matrix(x.shape[3], sigma, x.device).T
+    """A Gaussian blur, as matrix products over bands of columns and then of rows."""
+    (height, width), reach = x.shape[2:], math.ceil(3 * sigma)
+    weights = _band_weights(sigma, reach, x.device)
+    x = F.pad(x, (reach, reach + -width % _BAND, reach, reach + -height % _BAND), mode="replicate")
+    x = (x.unfold(3, _BAND + 2 * reach, _BAND).contiguous() @ weights.T).flatten(3)
+    return (weights @ x.unfold(2, _BAND + 2 * reach, _BAND).mT).flatten(2, 3)[:, :, :height, :width]
 
 
 @lru_cache(maxsize=64)
-def _blur_matrix(size: int, sigma: float, device: torch.device) -> Tensor:
-    distance = (torch.arange(size)[:, None] - torch.arange(size)).abs() / sigma
-    return (-distance.square() / 2).masked_fill(distance > 4.5, -math.inf).softmax(1).to(device)
+def _band_weights(sigma: float, reach: int, device: torch.device) -> Tensor:
+    distance = (torch.arange(_BAND)[:, None] - torch.arange(-reach, _BAND + reach)).abs()
+    return (-(distance / sigma).square() / 2).masked_fill(distance > reach, -math.inf).softmax(1).to(device)
+
+
+@lru_cache(maxsize=16)
+def _disk_spectrum(radius: float, height: int, width: int, device: torch.device) -> Tensor:
+    offsets = torch.arange(-math.ceil(radius), math.ceil(radius) + 1.0)
+    disk = (radius + 0.5 - offsets.hypot(offsets[:, None])).clamp(0, 1)
+    return torch.fft.rfft2(disk / disk.sum(), (height, width)).to(device)
 
 
 def _streak(x: Tensor, reach: int, sigma: float, degrees: float) -> Tensor:
-    """Blur in one direction, with weights that fall as half a Gaussian over `2 * reach` pixels."""
-    weights = (-(torch.arange(2 * reach + 1) / sigma).square() / 2).softmax(0).tolist()
-    margin, (height, width), angle = 2 * reach, x.shape[2:], math.radians(degrees)
+    """Blur in one direction, with weights that fall as half a Gaussian over at most `2 * reach` pixels."""
+    margin, (height, width), angle = min(2 * reach, math.ceil(3 * sigma)), x.shape[2:], math.radians(degrees)
+    weights = (-(torch.arange(margin + 1) / sigma).square() / 2).softmax(0).tolist()
     padded, result = F.pad(x, (margin,) * 4, mode="replicate"), torch.zeros_like(x)
     for step, weight in enumerate(weights):
         top, left = margin + round(step * math.sin(angle)), margin + round(step * math.cos(angle))

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 Operation = Callable[[Tensor, Tensor], Tensor]
 Policy = Mapping[Operation, Callable[[Tensor], Tensor]]
 """Operations, each with the function that turns levels into its amounts."""
+_CACHED_PIXELS = 4 * 224**2
 
 
 def rand_augment(x: Tensor) -> Tensor:
@@ -28,19 +29,22 @@ def photometric(x: Tensor) -> Tensor:
 
 def augmix(x: Tensor, severity: float = 3, width: int = 3) -> Tensor:
     """Hendrycks et al. (2020): each image, blended with `width` chains of one to three operations on it."""
-    count = len(x)
-    images = to_bytes(x).repeat(width, 1, 1, 1)
+    originals = [image for part in _parts(x, x) for image in to_bytes(part)]
+    images = originals * width
     depth = torch.randint(1, 4, (len(images),))
     for link in range(3):
         choice = torch.randint(len(_AUGMIX), depth.shape).masked_fill(depth <= link, -1)
-        level = torch.empty(depth.shape).uniform_(0.1, severity) / 10
-        _apply(images, _AUGMIX, choice, level)
-    share = torch.rand(count)
-    weights = torch.distributions.Dirichlet(torch.ones(width)).sample((count,)).T * share / 255
-    mixed = x.contiguous() * per_image(1 - share, x)
-    for chain, weight in zip(images.split(count), weights, strict=True):
-        mixed.addcmul_(chain, per_image(weight, x))
-    return mixed.clamp_(0, 1)
+        _apply(images, _AUGMIX, choice, torch.empty(depth.shape).uniform_(0.1, severity) / 10)
+    shares = torch.rand(len(x), 1)
+    weights = torch.distributions.Dirichlet(torch.ones(width)).sample((len(x),))
+    weights = torch.cat([1 - shares, shares * weights], 1) / 255
+    mixed = torch.empty_like(x, memory_format=torch.contiguous_format)
+    for number, (own, *others) in enumerate(weights.tolist()):
+        blend = originals[number].float().mul_(own)
+        for chain, weight in zip(images[number :: len(x)], others, strict=True):
+            blend.add_(chain, alpha=weight)
+        torch.clamp(blend, max=1, out=mixed[number])
+    return mixed
 
 
 def to_bytes(x: Tensor) -> Tensor:
@@ -65,17 +69,17 @@ def autocontrast(x: Tensor, _: Tensor) -> Tensor:
     low, high = x.amin((2, 3), keepdim=True), x.amax((2, 3), keepdim=True)
     flat = low == high
     low, high = low.masked_fill(flat, 0), high.masked_fill(flat, 255)
-    return _rounded((x - low).float().mul_(255 / (high - low)))
+    return (x - low).float().mul_(255 / (high - low)).round_().short().byte()
 
 
 def equalize(x: Tensor, _: Tensor) -> Tensor:
-    values = x.flatten(2).long()
-    ones = values.new_ones(()).expand_as(values)
-    counts = values.new_zeros(*x.shape[:2], 256).scatter_add_(2, values, ones)
-    step = (values.shape[2] - counts.gather(2, x.amax((2, 3)).long()[..., None])) // 255
-    table = ((counts.cumsum(2) - counts + step // 2) // step.clamp(min=1)).clamp(max=255)
+    planes = x.flatten(2).flatten(0, 1)
+    bins = planes.int().add_(256 * torch.arange(len(planes), dtype=torch.int32, device=x.device)[:, None]).flatten()
+    counts = bins.new_zeros(256 * len(planes)).index_add_(0, bins, bins.new_ones(1).expand_as(bins)).view(-1, 256)
+    step = (planes.shape[1] - counts.gather(1, planes.amax(1, keepdim=True).long())) // 255
+    table = ((counts.cumsum(1) - counts + step // 2) // step.clamp(min=1)).clamp(max=255)
     table = torch.where(step > 0, table, torch.arange(256, device=x.device))
-    return table.byte().gather(2, values).view_as(x)
+    return table.byte().flatten().index_select(0, bins).view(x.shape)
 
 
 def posterize(x: Tensor, bits: Tensor) -> Tensor:
@@ -113,11 +117,11 @@ def rotate(x: Tensor, degrees: Tensor) -> Tensor:
     """Anticlockwise about the centre."""
     height, width = x.shape[2:]
     cos, sin = degrees.deg2rad().cos(), degrees.deg2rad().sin()
-    along = per_image(torch.stack([cos, sin * width / height], 1), x).view(-1, 2, 1, 1)
-    down = per_image(torch.stack([-sin * height / width, cos], 1), x).view(-1, 2, 1, 1)
+    along, down = torch.stack([cos, sin * width / height], 1), torch.stack([-sin * height / width, cos], 1)
+    along, down = (each.repeat(1, width)[:, None].to(x.device, non_blocking=True) for each in (along, down))
     columns, rows = pixel_centres(x)
-    grid = (along * columns + down * rows).permute(0, 2, 3, 1).contiguous()
-    return _rounded(F.grid_sample(x.float(), grid, align_corners=False))
+    grid = (down * rows).add_(along * columns.repeat_interleave(2)).unflatten(2, (width, 2))
+    return F.grid_sample(x.float(), grid, align_corners=False).round_().short().byte()
 
 
 def shear_x(x: Tensor, slope: Tensor) -> Tensor:
@@ -134,7 +138,7 @@ def shear_x(x: Tensor, slope: Tensor) -> Tensor:
 
 
 def shear_y(x: Tensor, slope: Tensor) -> Tensor:
-    return shear_x(x.mT, slope).mT
+    return shear_x(x.mT.contiguous(), slope).mT.contiguous()
 
 
 def translate_x(x: Tensor, share: Tensor) -> Tensor:
@@ -155,23 +159,30 @@ def pixel_centres(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _rounded(x: Tensor) -> Tensor:
-    return x.add_(0.5).clamp_(0, 255).int().byte()  # Floats convert to bytes faster by way of integers.
+    return x.round_().clamp_(0, 255).short().byte()  # Floats convert to bytes faster by way of integers.
 
 
-def _apply(images: Tensor, policy: Policy, choice: Tensor, level: Tensor) -> None:
-    """Put each image, in place, through the operation that `choice` numbers; -1 is none."""
+def _parts(rows: Tensor, images: Tensor) -> tuple[Tensor, ...]:
+    """An accelerator takes all rows at once; a CPU takes as many as fit its cache."""
+    return rows.split(max(1, _CACHED_PIXELS // math.prod(images.shape[-2:]))) if images.is_cpu else (rows,)
+
+
+def _apply(images: list[Tensor], policy: Policy, choice: Tensor, level: Tensor) -> None:
+    """Replace each image by the result of the operation that `choice` numbers; -1 is none."""
     for number, (operation, amount) in enumerate(policy.items()):
-        rows = (choice == number).nonzero()[:, 0]
-        if len(rows):
-            places = rows.to(images.device, non_blocking=True)
-            images.index_copy_(0, places, operation(images.index_select(0, places), amount(level[rows])))
+        if not len(chosen := (choice == number).nonzero()[:, 0]):
+            continue
+        for rows, amounts in zip(_parts(chosen, images[0]), _parts(amount(level[chosen]), images[0]), strict=True):
+            places = rows.tolist()
+            for place, image in zip(places, operation(torch.stack([images[n] for n in places]), amounts), strict=True):
+                images[place] = image
 
 
 def _two_operations(x: Tensor, policy: Policy) -> Tensor:
-    images = to_bytes(x)
+    images = list(to_bytes(x))
     for _ in range(2):
         _apply(images, policy, torch.randint(len(policy), (len(x),)), torch.rand(len(x)))
-    return images.to(x.dtype).div_(255)
+    return torch.stack(images).to(x.dtype).div_(255)
 
 
 def _cutout(x: Tensor) -> Tensor:
