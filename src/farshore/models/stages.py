@@ -67,7 +67,7 @@ def _resnet(model: Any, normalize: Normalize) -> Backbone:
 def _vit(model: Any, normalize: Normalize) -> Backbone:
     if hasattr(model, "embeddings"):
         layers = list(model.layers if hasattr(model, "layers") else model.encoder.layer)
-        keywords = {"interpolate_pos_encoding": True} if type(model).__name__ == "ViTModel" else {}
+        keywords: Any = {"interpolate_pos_encoding": True} if type(model).__name__ == "ViTModel" else {}
         embed, norm, patch = Call(model.embeddings, **keywords), model.layernorm, model.config.patch_size
     else:
         layers, patch = list(model.blocks), model.patch_embed.patch_size[0]
