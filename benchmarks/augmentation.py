@@ -2,8 +2,9 @@
 
     python benchmarks/augmentation.py
 
-Both sides run on one thread, with training's allocator settings, and end with a float batch. The plain side starts from decoded bytes, as in a data
-loader; ours starts from the float batch that training holds. The figure is the ratio of their CPU times.
+Both sides run on one thread, with training's allocator settings, and end with a float batch. The plain side starts
+from decoded bytes, as in a data loader; ours starts from the float batch that training holds. The figure is the
+ratio of their CPU times.
 """
 
 import argparse

@@ -7,7 +7,7 @@ Lengths are in pixels of a 224 px image, and scale with the image.
 import io
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import torch
@@ -50,7 +50,7 @@ def snow(x: Tensor, mean: float, zoom: float, threshold: float, reach: int, sigm
 def frost(x: Tensor, kept: float, added: float) -> Tensor:
     """Needles of ice in three directions, over a haze."""
     seeds, turn = (_bits(x, 1, _SIDE, _SIDE) > 0.95 * _BITS) * 2.0, _uniform(0, 60)
-    needles = torch.stack([_streak(seeds, 6, 6, turn + 120 * arm) for arm in range(3)]).amax(0)
+    needles = reduce(torch.maximum, (_streak(seeds, 6, 6, turn + 120 * arm) for arm in range(3)))
     ice = _resized((0.25 + _clouds(x, 1.3) * (0.5 + needles)).clamp_(max=1), x)
     return (x * kept).addcmul_(ice, _rgb(x, 215, 232, 245), value=added)
 
@@ -144,7 +144,7 @@ def pixelate(x: Tensor, share: float) -> Tensor:
 
 def elastic(x: Tensor, strength: float) -> Tensor:
     field = _blur(_bits(x, 2, _SIDE, _SIDE) / _BITS, 0.01 * _SIDE) * (0.01 * strength)
-    grid = torch.stack(_resized(field, x).unbind(1), 3).add_(_grid(x))
+    grid = _resized(field, x).permute(0, 2, 3, 1).contiguous().add_(_grid(x))
     return F.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
 
 
@@ -220,7 +220,9 @@ def _resized(layer: Tensor, x: Tensor) -> Tensor:
 
 
 def _grid(x: Tensor) -> Tensor:
-    return torch.stack(torch.broadcast_tensors(*pixel_centres(x)), 2).expand(len(x), -1, -1, -1)
+    columns, rows = pixel_centres(x)
+    pairs = F.pad(columns[:, None], (0, 1)).flatten() + rows * (torch.arange(2 * len(columns), device=x.device) % 2)
+    return pairs.unflatten(1, (-1, 2)).expand(len(x), -1, -1, -1)
 
 
 def _clouds(x: Tensor, decay: float) -> Tensor:

@@ -75,7 +75,10 @@ def autocontrast(x: Tensor, _: Tensor) -> Tensor:
 def equalize(x: Tensor, _: Tensor) -> Tensor:
     planes = x.flatten(2).flatten(0, 1)
     bins = planes.int().add_(256 * torch.arange(len(planes), dtype=torch.int32, device=x.device)[:, None]).flatten()
-    counts = bins.new_zeros(256 * len(planes)).index_add_(0, bins, bins.new_ones(1).expand_as(bins)).view(-1, 256)
+    if x.is_cpu:
+        counts = torch.stack([plane.bincount(minlength=256) for plane in planes])
+    else:  # There, bincount waits for the device.
+        counts = bins.new_zeros(256 * len(planes)).index_add_(0, bins, torch.ones_like(bins)).view(-1, 256)
     step = (planes.shape[1] - counts.gather(1, planes.amax(1, keepdim=True).long())) // 255
     table = ((counts.cumsum(1) - counts + step // 2) // step.clamp(min=1)).clamp(max=255)
     table = torch.where(step > 0, table, torch.arange(256, device=x.device))
@@ -125,20 +128,11 @@ def rotate(x: Tensor, degrees: Tensor) -> Tensor:
 
 
 def shear_x(x: Tensor, slope: Tensor) -> Tensor:
-    """Each row is a window into its padded self, blended with the window one pixel on."""
-    count, channels, height, width = x.shape
-    shift = slope[:, None, None] * (torch.arange(height) + 0.5)
-    margin = math.ceil(shift.abs().max()) + 1
-    rows = torch.arange(count * channels * height).view(count, channels, height)
-    starts = (rows * (width + 2 * margin) + margin + shift.floor().long()).flatten().to(x.device, non_blocking=True)
-    windows = F.pad(x, (margin, margin)).flatten().unfold(0, width + 1, 1).index_select(0, starts)
-    windows = windows.view(count, channels, height, width + 1).short()
-    share = (shift % 1 * 128).round().short().to(x.device, non_blocking=True)[..., None]
-    return (windows[..., 1:] * share).add_(windows[..., :-1] * (128 - share)).add_(64).bitwise_right_shift_(7).byte()
+    return _shear(x, slope, -1, -2)
 
 
 def shear_y(x: Tensor, slope: Tensor) -> Tensor:
-    return shear_x(x.mT.contiguous(), slope).mT.contiguous()
+    return _shear(x, slope, -2, -1)
 
 
 def translate_x(x: Tensor, share: Tensor) -> Tensor:
@@ -156,6 +150,21 @@ def pixel_centres(x: Tensor) -> tuple[Tensor, Tensor]:
     """Of the columns, (W,), and the rows, (H, 1), from -1 to 1 as `grid_sample` counts them."""
     rows, columns = ((2 * torch.arange(size, device=x.device) + 1) / size - 1 for size in x.shape[2:])
     return columns, rows[:, None]
+
+
+def _shear(x: Tensor, slope: Tensor, along: int, across: int) -> Tensor:
+    """Lines that move by the same whole pixels are copied as a band; the rest of the move is a blend in integers."""
+    shifts, length = slope[:, None] * (torch.arange(x.shape[across]) + 0.5), x.shape[along]
+    margin = math.ceil(shifts.abs().max()) + 1
+    moved = []
+    for image, starts in zip(F.pad(x, (0, 0) * (-1 - along) + (margin, margin)), shifts.floor().long(), strict=True):
+        starts, sizes = (starts + margin).unique_consecutive(return_counts=True)
+        bands = zip(image.split(sizes.tolist(), across), starts.tolist(), strict=True)
+        moved.append(torch.cat([band.narrow(along, start, length + 1) for band, start in bands], across))
+    lines = torch.stack(moved).short()
+    near, far = lines.narrow(along, 0, length), lines.narrow(along, 1, length)
+    share = (shifts % 1 * 128).round().short()[:, None].unsqueeze(along).to(x.device, non_blocking=True)
+    return (far - near).mul_(share).add_(64).bitwise_right_shift_(7).add_(near).byte()
 
 
 def _rounded(x: Tensor) -> Tensor:
