@@ -32,7 +32,13 @@ def make_fabric(settings: Settings, device: torch.device) -> Fabric:
         if loopback := next((name for _, name in socket.if_nameindex() if name in ("lo", "lo0")), None):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", loopback)
     # The plain environment keeps Fabric from taking a surrounding SLURM or MPI job for this run's.
-    return Fabric(device.type, strategy, settings.devices, precision=precision, plugins=LightningEnvironment())
+    return Fabric(
+        accelerator=device.type,
+        strategy=strategy,
+        devices=settings.devices,
+        precision=precision,
+        plugins=LightningEnvironment(),
+    )
 
 
 class Group:
