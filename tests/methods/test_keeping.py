@@ -9,7 +9,7 @@ from stepping import apply, pin, warnings_of
 from torch import nn
 
 from farshore.methods import Stage
-from farshore.methods.averaging import blend, snapshot
+from farshore.methods._averaging import blend, snapshot
 from farshore.methods.base import Validation
 from farshore.methods.lp_ft import ProbeOptions, with_probe
 from farshore.testing import check_method, toy_context

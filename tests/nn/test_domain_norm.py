@@ -52,8 +52,13 @@ def test_the_mix_matches_its_formula():
             torch.testing.assert_close(y[n, c], expected)
 
 
+def test_flat_input_takes_instance_statistics_over_its_channels():
+    layer, x = layer_with(-math.inf), torch.randn(6, 3)
+    torch.testing.assert_close(layer(x), nn.functional.layer_norm(x, (3,)))
+
+
 def test_a_lone_flat_sample_uses_and_keeps_the_running_statistics():
-    layer, x = layer_with(0), torch.randn(3, 3)
+    layer, x = layer_with(math.inf), torch.randn(3, 3)
     layer.branch = torch.tensor([0, 0, 1])
     torch.testing.assert_close(layer(x)[2], x[2], atol=1e-4, rtol=1e-4)
     assert layer.running_var[1].tolist() == [1] * 3

@@ -5,7 +5,7 @@ from pydantic import Field
 from torch.nn import functional as F
 
 from farshore.methods import Context, Method, Needs, Options, Update, register
-from farshore.methods.alignment import domain_loss
+from farshore.methods._alignment import domain_loss
 from farshore.nn.adversarial import perceptron, reversal_ramp, reverse_gradient
 from farshore.nn.embedded_clustering import EmbeddedClustering
 

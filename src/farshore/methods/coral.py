@@ -2,7 +2,7 @@ from pydantic import Field
 from torch import Tensor
 
 from farshore.methods import Batch, Context, Forward, Method, Needs, Options, register
-from farshore.methods.alignment import by_domain, with_unlabeled
+from farshore.methods._alignment import by_domain, with_unlabeled
 from farshore.nn.divergence import coral
 
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from farshore.methods import Context, Method, Needs, Options, Update, register
-from farshore.methods.alignment import by_domain, domain_loss, with_unlabeled
+from farshore.methods._alignment import by_domain, domain_loss, with_unlabeled
 from farshore.nn.adversarial import perceptron, reversal_ramp
 
 

@@ -22,7 +22,7 @@ class DSON(Method):
     citation = "Seo et al. (2020), Learning to Optimize Domain Specific Normalization for Domain Generalization"
     departures = (
         "All domains share one forward pass, and every branch starts from the backbone's own statistics. A layer "
-        "whose input has no positions uses batch statistics alone."
+        "whose input has no positions takes its instance statistics over the channels."
     )
 
     class Options(Options):

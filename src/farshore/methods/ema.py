@@ -1,7 +1,7 @@
 from pydantic import Field
 
 from farshore.methods import Context, Method, Needs, Options, register
-from farshore.methods.averaging import blend
+from farshore.methods._averaging import blend
 from farshore.methods.base import Weights
 
 

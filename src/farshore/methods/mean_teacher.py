@@ -6,7 +6,7 @@ from pydantic import Field
 from torch.func import functional_call
 
 from farshore.methods import Context, Method, Needs, Options, Update, register
-from farshore.methods.averaging import blend, placed
+from farshore.methods._averaging import blend, placed
 from farshore.methods.base import Weights
 
 

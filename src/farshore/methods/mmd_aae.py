@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from farshore.methods import Context, Forward, Method, Needs, Options, register
-from farshore.methods.alignment import by_domain, domain_loss
+from farshore.methods._alignment import by_domain, domain_loss
 from farshore.nn.adversarial import perceptron
 from farshore.nn.divergence import mmd
 

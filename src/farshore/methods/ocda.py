@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from farshore.methods import Context, Head, Method, Needs, Options, Stage, Update, register
-from farshore.methods.alignment import domain_loss
+from farshore.methods._alignment import domain_loss
 from farshore.nn.adversarial import perceptron, reversal_ramp
 from farshore.nn.memory import ClassMemory, CosineClassifier
 from farshore.nn.tensors import concat

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from farshore.console import log
 from farshore.methods import Context, Method, Needs, Options, Stage, register
-from farshore.methods.averaging import blend, placed
+from farshore.methods._averaging import blend, placed
 from farshore.methods.base import Validation, Weights
 
 Span = dict[str, Any]

@@ -1,7 +1,7 @@
 from pydantic import Field
 
 from farshore.methods import Context, Method, Needs, Stage, register
-from farshore.methods.averaging import blend, snapshot
+from farshore.methods._averaging import blend, snapshot
 from farshore.methods.base import Weights
 from farshore.methods.lp_ft import ProbeOptions, with_probe
 

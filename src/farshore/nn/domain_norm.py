@@ -9,8 +9,8 @@ from farshore.nn.layers import Branched
 class DomainNorm(Branched):
     """Normalizes (N, C, *positions) by a learned mix of batch and instance statistics, with a branch per domain.
 
-    Input without positions has no instance statistics, and gets its domain's batch normalization. If `branch`
-    names fewer samples than there are, the rest are taken as further views of the same samples.
+    The instance statistics of (N, C) are over its channels. If `branch` names fewer samples than there are, the
+    rest are taken as further views of the same samples.
     """
 
     running_mean: Tensor
@@ -34,17 +34,15 @@ class DomainNorm(Branched):
         branch = self.branch
         if isinstance(branch, Tensor):
             branch = branch[torch.arange(len(x), device=x.device) % len(branch)]
-        if x.ndim > 2:
-            own_var, own_mean = torch.var_mean(x.float(), list(range(2, x.ndim)), correction=0)
-        else:
-            own_var, own_mean = torch.zeros_like(x, dtype=torch.float32), x.float()
+        flat = x.ndim == 2
+        positions = [1] if flat else list(range(2, x.ndim))
+        own_var, own_mean = torch.var_mean(x.float(), positions, correction=0, keepdim=flat)
         means, variances = self.running_mean, self.running_var
         if self.training:
-            means, variances = self._batch_statistics(own_mean, own_var, branch, x[0, 0].numel())
-        mean, var = means[branch], variances[branch]
-        if x.ndim > 2:
-            mean = own_mean + self.mean_mix[:, None][branch].sigmoid() * (mean - own_mean)
-            var = own_var + self.var_mix[:, None][branch].sigmoid() * (var - own_var)
+            per_channel = (x.float(), torch.zeros_like(own_var)) if flat else (own_mean, own_var)
+            means, variances = self._batch_statistics(*per_channel, branch, x[0, 0].numel())
+        mean = own_mean + self.mean_mix[:, None][branch].sigmoid() * (means[branch] - own_mean)
+        var = own_var + self.var_mix[:, None][branch].sigmoid() * (variances[branch] - own_var)
         scale = self.weight[branch] * (var + self.eps).rsqrt()
         shift = self.bias[branch] - mean * scale
         across = (..., *[None] * (x.ndim - 2))
