@@ -90,7 +90,8 @@ class GUD(Method):
 
     def _grow(self, run: Context) -> None:
         """One round, on samples of the training set as it has grown so far."""
-        batches, count, largest = [], 0, 0
+        batches: list[Batch] = []
+        count = largest = 0
         for rows in torch.randperm(len(run.labeled))[: self.options.samples].split(run.batch_size):
             batch = self._with_fictitious(run.labeled.fetch(rows), run)
             batch.x = run.net.continuous(batch.x).detach().float().cpu()
@@ -104,7 +105,9 @@ class GUD(Method):
         parts = {name: [getattr(batch, name).cpu() for batch in batches] for name in _FIELDS}
         for name, earlier in self.state.get("made", {}).items():
             parts[name].insert(0, earlier)
-        self.state["made"] = {name: concat(each) if name == "x" else torch.cat(each) for name, each in parts.items()}
+        # Contiguous, as a checkpoint gives it back: another memory format would round differently.
+        inputs = concat(parts.pop("x")).contiguous()
+        self.state["made"] = {"x": inputs} | {name: torch.cat(each) for name, each in parts.items()}
 
     def _harden(self, batch: Batch, relaxation: Callable[[Tensor], Tensor | float], run: Context) -> Tensor:
         x, y = batch.x.to(run.device), batch.labels
