@@ -172,7 +172,7 @@ def test_btda_is_dann_plus_an_adversary_for_clusters(clusters):
     found = method.state["targets"].argmax(1)
     assert len(found.unique()) == clusters
     if clusters > 1:
-        domain += F.cross_entropy(method.cluster_adversary(unlabeled), found)
+        domain += 0.1 * F.cross_entropy(method.cluster_adversary(unlabeled), found)
     expected = plain(run, batch) - math.tanh(5 * run.progress) * domain
     update = next(method.updates(run))
     close(gradient(update.loss, run.net.backbone), gradient(expected, run.net.backbone))

@@ -21,7 +21,8 @@ class BTDA(Method):
     departures = (
         "The clustering auto-encoder reads the backbone's features, without the inputs, and trains alongside the "
         "network. Each clustering starts from the one before, so clusters keep their numbers and their adversary. "
-        "Both reversed gradients rise as in DANN. The entropy and virtual adversarial terms are left out."
+        "Both reversed gradients rise as in DANN, the clusters' to a tenth, since clusters of features can follow "
+        "the classes. The entropy and virtual adversarial terms are left out."
     )
 
     class Options(Options):
@@ -31,6 +32,8 @@ class BTDA(Method):
         """Clusterings in a stage; there is at most one in an epoch."""
         weight: float = Field(1.0, ge=0)
         """What the reversed gradients' coefficient rises to."""
+        cluster_weight: float = Field(0.1, ge=0)
+        """The cluster adversary's share of that coefficient; the original's is 1."""
 
     def build(self, run: Context) -> None:
         clusters = self.options.clusters or max(len(run.unlabeled.domains), 2)
@@ -51,7 +54,7 @@ class BTDA(Method):
         encoded, coefficient = out.also["unlabeled"], self.options.weight * reversal_ramp(run.progress)
         targets = self.state["targets"][unlabeled.rows].to(run.device, non_blocking=True)
         domain = domain_loss(self.adversary, [(0, out.encoded.features), (1, encoded.features)], coefficient)
-        guesses = self.cluster_adversary(reverse_gradient(encoded.features, coefficient))
+        guesses = self.cluster_adversary(reverse_gradient(encoded.features, self.options.cluster_weight * coefficient))
         hidden = F.cross_entropy(guesses, targets.argmax(1))
         run.log("domain", domain)
         run.log("hidden domain", hidden)
