@@ -13,6 +13,7 @@ from farshore.errors import listing
 
 TINY_CLASS = 5
 MANY_CATEGORIES = 100
+_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{4}"
 _ENOUGH_ROWS = 20
 _MOST_ROWS = 200_000
 """Columns are judged on a sample of this size."""
@@ -54,10 +55,11 @@ def _classes(index: Index) -> Iterator[Problem]:
     counts = index.meta[index.has_label].groupby(["domain", "label"], sort=False).size()
     everywhere = set(counts.index.get_level_values("label"))
     spread = counts.groupby("label").size()
+    common = set(spread.index[spread == counts.index.get_level_values("domain").nunique()])
     for domain, own in counts.groupby("domain", sort=False):
         own = own.droplevel("domain")
         if absent := sorted(everywhere - set(own.index)):
-            rare = [name for name in own.index if spread[name] < counts.index.get_level_values("domain").nunique()]
+            rare = [name for name in own.index if name not in common]
             pairs = [(near, name) for name in absent[:20] if (near := _near(name, rare))]
             hint = " ".join(f"--rename {quote(f'{old}={new}')}" for old, new in pairs[:3])
             fix = f"If they are one class, join them: {hint}" if hint else "--classes shared keeps the common ones."
@@ -117,6 +119,9 @@ def _columns(index: Index) -> Iterator[Problem]:
         wordy = column.dtype.kind != "f" and known.iloc[:1000].str.count(" ").mean() >= 4
         if wordy and known.nunique() > len(known) / 2:
             yield Problem(name, "The column is free text.", f"Use --text-column {quote(name)}, or {ignore}.")
+        elif column.dtype.kind != "f" and len(known) and known.iloc[:1000].str.match(_DATE).all():
+            what = "The column holds dates, which are read as categories; new dates tell the model nothing."
+            yield Problem(name, what, f"Turn them into numbers, such as an age in days, or use {ignore}.")
         elif _is_id(name, known):
             what = "The column looks like an ID, which a model can only learn by heart."
             yield Problem(name, what, f"Use --id-column {quote(name)}, --group-column {quote(name)} or {ignore}.")

@@ -26,9 +26,10 @@ def _entries(path: Path) -> list[str]:
     return [re.sub(r"\s+-?\d+$", "", line).replace("\\", "/").removeprefix("./") for line in lines if line]
 
 
-def _listed_rows(path: Path, rows: dict[str, int], problems: list[Problem]) -> list[int]:
+def _listed_rows(path: Path, rows: dict[str, int]) -> tuple[list[int], list[str]]:
+    """The rows that a list names, and its entries that are no sample."""
     found, missing = [], []
-    for entry in _entries(path):
+    for entry in dict.fromkeys(_entries(path)):
         parts = entry.split("/")
         tails = ("/".join(parts[start:]) for start in range(len(parts)))
         row = next((rows[tail] for tail in tails if tail in rows), None)
@@ -38,13 +39,38 @@ def _listed_rows(path: Path, rows: dict[str, int], problems: list[Problem]) -> l
             found.append(row)
     if not found:
         raise UsageError(f"No file listed in {path} is in the data ({listing(missing, 2)}). Check --splits and DATA.")
-    what, fix = f"{path.name} lists it, but it is not there.", "Restore it, or remove its line."
-    problems += [Problem(entry, what, fix, fatal=True) for entry in missing]
-    return list(dict.fromkeys(found))
+    return found, missing
+
+
+def _split_domain(part: Index, lists: dict[str, Path]) -> list[Index]:
+    domain, classes = part.domains[0], set(part.meta["label"].unique())
+    rows = {name.removeprefix(f"{domain}/"): row for row, name in enumerate(part.meta["name"])}
+    listed = {split: _listed_rows(lists[split], rows) for split in ("train", "validation", "test") if split in lists}
+    sets = {split: {*found, *missing} for split, (found, missing) in listed.items()}
+    if sets.get("test") == sets.get("train", set()) | sets.get("validation", set()):
+        del listed["test"]
+    parts = []
+    for split, (found, missing) in listed.items():
+        chosen = part.take(found)
+        parts.append(replace(chosen, meta=chosen.meta.assign(split=split)))
+        if missing:
+            what, fix = f"{lists[split].name} lists it, but it is not there.", "Restore it, or remove its line."
+            problems = [Problem(entry, what, fix, fatal=True) for entry in missing]
+            labels = [name if (name := Path(entry).parent.name) in classes else "" for entry in missing]
+            inputs = {"text": ""} if part.modality == "text" else {"source": ""}
+            parts.append(
+                build(part.modality, inputs, "", problems, name=missing, domain=domain, label=labels, split=split)
+            )
+    if left := len(part) - len({row for found, _ in listed.values() for row in found}):
+        note = Problem(domain, f"{left:,} files are in no split list.", "List them to use them.")
+        parts[0] = replace(parts[0], problems=(note,))
+    return parts
 
 
 def apply_lists(index: Index, folder: Path) -> Index:
     """Take each domain's splits from `<domain>_<split>.txt`. A test list of the whole domain adds no rows."""
+    if index.modality in ("table", "sparse"):
+        raise UsageError("--splits lists files. Give a table a column 'split', or name its files train and test.")
     if not folder.is_dir():
         raise UsageError(f"--splits {folder} is not a folder. Give the folder that holds the split lists.")
     lists: dict[str, dict[str, Path]] = {}
@@ -53,23 +79,13 @@ def apply_lists(index: Index, folder: Path) -> Index:
             lists.setdefault(fold(match[1] or index.domains[0]), {})[SPLITS[match[2].lower()]] = path
     if not any(fold(domain) in lists for domain in index.domains):
         raise UsageError(f"{folder} has no list for any domain. Name them like {index.domains[0]}_train.txt.")
-    parts, problems = [], list(index.problems)
+    parts = []
     for domain in index.domains:
         part = replace(index.of(domain), problems=())
-        if fold(domain) not in lists:
-            parts.append(part)
-            continue
-        rows = {name.removeprefix(f"{domain}/"): row for row, name in enumerate(part.meta["name"])}
-        splits = {split: _listed_rows(path, rows, problems) for split, path in lists[fold(domain)].items()}
-        if set(splits.get("test", ())) == {*splits.get("train", ()), *splits.get("validation", ())}:
-            del splits["test"]
-        for split in ("train", "validation", "test"):
-            if split in splits:
-                chosen = part.take(splits[split])
-                parts.append(replace(chosen, meta=chosen.meta.assign(split=split)))
-        if left := len(part) - len(set().union(*splits.values())):
-            problems.append(Problem(domain, f"{left:,} files are in no split list.", "List them to use them."))
-    return replace(join(parts), layout=f"{index.layout}, split by the lists in {folder}", problems=tuple(problems))
+        parts += _split_domain(part, lists[fold(domain)]) if fold(domain) in lists else [part]
+    split = join(parts)
+    layout = f"{index.layout}, split by the lists in {folder}"
+    return replace(split, layout=layout, problems=index.problems + split.problems)
 
 
 def is_packed(tree: Tree) -> bool:

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import zipfile
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -97,12 +97,12 @@ def is_point(line: str) -> bool:
 def _lines(path: Path) -> np.ndarray:
     with open_text(path) as file:
         lines = iter(lambda: file.readline(100_000), "")
-        first = next((line for _, line in zip(range(30), lines, strict=False) if is_point(line)), None)
+        first = next((line for line in islice(lines, 30) if is_point(line)), None)
         if first is None:
             raise ValueError("its first lines hold no x, y and z")
         rows = (line.translate(_separators(line) if "," in line else _COMMAS) for line in chain([first], lines))
         filled = (row for row in rows if row.strip() and not row.startswith(("#", "//")))
-        return np.loadtxt(filled, usecols=(0, 1, 2), ndmin=2, max_rows=MAX_POINTS + 1)
+        return np.loadtxt(islice(filled, MAX_POINTS + 1), usecols=(0, 1, 2), ndmin=2)
 
 
 def _surface(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:

@@ -39,11 +39,12 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def _bare(cells: pd.Series) -> pd.Series:
     """Numbers without currency and percent signs, spaces between thousands, or accountants' minus signs."""
+    cells = cells.str.normalize("NFKC") if not cells.str.isascii().all() else cells
     for pattern, plain in (
         ("^'|\\s*[$€£¥%]\\s*", ""),
         ("^[\u2212\u2013]", "-"),
-        ("(\\d)[ '\u2019\xa0\u202f](\\d{3})", r"\1\2"),
-        ("(\\d)[ '\u2019\xa0\u202f](\\d{3})|\xa0", r"\1\2"),
+        ("(\\d)[ '\u2019](\\d{3})[ '\u2019]?", r"\1\2"),
+        (r"(\d)[ '](\d{3})", r"\1\2"),
         (r"^\(([\d.,]+)\)$", r"-\1"),
         (r"^([\d.,]+)-$", r"-\1"),
         (r"(?i)^true$", "1"),
@@ -53,15 +54,10 @@ def _bare(cells: pd.Series) -> pd.Series:
     return cells
 
 
-def _only(cells: pd.Series) -> dict[str, int]:
-    """How many cells are numbers under one decimal mark and not under the other."""
-    point, comma = (cells.str.fullmatch(_WRITTEN[mark]) for mark in ".,")
-    return {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
-
-
 def _decimal_mark(cells: pd.Series) -> str:
-    votes = _only(cells)
-    return "" if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
+    """The mark under which more cells are numbers."""
+    point, comma = (cells.str.fullmatch(_WRITTEN[mark]).sum() for mark in ".,")
+    return "." if point > comma else "," if comma > point else ""
 
 
 def _floats(cells: pd.Series) -> np.ndarray:
@@ -102,6 +98,15 @@ def _is_numeric(cells: pd.Series, values: np.ndarray, words: np.ndarray, forgivi
     return forgiving and known.sum() >= _NUMERIC_SHARE * (known | words).sum() and len(np.unique(values[known])) > 10
 
 
+def _categories(cells: pd.Series, values: np.ndarray, words: np.ndarray) -> pd.Series:
+    """Where most cells are numbers, they are written plainly: a trained run may read the column as numeric."""
+    numbers = ~np.isnan(values)
+    if numbers.sum() > words.sum():
+        unusual = numbers & ~cells.str.fullmatch(_PLAIN).to_numpy(bool)
+        cells = cells.mask(unusual, as_text(pd.Series(values, index=cells.index))) if unusual.any() else cells
+    return cells if cells.dropna().str.isascii().all() else cells.str.normalize("NFC")
+
+
 def _slips(name: str, cells: pd.Series) -> Problem:
     what = f"{len(cells):,} cells of this numeric column are read as missing: {listing(map(repr, cells.unique()), 5)}."
     return Problem(name, what, "Write them as numbers, or leave them empty.")
@@ -124,12 +129,7 @@ def read_features(
             cells = cells.mask(cells.isin(MISSING))
             values, words = _numbers(cells, usual_mark, f"column '{name}' of {where}")
             if not _is_numeric(cells[deciding], values[deciding], words[deciding], forgiving):
-                if words.any() and (~np.isnan(values)).sum() > words.sum():  # So that the numbers can still be read.
-                    unusual = ~np.isnan(values) & ~cells.str.fullmatch(_PLAIN).to_numpy(bool)
-                    cells = (
-                        cells.mask(unusual, as_text(pd.Series(values, index=cells.index))) if unusual.any() else cells
-                    )
-                columns[name] = cells.str.normalize("NFC") if not cells.str.isascii().all() else cells
+                columns[name] = _categories(cells, values, words)
                 continue
             problems += [_slips(name, cells[words])] if words.any() else []
         else:

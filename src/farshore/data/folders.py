@@ -27,9 +27,10 @@ def _ambiguous(tree: Tree) -> UsageError:
     folders = tree.folders()
     first = next(name for name, folder in folders.items() if folder.folders())
     root = printable(str(tree.root))
+    as_domains = shlex.join([root, "--labeled", printable(first)])
     return UsageError(
         f"The folders in {root} ({listing(map(printable, folders), 4)}) could be domains or classes.\n"
-        f"If they are domains:  farshore train {shlex.quote(root)} --labeled {shlex.quote(printable(first))} --out RUN\n"
+        f"If they are domains:  farshore train {as_domains} --out RUN\n"
         f"If they are classes:  farshore train --domain {shlex.quote(f'main={root}')} --out RUN"
     )
 
@@ -63,8 +64,8 @@ def holds_domains(tree: Tree, named: Collection[str], own_name: str) -> bool:
 def _label_and_split(files: Sequence[File]) -> tuple[list[File], list[tuple[str, str]], str]:
     """The files that count, the class and the split of each, and the pattern that they follow."""
     if are_splits({file[0] for file in files if len(file) > 1}):
-        kept = [file for file in files if len(file) > 1 and file[0].casefold() in SPLITS]
-        cells = [(file[1] if len(file) > 2 else "", SPLITS[file[0].casefold()]) for file in kept]
+        kept = [file for file in files if len(file) == 1 or file[0].casefold() in SPLITS]
+        cells = [(file[1] if len(file) > 2 else "", SPLITS.get(file[0].casefold(), "")) for file in kept]
         return kept, cells, "<split>/<class>/<file>" if any(label for label, _ in cells) else "<split>/<file>"
     if are_splits({file[1] for file in files if len(file) > 2}):
         cells = [

@@ -22,15 +22,18 @@ def _hash(*parts: bytes) -> str:
 
 
 def _source_key(source: Any) -> str:
-    value = source.load() if isinstance(source, DatasetItem) else source
+    try:
+        return _content_key(source.load() if isinstance(source, DatasetItem) else source)
+    except (OSError, ValueError):  # The check of the samples names it; until then it equals no other.
+        return _hash(b"unreadable ", repr(source).encode())
+
+
+def _content_key(value: Any) -> str:
     if isinstance(value, bytes):
         return _hash(value)
     if isinstance(value, str | os.PathLike):
-        try:
-            with open(value, "rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-        except (OSError, ValueError):  # The check of the samples names it; until then it equals no other.
-            return _hash(b"unreadable ", os.fsencode(value))
+        with open(value, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
     if isinstance(value, Image.Image):
         look = (value.mode, value.size, value.getpalette(), value.info.get("transparency"), value.info.get("exif"))
         return _hash(repr(look).encode(), value.tobytes())

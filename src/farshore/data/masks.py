@@ -130,6 +130,6 @@ def read_pairs(tree: Tree, domain: str, place: str, listed: list[str] | None, un
         {"classes": classes} if classes and not unlabeled else {},
         name=[tree.name(file) for file in images],
         domain=domain,
-        label=["mask" if mask else "" for mask in paired],
+        label=["mask" if mask or split in annotated else "" for mask, split in zip(paired, splits, strict=True)],
         split=splits,
     )

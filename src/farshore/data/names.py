@@ -13,6 +13,8 @@ from farshore.data.limits import MAX_CLASSES
 from farshore.errors import UsageError, listing, unknown
 from farshore.settings import Settings
 
+NO_DOMAIN = "\0"
+"""Stands for the labeled domain while a finished run is evaluated: what only training needs may then be absent."""
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff\xad]")
 _WHOLE_NUMBER = re.compile(r"\+?(-?)(0*)([0-9]+?)(?:[.,]0+)?")
 
@@ -26,7 +28,8 @@ def tidy(name: str) -> str:
 
 def fold(name: str) -> str:
     """What all spellings of a name share."""
-    name = tidy(name).casefold()
+    name = tidy(unicodedata.normalize("NFKC", name)).casefold()
+    name = name.rstrip(".") or name
     number = _WHOLE_NUMBER.fullmatch(name)
     return number[1] + number[3] if number else name
 
@@ -103,7 +106,7 @@ def settle_classes(index: Index, settings: Settings) -> Index:
     domains, labels = index.meta["domain"], index.meta["label"]
     labeled = domains.isin(settings.labeled).to_numpy()
     counted = labeled | ~domains.isin(settings.unlabeled).to_numpy()
-    strict = labeled.any() or not (settings.labeled or settings.test)  # Else a finished run is being evaluated.
+    strict = bool(labeled.any()) or not settings.labeled
     if (count := labels[counted].nunique()) > MAX_CLASSES + 1:
         raise UsageError(
             f"There are {count:,} classes, past the limit of {MAX_CLASSES:,}. "

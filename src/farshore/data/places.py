@@ -1,8 +1,10 @@
 """What a path holds: one domain or several, and of which kind."""
 
+import os
 import re
 from collections import Counter
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 
 from farshore.data.benchmarks import apply_lists, is_packed, read_hdf5, read_packed, turn_shapenet
@@ -11,12 +13,12 @@ from farshore.data.encoding import printable
 from farshore.data.folders import are_splits, holds_domains, read_classes
 from farshore.data.index import Index, Problem
 from farshore.data.masks import has_masks, is_one_domain, read_class_list, read_pairs
-from farshore.data.names import fold, tidy
+from farshore.data.names import NO_DOMAIN, fold, tidy
 from farshore.data.parts import SPLITS, join, suffix
 from farshore.data.sparse import read_sparse
 from farshore.data.tables import read_table
 from farshore.data.tree import SUFFIXES, File, Tree
-from farshore.errors import UsageError, listing, unknown
+from farshore.errors import UsageError, listing
 from farshore.settings import Settings
 
 _SPLIT_FILE = re.compile(rf"(?:(.+)[-_.])?({'|'.join(SPLITS)})(?:-\d+-of-\d+.*)?", re.IGNORECASE)
@@ -32,14 +34,15 @@ def existing(path: str | Path) -> Path:
         beside = [printable(each.name) for each in found.parent.iterdir()] if found.parent.is_dir() else []
     except (OSError, ValueError):
         beside = []
-    hint = re.search(r" Did you mean .*?'\?", str(unknown("path", printable(found.name), beside)))
-    raise UsageError(f"'{printable(str(path))}' does not exist.{hint[0] if hint else ' Check the path.'}")
+    nearest = get_close_matches(printable(found.name), beside, n=1)
+    hint = f"Did you mean '{nearest[0]}'?" if nearest else "Check the path."
+    raise UsageError(f"'{printable(str(path))}' does not exist. {hint}")
 
 
 def _named(settings: Settings) -> list[str]:
     """The domains with a role that must be found in DATA."""
     names = (*settings.labeled, *settings.unlabeled, *(settings.test or ()))
-    return [name for name in names if name not in settings.domains]
+    return [name for name in names if name not in (*settings.domains, NO_DOMAIN)]
 
 
 def _domain_name(folder: str, settings: Settings) -> str:
@@ -148,9 +151,7 @@ def read_place(path: Path, settings: Settings, domain: str | None = None) -> lis
     if not fixed and (path / "images").is_dir() and any((path / "splits").glob("*_kfold.txt")):
         index = join(read_place(path / "images", settings))
         return [index if settings.splits else apply_lists(index, path / "splits")]
-    own_name = domain or _domain_name(
-        path.absolute().name if path.name not in ("", "..") else path.resolve().name, settings
-    )
+    own_name = domain or _domain_name(os.path.basename(os.path.abspath(path)) or "data", settings)
     whole = Tree.scan(path, f"{domain}/" if fixed else "")
     modality, tree = _detect(whole, settings)
     if modality in ("table", "sparse"):

@@ -18,7 +18,7 @@ from farshore.data.encoding import printable
 from farshore.data.folders import contents
 from farshore.data.index import Index
 from farshore.data.masks import is_mask
-from farshore.data.names import settle_classes
+from farshore.data.names import NO_DOMAIN, match_classes, settle_classes
 from farshore.data.parts import MODALITIES, build, join, suffix
 from farshore.data.places import existing, read_place
 from farshore.data.sparse import read_sparse
@@ -50,9 +50,8 @@ def _read_parts(data: Any, settings: Settings) -> list[Index]:
         raise UsageError("A domain has no name. Write --domain NAME=PATH.")
     others = {*settings.unlabeled, *(settings.test or ())}
     read: dict[int, list[Index]] = {}
-    for place in sorted(
-        range(len(sources)), key=lambda at: (sources[at][0] not in settings.labeled, sources[at][0] in others)
-    ):
+    ranks = [(domain not in settings.labeled, domain in others) for domain, _ in sources]
+    for place in sorted(range(len(sources)), key=ranks.__getitem__):
         domain, source = sources[place]
         read[place] = _read_source(source, domain, settings)
         settings = settings.model_copy(update={"modality": read[place][0].modality})
@@ -91,11 +90,16 @@ def _with_groups(index: Index, settings: Settings) -> Index:
     return replace(index, meta=index.meta.assign(group=groups))
 
 
-def read_index(data: Any, settings: Settings) -> Index:
+def read_index(data: Any, settings: Settings, run_classes: Sequence[str] | None = None) -> Index:
     """Read DATA and `settings.domains`.
 
     `data` is a path, a DataFrame, a mapping from domain to Dataset, DataFrame or path, or `None`.
+    To score a finished run, give its `run_classes`: labels are then spelled as they are, and the classes, columns
+    and sheet that its settings name may be absent.
     """
+    if run_classes is not None:
+        kept = tuple(run_classes) if settings.classes else ()
+        settings = settings.model_copy(update={"labeled": (NO_DOMAIN,), "classes": kept})
     if settings.modality not in (None, *MODALITIES):
         raise unknown("modality", str(settings.modality), MODALITIES)
     parts = _read_parts(data, settings)
@@ -105,11 +109,12 @@ def read_index(data: Any, settings: Settings) -> Index:
         parts = align_features(parts, [bool(labeled & set(part.domains)) for part in parts])
     index = join(parts)
     if not len(index):
-        faults = listing((f"{problem.where}: {problem.what}" for problem in index.problems if problem.fatal), 3)
-        raise UsageError(f"No sample can be read. {faults or index.layout} Mend the data.")
+        raise UsageError(f"No sample was found ({index.layout}). Check the paths.")
     if settings.splits:
         index = apply_lists(index, Path(settings.splits).expanduser())
     index = _with_groups(settle_classes(index, settings), settings)
+    if run_classes is not None and index.modality != "segmentation":
+        index = match_classes(index, run_classes)
     return replace(index, meta=index.meta.reset_index(drop=True), inputs=index.inputs.reset_index(drop=True))
 
 

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from shlex import quote
 
 import numpy as np
 
@@ -57,11 +58,14 @@ def _domains(index: Index, settings: Settings) -> tuple[tuple[str, ...], ...]:
     )
     how = {"segmentation": "Add a masks folder"}.get(index.modality, "Add class folders or fill the label column")
     if not labeled:
-        free = [domain for domain in with_labels if domain not in unlabeled + test]
+        free = [domain for domain in domains if domain not in unlabeled + test or len(domains) == 1]
+        labeled = tuple(domain for domain in free if domain in with_labels)
+        if not labeled:
+            raise UsageError(f"No domain with labels is left to train on ({index.layout}). {how}.")
         if len(free) > 1:
-            raise UsageError(f"Say which domains to train on, as in --labeled {free[0]}. Choose from: {listing(free)}.")
-        if not (labeled := tuple(free or (with_labels if len(domains) == 1 else ()))):
-            raise UsageError(f"No domain with labels is left to train on ({index.layout}). {how}, or give --labeled.")
+            raise UsageError(
+                f"Say which domains to train on, as in --labeled {quote(labeled[0])}. The domains are: {listing(free)}."
+            )
     for first, second, both in (
         ("--labeled", "--test", set(labeled) & set(test)),
         ("--unlabeled", "--test", set(unlabeled) & set(test)),
@@ -117,8 +121,8 @@ def _unlabeled(index: Index, domains: Sequence[str], labeled: Sequence[str]) -> 
     for domain in domains:
         rows = _is(index, "domain", domain)
         rows = rows & ~index.has_label if domain in labeled else rows
-        train = rows & _is(index, "split", "train", "")
-        masks.append(train if train.any() else rows)
+        shipped = (rows & _is(index, "split", "train")).any()
+        masks.append(rows & _is(index, "split", "train", "") if shipped else rows)
     part = _gather(index, masks)
     places = part.meta["domain"].map({domain: place for place, domain in enumerate(domains)})
     order = part.meta[["key"]].assign(place=places).reset_index(drop=True).sort_values(["place", "key"]).index

@@ -12,10 +12,11 @@ import pandas as pd
 from farshore.data.columns import as_text, read_features
 from farshore.data.encoding import printable
 from farshore.data.folders import contents
+from farshore.data.formats import read_sheet
 from farshore.data.index import Index, Problem
-from farshore.data.names import fold, merged, respell, spellings
+from farshore.data.names import NO_DOMAIN, fold, merged, respell, spellings
 from farshore.data.parts import SPLITS, build, suffix
-from farshore.data.sheets import Sheet, cell_text, from_frame, read_sheet
+from farshore.data.sheets import Sheet, cell_text, from_frame
 from farshore.data.tree import SUFFIXES
 from farshore.errors import UsageError, listing, unknown
 from farshore.settings import Settings
@@ -26,10 +27,11 @@ _SOURCES = ("path", "image", "img", "file", "filename", "file_name", "filepath",
 class _Columns:
     """Finds columns by name, whatever their case; those not asked for are the features."""
 
-    def __init__(self, frame: pd.DataFrame, where: str) -> None:
+    def __init__(self, frame: pd.DataFrame, where: str, ignored: Iterable[str]) -> None:
         self.frame, self.where = frame, where
         self.left = {name: re.sub(r"[\s_-]+", "_", fold(name)) for name in frame.columns}
         self.folded = dict(self.left)
+        self.ignored = set(map(self.find, ignored))
 
     def find(self, name: str) -> str | None:
         if name in self.frame:
@@ -42,9 +44,10 @@ class _Columns:
         return found[0] if found else None
 
     def take(self, given: str | None, flag: str, required: bool, default: str | None = None) -> pd.Series | None:
+        """The cells of the column that `flag` gave, or else of the `default` one unless that is ignored."""
         name = given or default
         found = self.find(name) if name else None
-        if found is None:
+        if found is None or (not given and found in self.ignored):
             if given and required:
                 raise UsageError(f"{flag}, in {self.where}: {unknown('column', given, self.frame.columns)}")
             return None
@@ -113,19 +116,19 @@ def _modality(columns: _Columns, settings: Settings) -> tuple[str, str | None]:
     return settings.modality or ("text" if columns.find("text") in columns.left else "table"), None
 
 
-def _texts(columns: _Columns, settings: Settings) -> tuple[pd.Series, str]:
+def _texts(columns: _Columns, settings: Settings) -> tuple[dict[str, pd.Series], str]:
     names = list(settings.text_column) or (["text"] if columns.find("text") else columns.features())
     if not settings.text_column and len(names) != 1:
         raise UsageError(f"{columns.where} has no column 'text'. Choose from {listing(names)} with --text-column.")
     cells = [columns.take(name, "--text-column", True) for name in names]
-    return _joined(cells), f"text from {listing(names)}"
+    return {"text": _joined(cells)}, f"text from {listing(map(repr, names))}"
 
 
-def _splits(cells: pd.Series, faults: dict[int, str], lines: np.ndarray) -> pd.Series:
+def _splits(cells: pd.Series, sheet: Sheet) -> pd.Series:
     splits = cells.str.lower().map({**SPLITS, "": ""})
     for row in np.flatnonzero(splits.isna()):
         what = f"The split '{cells.iloc[row]}' is not train, validation or test (--ignore-columns split ignores it)."
-        faults.setdefault(int(lines[row]), what)
+        sheet.faults.setdefault(int(sheet.lines[row]), what)
     return splits.fillna("")
 
 
@@ -144,6 +147,31 @@ def _sheet(table: Path | pd.DataFrame, settings: Settings, strict: bool) -> Shee
     return read_sheet(table, wanted, settings.sheet, strict)
 
 
+def _domains(cells: pd.Series, sheet: Sheet, settings: Settings) -> tuple[pd.Series, list[Problem]]:
+    """A faulty row whose domain is no other row's joins one that is in use, so that its fault is met."""
+    for line in sheet.lines[(cells == "").to_numpy()]:
+        sheet.faults.setdefault(int(line), "The row has no domain.")
+    sound = cells[~np.isin(sheet.lines, list(sheet.faults))]
+    if sound.empty:
+        return cells.mask(cells == "", "data"), []
+    spelled = spellings(sound, preferred=(*settings.labeled, *settings.unlabeled, *(settings.test or ())))
+    host = next((name for name in settings.labeled if name in spelled.values()), spelled[sound.iloc[0]])
+    return respell(cells, spelled).where(cells.isin(list(spelled)), host), merged("domain", spelled)
+
+
+def _files(
+    columns: _Columns, source: str, modality: str, folder: Path, names: pd.Series, sheet: Sheet
+) -> tuple[dict[str, Any], list[Problem]]:
+    sources = [_source(cell, folder) for cell in columns.frame[source]]
+    for line, each in zip(sheet.lines, sources, strict=True):
+        if isinstance(each, str) and not each:
+            sheet.faults.setdefault(int(line), f"The row has nothing in the column '{source}'.")
+    inputs, problems = contents(modality, sources, list(names))
+    if modality == "segmentation" and (mask := columns.find("mask")):
+        inputs["mask"] = [_source(cell, folder) for cell in as_text(columns.frame[mask])]
+    return inputs, problems
+
+
 def read_table(
     table: Path | pd.DataFrame,
     name: str,
@@ -154,83 +182,69 @@ def read_table(
     split: str = "",
     predicting: bool = False,
 ) -> Index:
-    """The rows of a table called `name`. They belong to `domain` if that is `fixed`, or if no column says."""
+    """The rows of a table called `name`. They belong to `domain` if that is `fixed`, or if no column says.
+
+    Columns that only training needs are required only where some row is trained on.
+    """
     where = "the DataFrame" if isinstance(table, pd.DataFrame) else printable(str(table))
-    trains = not predicting and not (fixed and domain in {*settings.unlabeled, *(settings.test or ())})
-    sheet = _sheet(table, settings, trains and not (fixed and settings.labeled and domain not in settings.labeled))
-    frame, lines, faults = sheet.frame.reset_index(drop=True), sheet.lines, sheet.faults
+    others = [*settings.unlabeled, *(settings.test or ())]
+    main = not (predicting or settings.labeled == (NO_DOMAIN,))
+    main = main and not (fixed and domain not in settings.labeled and (bool(settings.labeled) or domain in others))
+    sheet = _sheet(table, settings, main)
+    frame = sheet.frame.reset_index(drop=True)
     if frame.empty:
-        raise UsageError(f"{where} has no rows below its header. Add at least one.")
-    columns, problems = _Columns(frame, where), []
-    ignored = {columns.find(each) for each in settings.ignore_columns}
-
-    def usual(column: str) -> str | None:
-        return None if columns.find(column) in ignored - {None} else column
-
-    domains = columns.take(
-        settings.domain_column,
-        "--domain-column",
-        not (predicting or fixed or domain in (settings.test or ())),
-        usual("domain"),
-    )
+        raise UsageError(f"{where} has no rows. Give a table with a header and at least one row.")
+    columns = _Columns(frame, where, settings.ignore_columns)
+    problems = []
+    if sheet.total:
+        problems.append(Problem(f"{name}:{sheet.total}", "A last row of totals was left out.", "Remove it."))
+    domains = columns.take(settings.domain_column, "--domain-column", main and not fixed, "domain")
     if domains is None or fixed or predicting:
         domains, pattern = pd.Series(domain, index=frame.index, dtype="str"), "one domain"
     else:
-        spelled = spellings(domains, preferred=(*settings.labeled, *settings.unlabeled, *(settings.test or ())))
-        domains, pattern = respell(domains, spelled), f"domains from {settings.domain_column or 'domain'}"
-        problems += merged("domain", spelled)
-        for line in lines[(domains == "").to_numpy()]:
-            faults.setdefault(int(line), "The row has no domain.")
-    others = domains.isin([*settings.unlabeled, *(settings.test or ())]).to_numpy()
-    deciding = domains.isin(settings.labeled).to_numpy() if settings.labeled else ~others
-    trains = not predicting and bool(deciding.any())
-    labels = columns.take(settings.label_column, "--label-column", trains, usual("label"))
-    if labels is None and trains and not fixed:
+        domains, notes = _domains(domains, sheet, settings)
+        pattern = f"domains from '{settings.domain_column or 'domain'}'"
+        problems += notes
+    trained = (domains.isin(settings.labeled) if settings.labeled else ~domains.isin(others)).to_numpy()
+    trains = main and bool(trained.any())
+    labels = columns.take(settings.label_column, "--label-column", trains, "label")
+    ids = columns.take(settings.id_column, "--id-column", trains)
+    groups = columns.take(settings.group_column, "--group-column", trains)
+    splits = columns.take(None, "", False, "split")
+    splits = split if splits is None or predicting else _splits(splits, sheet)
+    for each in settings.ignore_columns:
+        columns.take(each, "--ignore-columns", trains)
+    modality, source = _modality(columns, settings)
+    if labels is None and trains and not fixed and modality != "segmentation":
         raise UsageError(
             f"{where} has no column 'label'. Name the column of classes with --label-column; "
             f"it has: {listing(frame.columns, 30)}."
         )
-    ids = columns.take(settings.id_column, "--id-column", trains)
-    groups = columns.take(settings.group_column, "--group-column", trains)
-    splits = columns.take(None, "", False, usual("split"))
-    for each in settings.ignore_columns:
-        columns.take(each, "--ignore-columns", trains)
-    modality, source = _modality(columns, settings)
     if source and ids is None and isinstance(frame[source].iloc[0], str | os.PathLike):
         ids = as_text(frame[source])
-    names = _names(f"{name}:" + pd.Series(lines).astype("str"), ids, unique=not predicting)
+    names = _names(f"{name}:" + pd.Series(sheet.lines).astype("str"), ids, unique=not predicting)
+    names = f"{domain}/" + names if fixed and ids is not None else names
     inputs: Any
     if source:
         folder = Path() if isinstance(table, pd.DataFrame) else table.parent
-        sources = [_source(cell, folder) for cell in frame[source]]
-        for line, each in zip(lines, sources, strict=True):
-            if isinstance(each, str) and not each:
-                faults.setdefault(int(line), f"The row has nothing in the column '{source}'.")
-        inputs, unreadable = contents(modality, sources, list(names))
-        problems += unreadable
-        content = f"files from {source}"
-        if modality == "segmentation" and not predicting and (mask := columns.find("mask")):
-            inputs["mask"] = [_source(cell, folder) for cell in as_text(frame[mask])]
+        (inputs, notes), content = _files(columns, source, modality, folder, names, sheet), f"files from '{source}'"
+        if "mask" in inputs:
             labels = pd.Series(["mask" if each else "" for each in inputs["mask"]])
     elif modality == "text":
-        texts, content = _texts(columns, settings)
-        inputs = {"text": texts}
+        (inputs, content), notes = _texts(columns, settings), []
     else:
         if not (features := columns.features()):
             raise UsageError(f"{where} has no column left to learn from. Add features, or a column 'text' or 'path'.")
-        sound = ~np.isin(lines, list(faults))
-        deciding = sound & (deciding if trains else True)
-        inputs, slips = read_features(frame[features], deciding, sheet.delimiter, where, trains)
-        problems += slips
+        deciding = ~np.isin(sheet.lines, list(sheet.faults)) & (trained if trains else True)
+        inputs, notes = read_features(frame[features], deciding, sheet.delimiter, where, trains)
         content = f"{len(features):,} feature columns"
-    meta = {"name": names, "domain": domains}
-    if not predicting:
-        splits = split if splits is None else _splits(splits, faults, lines)
-        meta |= {"label": "" if labels is None else labels, "split": splits, "group": "" if groups is None else groups}
-    bad = np.isin(lines, list(faults))
-    problems += [
-        Problem(each, faults[line], "Mend or remove the row.", fatal=True)
-        for each, line in zip(names[bad], lines[bad], strict=True)
+    bad = np.isin(sheet.lines, list(sheet.faults))
+    problems += notes + [
+        Problem(each, sheet.faults[line], "Mend or remove the row.", fatal=True)
+        for each, line in zip(names[bad], sheet.lines[bad], strict=True)
     ]
-    index = build(modality, inputs, f"{name}: {pattern}, {content}", problems, **meta)
-    return index if predicting or not bad.any() else index.take(~bad)
+    if labels is not None and bad.any():
+        labels = labels.where(labels.isin(labels[~bad].unique()), "")
+    optional = {} if predicting else {"label": labels, "split": splits, "group": groups}
+    meta = {column: cells for column, cells in optional.items() if cells is not None}
+    return build(modality, inputs, f"{name}: {pattern}, {content}", problems, name=names, domain=domains, **meta)

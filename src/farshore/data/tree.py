@@ -15,11 +15,14 @@ from farshore.errors import UsageError
 File = tuple[str, ...]
 """The parts of a path below a folder."""
 
-IMAGES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm", ".pbm")
-IMAGES_ALSO = (".jp2", ".avif", ".mpo", ".heic", ".heif")
+IMAGES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
+    *(".ppm", ".pgm", ".pbm", ".jp2", ".avif", ".heic", ".heif"),
+)
+"""HEIC cannot be decoded, but is listed so that such photos are named and not passed over."""
 SUFFIXES = {
-    "image": IMAGES + IMAGES_ALSO,
-    "segmentation": IMAGES + IMAGES_ALSO,
+    "image": IMAGES,
+    "segmentation": IMAGES,
     "points": (".npy", ".npz", ".xyz", ".pts", ".ply", ".off", ".obj", ".las", *HDF5, ".txt"),
     "text": (".txt",),
     "sparse": (".svmlight", ".libsvm", ".svm"),

@@ -62,7 +62,7 @@ def _check(text: str, path: Path) -> None:
 def read_yaml(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The mapping in a YAML file; an empty file gives an empty one."""
     path = Path(path)
-    text = read_text(path, MAX_YAML_BYTES).rstrip("\x1a")
+    text = read_text(path, MAX_YAML_BYTES).rstrip("\x1a").replace(":\xa0", ": ")
     try:
         _check(text, path)
         documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
