@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -14,17 +15,17 @@ from farshore.modalities.base import Defaults
 from farshore.models.mlp import Hidden
 from farshore.nn.tensors import Samples, stack
 
-DEFAULTS = Defaults(epochs=15, batch_size=64, lr=1e-3)
+DEFAULTS = Defaults(epochs=7, batch_size=64, lr=3e-4)
 
 
 class BagOptions(config.Options):
-    weighting: Literal["tfidf", "raw"] = "tfidf"
-    """`tfidf` damps large values, weighs rare features up and gives rows one length; `raw` keeps the values."""
-    hidden: Hidden = (128, 64)
+    weighting: Literal["relevance", "tfidf", "raw"] = "relevance"
+    """Weigh up the features that tell the training classes apart, or the rare ones; or keep the values as they are."""
+    hidden: Hidden = (256, 128)
     """The widths of the MLP's two layers."""
     dropout: float = Field(0.4, ge=0, lt=1)
     """After each of the MLP's layers."""
-    blank: float = Field(0.5, ge=0, lt=1)
+    blank: float = Field(0.1, ge=0, lt=1)
     """The share of a sample's features that training hides from the MLP."""
 
 
@@ -37,6 +38,22 @@ class Entries:
     features: np.ndarray
     values: np.ndarray
 
+    @property
+    def rows(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
+
+def _relevance(features: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Per feature, the log of its highest over its lowest smoothed rate in a class, from each entry's two numbers.
+
+    For two classes this is the size of Naive Bayes' log-count ratio. The floor keeps features that only act together.
+    """
+    from scipy.sparse import csc_array
+
+    totals = np.bincount(classes)
+    rates = csc_array((totals.mean() / totals[classes], (classes, features)))
+    return np.log((rates.max(0).toarray().ravel() + 2) / (rates.min(0).toarray().ravel() + 2)) + 0.1
+
 
 class Bag:
     """Maps feature numbers to a model's inputs. A decoded sample is (entries, 2): input and value."""
@@ -46,12 +63,15 @@ class Bag:
         self.features, self.weights, self.options = features, weights, options
 
     @classmethod
-    def fit(cls, entries: Entries, most: int, options: BagOptions) -> "Bag":
+    def fit(cls, entries: Entries, labels: pd.Series, most: int, options: BagOptions) -> "Bag":
         """Input `i` is feature `i` if all are below `most`; otherwise the `most` commonest are kept."""
-        features, samples = np.unique(entries.features[entries.values != 0], return_counts=True)
+        listed = entries.values != 0
+        features, numbers, samples = np.unique(entries.features[listed], return_inverse=True, return_counts=True)
         weights = np.ones(len(features))
         if options.weighting == "tfidf":
             weights += np.log((1 + len(entries.counts)) / (1 + samples))
+        elif options.weighting == "relevance":
+            weights = _relevance(numbers, pd.factorize(pd.factorize(labels)[0][entries.rows[listed]])[0])
         if features[-1] < most:
             return cls(np.arange(features[-1] + 1), np.bincount(features, weights), options)
         kept = np.sort(np.argsort(-samples, kind="stable")[:most])
@@ -74,9 +94,9 @@ class Bag:
 
     def decode(self, entries: Entries) -> list[Tensor]:
         inputs, known = self.find(entries.features)
-        rows = np.repeat(np.arange(len(entries.counts)), entries.counts)[known]
+        rows = entries.rows[known]
         inputs, values = inputs[known], entries.values[known].astype(np.float64)
-        if self.options.weighting == "tfidf":
+        if self.options.weighting != "raw":
             values = np.sign(values) * np.log1p(np.abs(values)) * self.weights[inputs]
             values /= np.sqrt(np.bincount(rows, values**2))[rows].clip(min=1e-30)
         pairs = torch.from_numpy(np.stack([inputs, values], axis=1).astype(np.float32))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -16,6 +17,7 @@ from farshore.data.index import Index, Problem
 from farshore.errors import UsageError, unknown
 from farshore.files import read_json, write_json
 from farshore.modalities.base import Defaults, Modality, Trait
+from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.pointnet import PointNet, small_pointnet
 from farshore.nn.tensors import Samples, stack
@@ -28,8 +30,10 @@ _MEASURED_CLOUDS = 200
 
 def _sources(index: Index) -> list[tuple[object, int, bool]]:
     """The arguments of `read_cloud` for each sample."""
-    inputs = index.inputs.reindex(columns=["source", "row", "turn"]).fillna({"row": -1, "turn": False})
-    return [(source, int(row), bool(turn)) for source, row, turn in inputs.itertuples(index=False)]
+    absent = pd.Series(np.nan, index=index.inputs.index)
+    rows = index.inputs.get("row", absent).astype(float).fillna(-1).astype(int)
+    turns = index.inputs.get("turn", absent).astype(float) == 1
+    return list(zip(index.inputs["source"], rows, turns, strict=True))
 
 
 def _resample(cloud: np.ndarray, count: int) -> np.ndarray:
@@ -54,17 +58,23 @@ def _uniform(like: Tensor, low: float, high: float, width: int = 1) -> Tensor:
 
 
 def _thin(clouds: Tensor, count: int, least: float) -> Tensor:
-    """`count` random points of each cloud, of which a random share from `least` up differ; centred again."""
+    """`count` random points of each cloud, centred again, as a poorer scanner might have seen it.
+
+    Only a random share of them, from `least` up, differ. Half the clouds also fade towards a random side.
+    """
     distinct = (count * least ** _uniform(clouds, -0.5, 1).clamp(min=0)).ceil().long()[:, 0]
-    order = torch.rand(clouds.shape[:2], device=clouds.device).topk(count, sorted=True).indices
+    along = (clouds * torch.randn_like(clouds[:, :1])).sum(2)
+    odds = along / (along.std(1, keepdim=True) + 1e-9) * _uniform(clouds, -2, 2).clamp(min=0)[:, 0]
+    # The largest log-odds after Gumbel noise are a weighted draw without replacement.
+    order = (odds - torch.empty_like(odds).exponential_().log()).topk(count).indices
     rows = order.gather(1, torch.arange(count, device=clouds.device) % distinct)
     thinned = clouds.gather(1, rows[..., None].expand(-1, -1, 3))
     return thinned - thinned.mean(1, keepdim=True)
 
 
-def _spin(clouds: Tensor, most: float) -> Tensor:
-    """Turn each cloud about z by up to `most` radians either way."""
-    angle = _uniform(clouds, -most, most)[:, 0]
+def _spin(clouds: Tensor) -> Tensor:
+    """Turn each cloud about z."""
+    angle = _uniform(clouds, 0, math.tau)[:, 0]
     x, y, z = clouds.unbind(2)
     return torch.stack([x * angle.cos() - y * angle.sin(), x * angle.sin() + y * angle.cos(), z], 2)
 
@@ -91,8 +101,8 @@ class Points(Modality):
         """Turn each cloud to its principal axes, for objects that come in any pose."""
         up: Literal["x", "y", "z"] = "z"
         """The vertical axis; training turns clouds about it."""
-        thin: float = Field(0.125, gt=0, le=1)
-        """Training thins clouds to as little as this share of `count`; 1 thins none."""
+        thin: float = Field(0.08, gt=0, le=1)
+        """Training thins clouds to as little as this share of `count`."""
 
     @classmethod
     def default_backbone(cls, needs: frozenset[Trait]) -> str:
@@ -104,7 +114,7 @@ class Points(Modality):
     def defaults(self) -> Defaults:
         if self.settings.backbone == "pointnet":
             return Defaults(epochs=50, batch_size=32, lr=1e-3)
-        return Defaults(epochs=60, batch_size=32, lr=3e-3, weight_decay=0.05, steps=(400, 20_000))
+        return Defaults(epochs=120, batch_size=64, lr=5e-3, weight_decay=0.05, steps=(400, 10_000))
 
     @property
     def _count(self) -> int:
@@ -129,13 +139,17 @@ class Points(Modality):
         return backbone
 
     def save(self, folder: Path) -> None:
+        own.save(self.module, folder)
         write_json(folder / "points.json", {"unit": self._unit})
 
     def restore(self, folder: Path) -> Backbone:
+        self.module = own.restore(self.module, folder)
         self._unit = read_json(folder / "points.json")["unit"]
         return self._backbone()
 
     def _backbone(self) -> Backbone:
+        if self.module is not None:
+            return own.wrap(self.module, self._count, 3)
         name = str(self.settings.backbone)
         if name not in _BACKBONES:
             raise unknown("backbone for point clouds", name, _BACKBONES)
@@ -163,12 +177,12 @@ class Points(Modality):
 
     def perturb(self, x: Tensor, strong: bool) -> Tensor:
         if strong:
-            return self._pose(_shake(_thin(x, x.shape[1], 0.125), 0.15, 0.02))
+            return self._pose(_shake(_thin(x, x.shape[1], self.options.thin), 0.15, 0.02))
         return _shake(x, 0.03, 0.005)
 
     def _pose(self, clouds: Tensor) -> Tensor:
         if not self.options.align:
-            return _spin(clouds, math.pi)
+            return _spin(clouds)
         # Principal axes have no sure direction, so a model must know a shape either way round.
         return clouds * torch.where(_uniform(clouds, 0, 1, 3) < 0.5, -1, 1)
 

@@ -11,6 +11,7 @@ from farshore.errors import UsageError, unknown
 from farshore.files import read_json, write_json
 from farshore.modalities.bag import DEFAULTS, Bag, BagOptions, Entries
 from farshore.modalities.base import Defaults, Modality, Trait
+from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.mlp import mlp
 from farshore.nn.tensors import Samples, stack
@@ -49,17 +50,21 @@ class Sparse(Modality):
         entries = _entries(train)
         if not entries.values.any():
             raise UsageError("No training sample has a feature. Write each line as `label index:value index:value`.")
-        self._bag = Bag.fit(entries, self.options.max_features, self.options)
+        self._bag = Bag.fit(entries, train.meta["label"], self.options.max_features, self.options)
         return self._backbone()
 
     def save(self, folder: Path) -> None:
+        own.save(self.module, folder)
         write_json(folder / "sparse.json", self._bag.describe())
 
     def restore(self, folder: Path) -> Backbone:
+        self.module = own.restore(self.module, folder)
         self._bag = Bag.restore(read_json(folder / "sparse.json"), self.options)
         return self._backbone()
 
     def _backbone(self) -> Backbone:
+        if self.module is not None:
+            return own.wrap(self.module, len(self._bag))
         if self.settings.backbone not in (None, "mlp"):
             raise unknown("backbone for sparse features", str(self.settings.backbone), ["mlp"])
         return mlp(len(self._bag), self.options.hidden, self.options.dropout)

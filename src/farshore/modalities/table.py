@@ -14,13 +14,14 @@ from farshore.data.index import Index
 from farshore.errors import UsageError, listing, unknown
 from farshore.files import read_json, write_json
 from farshore.modalities.base import Defaults, Modality, Trait
+from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.mlp import Hidden, mlp
 from farshore.nn.tensors import Samples, stack
 
-_LIMIT = 3.0
+LIMIT = 3.0
 """Scaled numbers approach this size and never pass it."""
-_MISSING = -9.0
+MISSING = -9.0
 """A decoded cell with no usable value: neither a scaled number nor a category's code."""
 
 
@@ -33,6 +34,11 @@ def _numbers(cells: pd.Series) -> np.ndarray:
         parsed = pd.to_numeric(pd.Series(distinct, dtype="str").str.strip(), errors="coerce")
         values = np.append(parsed.to_numpy(np.float64, na_value=np.nan), np.nan)[codes]
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def _are_codes(cells: pd.Series) -> bool:
+    """Digits with leading zeros, such as postcodes, name things and measure nothing."""
+    return not pd.api.types.is_numeric_dtype(cells) and bool(cells.astype("str").str.fullmatch(r"0\d+").any())
 
 
 def _names(cells: pd.Series) -> pd.Categorical:
@@ -58,7 +64,7 @@ class _Column:
     def fit(cls, name: str, cells: pd.Series, most: int) -> "_Column":
         numbers = _numbers(cells)
         numbers = numbers[~np.isnan(numbers)]
-        if len(numbers) < 0.9 * cells.count():
+        if len(numbers) < 0.9 * cells.count() or _are_codes(cells):
             counts = pd.Series(_names(cells)).value_counts(sort=False).sort_values(ascending=False, kind="stable")
             if repeated := list(counts.index[counts > 1][:most]):
                 return cls(name, repeated)
@@ -75,10 +81,10 @@ class _Column:
         if self.categories:
             names = _names(cells)
             codes = pd.Index(self.categories).get_indexer(names.categories)
-            return np.append(np.where(codes < 0, len(self.categories), codes), _MISSING)[names.codes]
+            return np.append(np.where(codes < 0, len(self.categories), codes), MISSING)[names.codes]
         with np.errstate(over="ignore"):
             scaled = np.clip((_numbers(cells) - self.centre) / self.scale, -1e6, 1e6)
-        return np.nan_to_num(scaled / np.hypot(1, scaled / _LIMIT), nan=_MISSING)
+        return np.nan_to_num(scaled / np.hypot(1, scaled / LIMIT), nan=MISSING)
 
 
 @dataclass(frozen=True)
@@ -93,7 +99,7 @@ class _Input:
 
 def _inputs(number: int, column: _Column, cells: np.ndarray) -> list[_Input]:
     """The inputs that vary over a column's decoded training cells."""
-    present = cells[cells != _MISSING]
+    present = cells[cells != MISSING]
     inputs = []
     if len(present) and np.ptp(present) > 0:
         if column.categories:
@@ -103,7 +109,7 @@ def _inputs(number: int, column: _Column, cells: np.ndarray) -> list[_Input]:
             inputs = [_Input(number, None, float(present.mean()))]
     # A flag that training hardly saw would swamp a domain that lacks the column.
     if min(len(present), len(cells) - len(present)) >= max(10, 0.02 * len(cells)):
-        inputs.append(_Input(number, _MISSING, 1 - len(present) / len(cells)))
+        inputs.append(_Input(number, MISSING, 1 - len(present) / len(cells)))
     return inputs
 
 
@@ -119,7 +125,7 @@ class Table(Modality):
         """The widths of the MLP's two layers."""
         dropout: float = Field(0.1, ge=0, lt=1)
         """After each layer."""
-        blank: float = Field(0.1, ge=0, lt=1)
+        blank: float = Field(0.15, ge=0, lt=1)
         """The share of cells that training replaces by the column's average."""
         max_categories: int = Field(100, ge=1, le=10_000)
         """A column keeps its commonest categories, up to this many."""
@@ -150,10 +156,12 @@ class Table(Modality):
         return self._build(columns, inputs)
 
     def save(self, folder: Path) -> None:
+        own.save(self.module, folder)
         saved = {"columns": list(map(asdict, self._columns)), "inputs": list(map(asdict, self._inputs))}
         write_json(folder / "table.json", saved)
 
     def restore(self, folder: Path) -> Backbone:
+        self.module = own.restore(self.module, folder)
         saved = read_json(folder / "table.json")
         return self._build([_Column(**each) for each in saved["columns"]], [_Input(**each) for each in saved["inputs"]])
 
@@ -162,11 +170,13 @@ class Table(Modality):
         self._source = torch.tensor([each.column for each in inputs])
         self._code = torch.tensor([np.nan if each.code is None else float(each.code) for each in inputs])
         self._mean = torch.tensor([each.mean for each in inputs])
+        if self.module is not None:
+            return own.wrap(self.module, len(inputs))
         if self.settings.backbone not in (None, "mlp"):
             raise unknown("backbone for tables", str(self.settings.backbone), ["mlp"])
         return mlp(len(inputs), self.options.hidden, self.options.dropout)
 
-    def _cells(self, index: Index) -> list[tuple[_Column, pd.Series]]:
+    def cells(self, index: Index) -> list[tuple[_Column, pd.Series]]:
         """Each trained column with its cells; a name may differ in case and outer spaces."""
         names = {str(name).strip().casefold(): name for name in index.inputs.columns}
         found = [
@@ -182,14 +192,14 @@ class Table(Modality):
 
     def decode(self, index: Index) -> Samples:
         decoded = np.empty((len(index), len(self._columns)), np.float32)
-        for number, (column, cells) in enumerate(self._cells(index)):
+        for number, (column, cells) in enumerate(self.cells(index)):
             decoded[:, number] = column.encode(cells)
         return torch.from_numpy(decoded)
 
     def notes(self, index: Index) -> list[str]:
         notes = []
-        for column, cells in self._cells(index):
-            odd = column.encode(cells) == (len(column.categories) or _MISSING)
+        for column, cells in self.cells(index):
+            odd = column.encode(cells) == (len(column.categories) or MISSING)
             odd &= cells.notna().to_numpy()
             if odd.any():
                 what = "a category that is new, or was rare in training" if column.categories else "no number"
@@ -207,7 +217,7 @@ class Table(Modality):
         )
         cells = rows[:, source]
         values = torch.where(code.isnan(), cells, (cells == code).float()) - mean
-        return values * ((cells != _MISSING) | (code == _MISSING))
+        return values * ((cells != MISSING) | (code == MISSING))
 
     def augment(self, samples: Samples, targets: Samples | None) -> tuple[Tensor, Tensor | None]:
         x, y = super().augment(samples, targets)

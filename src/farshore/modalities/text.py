@@ -11,25 +11,27 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
 from farshore.data.index import Index
 from farshore.errors import UsageError
 from farshore.files import digest, read_json, write_json, write_text
 from farshore.modalities import bag
 from farshore.modalities.base import Defaults, Modality, Trait, perturb_features
+from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.encoder import encoder_of, longest_input, split_encoder
 from farshore.models.hub import locate, silence
 from farshore.models.mlp import Hidden, mlp
 from farshore.nn.tensors import Samples, stack
 
-_CHARACTERS_PER_TOKEN = 20
+CHARACTERS_PER_TOKEN = 20
 """A text is cut at this many characters per allowed token before it is tokenized, which bounds memory."""
-_COUNTED_CHARACTERS = 100_000
+COUNTED_CHARACTERS = 100_000
 _VOCABULARY_TEXTS = 50_000
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 """Japanese and Chinese characters: each counts as a word."""
+WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"
 
 
 class _Options(bag.BagOptions):
@@ -50,11 +52,8 @@ def _texts(index: Index) -> list[str]:
 class _Reader(ABC):
     """One way from texts to a model."""
 
-    def __init__(self, name: str, options: _Options) -> None:
-        self.name, self.options = name, options
-
     @abstractmethod
-    def fit(self, texts: list[str]) -> Backbone: ...
+    def fit(self, train: Index) -> Backbone: ...
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
@@ -78,7 +77,10 @@ class _Reader(ABC):
 
 
 class _Tokens(_Reader):
-    def fit(self, texts: list[str]) -> Backbone:
+    def __init__(self, name: str, options: _Options) -> None:
+        self.name, self.options = name, options
+
+    def fit(self, train: Index) -> Backbone:
         from transformers import AutoModel, AutoTokenizer
 
         folder = locate(self.name)
@@ -137,7 +139,7 @@ class _Tokens(_Reader):
         return [self.prefix, digest(self.tokenizer.to_str()), self.config.to_diff_dict()]
 
     def _encodings(self, texts: list[str]) -> Iterator[Any]:
-        longest = self.limit * _CHARACTERS_PER_TOKEN
+        longest = self.limit * CHARACTERS_PER_TOKEN
         for start in range(0, len(texts), 256):
             chunk = [
                 (self.prefix + text[:longest]).encode(errors="replace").decode() for text in texts[start : start + 256]
@@ -152,38 +154,47 @@ class _Tokens(_Reader):
         # No token is shorter than a byte, but for a few special ones.
         long = [text for text in texts if len((self.prefix + text).encode(errors="replace")) + 4 > self.limit]
         count = sum(
-            bool(encoding.overflowing) or len(text) > self.limit * _CHARACTERS_PER_TOKEN
+            bool(encoding.overflowing) or len(text) > self.limit * CHARACTERS_PER_TOKEN
             for text, encoding in zip(long, self._encodings(long), strict=True)
         )
         return count, f"{self.limit:,} tokens"
 
 
 class _Counts(_Reader):
+    def __init__(self, module: nn.Module | None, options: _Options) -> None:
+        self.module, self.options = module, options
+
     def _counter(self, **arguments: Any) -> Any:
         from sklearn.feature_extraction.text import CountVectorizer
 
-        return CountVectorizer(ngram_range=(1, 2), token_pattern=rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+", **arguments)
+        return CountVectorizer(ngram_range=(1, 2), token_pattern=WORD, **arguments)
 
     def _entries(self, texts: list[str]) -> bag.Entries:
-        counts = self.counter.transform(text[:_COUNTED_CHARACTERS] for text in texts)
+        counts = self.counter.transform(text[:COUNTED_CHARACTERS] for text in texts)
         return bag.Entries(np.diff(counts.indptr), counts.indices, counts.data)
 
-    def fit(self, texts: list[str]) -> Backbone:
-        self.counter = self._counter(max_features=self.options.max_features)
+    def fit(self, train: Index) -> Backbone:
+        texts, self.counter = _texts(train), self._counter(max_features=self.options.max_features)
         try:
-            self.counter.fit(text[:_COUNTED_CHARACTERS] for text in texts[:: len(texts) // _VOCABULARY_TEXTS + 1])
+            self.counter.fit(text[:COUNTED_CHARACTERS] for text in texts[:: len(texts) // _VOCABULARY_TEXTS + 1])
         except ValueError:
             raise UsageError("The training texts hold no words. Name their column with --text-column.") from None
-        self.bag = bag.Bag.fit(self._entries(texts), self.options.max_features, self.options)
+        self.bag = bag.Bag.fit(self._entries(texts), train.meta["label"], self.options.max_features, self.options)
+        return self._backbone()
+
+    def _backbone(self) -> Backbone:
+        if self.module is not None:
+            return own.wrap(self.module, len(self.bag))
         return mlp(len(self.bag), self.options.hidden, self.options.dropout)
 
     def save(self, folder: Path) -> None:
+        own.save(self.module, folder)
         write_json(folder / "text.json", self.identity())
 
     def restore(self, folder: Path) -> Backbone:
-        saved = read_json(folder / "text.json")
+        saved, self.module = read_json(folder / "text.json"), own.restore(self.module, folder)
         self.counter, self.bag = self._counter(vocabulary=saved["terms"]), bag.Bag.restore(saved, self.options)
-        return mlp(len(self.bag), self.options.hidden, self.options.dropout)
+        return self._backbone()
 
     def identity(self) -> Any:
         return {"terms": self.counter.get_feature_names_out().tolist(), **self.bag.describe()}
@@ -192,7 +203,7 @@ class _Counts(_Reader):
         return self.bag.decode(self._entries(texts))
 
     def cut(self, texts: list[str]) -> tuple[int, str]:
-        return sum(len(text) > _COUNTED_CHARACTERS for text in texts), f"{_COUNTED_CHARACTERS:,} characters"
+        return sum(len(text) > COUNTED_CHARACTERS for text in texts), f"{COUNTED_CHARACTERS:,} characters"
 
     def inputs(self, samples: Samples, training: bool) -> Tensor:
         return self.bag.inputs(samples, self.options.blank if training else 0)
@@ -203,6 +214,7 @@ class Text(Modality):
 
     name = "text"
     traits = frozenset({"one-label", "pretrained"})
+    auto = ("ridge", "self-train")
     eval_batch_size = 16
     Options = _Options
 
@@ -212,10 +224,12 @@ class Text(Modality):
 
     @cached_property
     def _reader(self) -> _Reader:
-        return (_Tokens if self.pretrained() else _Counts)(str(self.settings.backbone), self.options)
+        if self.pretrained():
+            return _Tokens(str(self.settings.backbone), self.options)
+        return _Counts(self.module, self.options)
 
     def pretrained(self) -> bool:
-        return self.settings.backbone != "mlp"
+        return self.settings.backbone not in ("mlp", "custom")
 
     def defaults(self) -> Defaults:
         if not self.pretrained():
@@ -225,7 +239,7 @@ class Text(Modality):
         return Defaults(epochs=20, batch_size=64, lr=1e-3)
 
     def fit(self, train: Index) -> Backbone:
-        return self._reader.fit(_texts(train))
+        return self._reader.fit(train)
 
     def save(self, folder: Path) -> None:
         self._reader.save(folder)

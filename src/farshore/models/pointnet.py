@@ -40,13 +40,25 @@ class _ChannelsFirst(nn.Module):
         return points.transpose(1, 2)
 
 
-class _Distances(nn.Module):
-    """Gives each point its distances from the three planes, the up axis and the centre: no mirror changes them."""
+class _Describe(nn.Module):
+    """Parts a cloud's shape from its size, so that small objects are told apart as well as large ones.
+
+    A point gets its place in the scaled cloud, and values that no turn about z and no mirror changes: its distances
+    along the cloud's length, width and height, from the up axis and from the centre, and the logs of those three sizes.
+    """
 
     def forward(self, points: Tensor) -> Tensor:
-        squares = points.square()
-        radii = torch.stack([squares[:, :2].sum(1), squares.sum(1)], 1).add(1e-8).sqrt()
-        return torch.cat([points, points.abs(), radii], 1)
+        size = points.square().sum(1, keepdim=True).mean(2, keepdim=True) + 1e-8
+        shape = points / size.sqrt()
+        x, y, z = shape.unbind(1)
+        flat, tall = x * x + y * y, z * z
+        # At doubled angles, the mean of the points lies along the longest horizontal axis.
+        doubled = torch.stack([x * x - y * y, 2 * x * y], 1)
+        axis = doubled.mean(2, keepdim=True)
+        lean = (doubled * axis).sum(1) / (axis.square().sum(1) + 1e-4).sqrt()
+        squares = torch.stack([(flat + lean) / 2, (flat - lean) / 2, tall, flat, flat + tall], 1).clamp(min=1e-6)
+        sizes = ((squares[:, :3].mean(2, keepdim=True) + 1e-3) * size).log() / 2
+        return torch.cat([shape, squares.sqrt(), sizes.expand_as(shape)], 1)
 
 
 class _Transform(nn.Module):
@@ -114,7 +126,7 @@ class PointNet(Backbone):
 def small_pointnet() -> Backbone:
     """Narrow and without transforms."""
     blocks = [
-        _block([_ChannelsFirst(), _Distances(), *_per_point(8, 32)], 32),
+        _block([_ChannelsFirst(), _Describe(), *_per_point(11, 32)], 32),
         _block(_per_point(32, 64), 64),
         _block(_per_point(64, 128), 128),
     ]
