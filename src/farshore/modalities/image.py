@@ -24,6 +24,7 @@ class Image(PixelModality):
 
     name = "image"
     traits = frozenset({"pixels", "one-label", "mixable", "pretrained", "batchnorm"})
+    auto = ("ridge", "self-train")
 
     class Options(config.Options):
         flip: bool = True

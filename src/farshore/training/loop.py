@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from threading import Event
 from typing import Any
@@ -16,6 +16,7 @@ from farshore.errors import TrainingError
 from farshore.machine import reseed
 from farshore.methods.base import Validation, Weights
 from farshore.methods.combine import objective
+from farshore.training.board import Board
 from farshore.training.group import Group
 from farshore.training.job import Job, assemble
 from farshore.training.optimizer import Optimizer
@@ -50,6 +51,7 @@ class Loop:
         self.parts = assemble(self.job, self.group)
         self.run, self.feed = self.parts.run, self.parts.feed
         self.objective = objective(self.run.methods)
+        self.board = Board(self.job.folder.tensorboard, self.job.settings)
         self.optimizer: Optimizer | None = None
         self._optimizer_state: list[dict[str, Tensor]] | None = None
         self._unchecked: list[tuple[int, Tensor]] = []
@@ -65,11 +67,11 @@ class Loop:
         elif job.first_stage and self.group.gather(job.first_stage.is_file())[0]:
             self._restore(load_tree(job.first_stage))
             self._snapshot_stage()
-        with deferred_stop() as stop:
+        with deferred_stop() as stop, closing(self.board):
             while run.stage_number < len(run.plan):
                 self._stage(stop)
                 self._pause(stop, save=True)
-        self._write_log()
+            self._write_log()
 
     def _stage(self, stop: Event) -> None:
         run, standing, stage = self.run, self.standing, self.run.stage
@@ -79,8 +81,8 @@ class Loop:
             run.record("stage", epochs=stage.epochs, steps=stage.length, keep=stage.keep)
             self._hook("on_stage_start")
             standing.begun = True
-        self.optimizer = Optimizer(run, self.job.settings, self.group)
-        if self._optimizer_state:
+        self.optimizer = Optimizer(run, self.job.settings, self.group) if stage.length else None
+        if self.optimizer and self._optimizer_state:
             self.optimizer.load(self._optimizer_state)
             self._optimizer_state = None
         interval = max(stage.length // stage.validations, 1) if stage.validations > stage.epochs else math.inf
@@ -271,6 +273,7 @@ class Loop:
     def _write_log(self) -> None:
         if self.group.rank == 0:
             self.job.folder.write_log(self.run.records)
+            self.board.write(self.run.records)
 
 
 def _copy(weights: Weights) -> Weights:
