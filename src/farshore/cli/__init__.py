@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import farshore
-from farshore.cli import check, demo, evaluate, methods, predict, train
+from farshore.cli import check, compare, demo, evaluate, methods, predict, recipes, report, train
 from farshore.errors import TrainingError, UsageError
 
 app = typer.Typer(
@@ -19,8 +19,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, check.check, train.train, evaluate.evaluate, predict.predict, methods.methods):
+for command in (
+    demo.demo,
+    check.check,
+    train.train,
+    evaluate.evaluate,
+    predict.predict,
+    report.report,
+    methods.methods,
+):
     app.command()(command)
+app.command(cls=compare.Command)(compare.compare)
+app.command()(recipes.recipes)
 
 _BAD_PATH = (errno.EACCES, errno.EROFS, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG)
 

@@ -11,6 +11,7 @@ from farshore.inference.evaluation import Evaluation, evaluate, summarize
 from farshore.inference.model import Model
 from farshore.inference.run import Run
 from farshore.machine import find_device
+from farshore.report import Subject, collect, drop_snapshots, try_report
 from farshore.runner.claim import check_free, check_outside, check_same, locked
 from farshore.runner.prepare import Prepared, prepare
 from farshore.runner.workspace import Workspace
@@ -43,6 +44,8 @@ def execute(
             check_same(folder.read_config(), prepared.config, out)
             if folder.finished:
                 log.info("%s has already finished.", out)
+                if settings.report and not folder.report.is_file():
+                    try_report(out)
                 return Run(out, settings.device, workspace.module)
         else:
             folder.clear()
@@ -55,7 +58,11 @@ def execute(
         tests = {name: evaluate(model, roles.test.of(name), f"Testing {name}") for name in roles.test_domains}
         metrics = _metrics(prepared, validation, tests)
         metrics |= {"seconds": time.monotonic() - started, "train_samples_per_second": trained.samples_per_second}
+        collect(Subject(folder, model, roles, validation, tests, workspace.index))
+        if settings.report:
+            try_report(out, metrics)
         write_json(folder.metrics, metrics)
+        drop_snapshots(folder, settings)
         folder.tidy()
     return Run(out, model=model)
 

@@ -13,13 +13,17 @@ from farshore.methods import combine
 from farshore.methods.base import Method
 from farshore.methods.registry import available, load_plugins
 from farshore.modalities.base import Modality
+from farshore.report import check_figures
 from farshore.settings import TUNES, Settings, parse
+from farshore.training.board import check_board
 
 
 def check_early(settings: Settings) -> None:
     """All that can be checked without looking at the data."""
     load_plugins(settings.plugins)
     find_device(settings.device)
+    check_figures(settings)
+    check_board(settings)
     if settings.modality:
         modalities.find(settings.modality)
     known = available()

@@ -1,0 +1,84 @@
+"""A run's `analysis/`: plain data for the report, as JSON, PNG and one array file."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from farshore.files import atomic, read_json, write_text
+from farshore.training.folder import RunFolder
+
+VALIDATION = "(validation)"
+"""Stands beside the names of test domains."""
+
+
+class Analysis:
+    def __init__(self, folder: RunFolder) -> None:
+        self.path = folder.analysis
+
+    def write(self, name: str, value: Any) -> None:
+        write_text(self.path / f"{name}.json", json.dumps(value, allow_nan=False))
+
+    def read(self, name: str) -> Any:
+        """None if it was not collected."""
+        path = self.path / f"{name}.json"
+        return read_json(path) if path.is_file() else None
+
+    def write_image(self, name: str, image: Image.Image) -> str:
+        with atomic(self.path / "images" / f"{name}.png", sync=False) as temporary:
+            image.save(temporary, "PNG", compress_level=1)
+        return name
+
+    def read_image(self, name: str) -> Image.Image:
+        with Image.open(self.path / "images" / f"{Path(name).name}.png", formats=["PNG"]) as image:
+            return image.convert("RGB")
+
+    def write_confusions(self, matrices: list[np.ndarray]) -> None:
+        """Validation's, then each test domain's; each as three rows: true class, predicted class and count."""
+        cells = [np.stack([*(where := matrix.nonzero()), matrix[where]]) for matrix in matrices]
+        with atomic(self.path / "confusion.npz") as temporary, temporary.open("wb") as file:
+            np.savez(file, *cells)
+
+    def read_confusion(self, number: int, classes: int) -> np.ndarray:
+        with np.load(self.path / "confusion.npz", allow_pickle=False) as file:
+            true, predicted, counts = file[f"arr_{number}"]
+        matrix = np.zeros((classes, classes), np.int64)
+        matrix[true, predicted] = counts
+        return matrix
+
+
+@dataclass
+class Stored:
+    """A run as its folder describes it."""
+
+    folder: RunFolder
+    metrics: dict[str, Any]
+    label: str = ""
+    """Tells it from the other runs on a page."""
+
+    @property
+    def analysis(self) -> Analysis:
+        return Analysis(self.folder)
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return self.folder.read_network()["class_names"]
+
+    @property
+    def details(self) -> dict[str, dict[str, Any]]:
+        """The scores of validation, then of each test domain."""
+        return {VALIDATION: self.metrics["validation_details"], **self.metrics["test_details"]}
+
+    def events(self, *kinds: str) -> list[dict[str, Any]]:
+        return [record for record in self._log if record["event"] in kinds]
+
+    def titled(self, *parts: str) -> str:
+        return ", ".join(filter(None, (self.label, *parts)))
+
+    @cached_property
+    def _log(self) -> list[dict[str, Any]]:
+        return self.folder.read_log()

@@ -1,0 +1,62 @@
+"""The end of a run: store what the report needs of the model and the data."""
+
+import contextlib
+import shutil
+from collections.abc import Callable
+
+from farshore.console import log
+from farshore.errors import unknown
+from farshore.report.curves import collect_curves
+from farshore.report.embedding import collect_embedding
+from farshore.report.examples import collect_masks, collect_mistakes
+from farshore.report.frequency import collect_frequency
+from farshore.report.gradcam import collect_gradcam
+from farshore.report.subject import Omitted, Subject
+from farshore.settings import Settings
+from farshore.training.folder import RunFolder
+
+FIGURES = ("tsne", "gradcam", "frequency", "all")
+_COLLECTORS: dict[str, Callable[[Subject], object]] = {
+    "mistakes": collect_mistakes,
+    "masks": collect_masks,
+    "tsne": collect_embedding,
+    "gradcam": collect_gradcam,
+    "frequency": collect_frequency,
+    "curves": collect_curves,
+}
+"""Each gives what JSON can hold, or None where it does not apply."""
+
+
+def check_figures(settings: Settings) -> None:
+    for name in settings.figures:
+        if name not in FIGURES:
+            raise unknown("figure in --set figures", name, FIGURES)
+
+
+def collect(subject: Subject) -> None:
+    """Fill `analysis/`. A part that fails leaves a note for the page, and the run goes on."""
+    analysis, notes = subject.analysis, {}
+    try:
+        analysis.write_confusions([each.tally.confusion for each in (subject.validation, *subject.tests.values())])
+    except OSError as error:
+        log.warning("The confusion matrices could not be stored: %s", error)
+    for name, collector in _COLLECTORS.items() if subject.settings.report else ():
+        try:
+            if (found := collector(subject)) is not None:
+                analysis.write(name, found)
+        except Omitted as reason:
+            notes[name] = str(reason)
+            if name in subject.settings.figures:
+                log.warning("%s", reason)
+        except Exception as error:
+            notes[name] = f"This figure could not be computed: {type(error).__name__}: {error}"
+            log.warning("The report will lack its figure '%s': %s: %s", name, type(error).__name__, error)
+    if notes:
+        with contextlib.suppress(OSError):
+            analysis.write("notes", notes)
+
+
+def drop_snapshots(folder: RunFolder, settings: Settings) -> None:
+    """For a finished run: the weights of earlier stages have served."""
+    if not settings.curves:
+        shutil.rmtree(folder.snapshots, ignore_errors=True)

@@ -1,0 +1,42 @@
+"""Scores on test and unlabeled domains over training, computed afterwards from snapshots."""
+
+from typing import Any
+
+from farshore.data.index import Index
+from farshore.inference.model import Model
+from farshore.inference.screening import find_problems
+from farshore.report.subject import Subject, draw
+from farshore.training.scores import Tally
+
+_SAMPLES, _MASKS = 1000, 24
+
+
+def collect_curves(subject: Subject) -> dict[str, Any] | None:
+    if not subject.settings.curves or len(snapshots := subject.snapshots()) < 2:
+        return None
+    model, roles = subject.model, subject.roles
+    most = _MASKS if model.dense else _SAMPLES
+    parts = [(name, "test", each.index.take(draw(len(each.index), most))) for name, each in subject.tests.items()]
+    for name in roles.unlabeled_domains:
+        if name not in roles.labeled_domains + roles.test_domains:
+            parts.append((name, "unlabeled", _scorable(model, subject.index.of(name), most)))
+    if not (parts := [part for part in parts if len(part[2])]):
+        return None
+    lines: list[dict[str, Any]] = [{"domain": name, "role": role, "scores": []} for name, role, _ in parts]
+    for step, path in snapshots.items():
+        with subject.holding(path):
+            for line, (name, _, index) in zip(lines, parts, strict=True):
+                tally = Tally(len(model.classes))
+                for rows, logits in model.logits(index, f"Scoring {name} at step {step}"):
+                    tally.add(logits, model.modality.targets(index.take(rows)))
+                line["scores"].append(tally.score(str(subject.settings.metric)))
+    return {"steps": list(snapshots), "lines": lines, "most": most}
+
+
+def _scorable(model: Model, index: Index, most: int) -> Index:
+    """Some samples with a label that the model knows. Training never read these labels, so they are checked here."""
+    index = index.take(index.has_label if model.dense else index.meta["label"].isin(model.classes).to_numpy())
+    if not len(index := index.take(draw(len(index), most))):
+        return index
+    bad = [problem.where for problem in find_problems(model.modality, index) if problem.fatal]
+    return index.take(~index.meta["name"].isin(bad).to_numpy())

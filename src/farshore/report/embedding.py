@@ -1,0 +1,74 @@
+"""t-SNE (van der Maaten and Hinton, 2008) of the features that the head sees, after each stage."""
+
+import functools
+import math
+import time
+from typing import Any
+
+import numpy as np
+import torch
+
+from farshore.data.index import Index
+from farshore.methods.combine import combine, reads_unlabeled
+from farshore.report.subject import Omitted, Subject, draw, in_turns
+
+_SMALL, _LARGE, _FEWEST = 300, 2000, 60
+_SECONDS = 2.0
+"""What the features of all stages may take, unless users ask for the figure."""
+_CHUNK = 8
+
+
+def collect_embedding(subject: Subject) -> dict[str, Any] | None:
+    model, folder, asked = subject.model, subject.folder, subject.asks("tsne")
+    if model.dense:
+        if "tsne" in subject.settings.figures:
+            raise Omitted("t-SNE needs one feature vector a sample, which segmentation does not have.")
+        return None
+    names = [record["stage"] for record in folder.read_log() if record["event"] == "stage"]
+    stages = [(name, path) for number, name in enumerate(names[:-1]) if (path := folder.stage_end(number)).is_file()]
+    index = _sample(subject, _LARGE if asked else min(_SMALL, 2 * _SMALL // (len(stages) + 1)))
+    final = _features(subject, index, math.inf if asked else _SECONDS / (len(stages) + 1))
+    if len(final) < min(_FEWEST, len(index)):
+        raise Omitted("This model is too slow for the default report's t-SNE. Train with --set figures=tsne.")
+    if len(final) < 5:
+        raise Omitted("There are too few samples for t-SNE.")
+    index, maps = index.take(slice(len(final))), []
+    for name, path in stages:
+        with subject.holding(path):
+            maps.append({"stage": name, "points": _tsne(_features(subject, index, math.inf), asked)})
+    maps.append({"stage": names[-1], "points": _tsne(final, asked)})
+    return {"maps": maps, "labels": index.meta["label"].tolist(), "domains": index.meta["domain"].tolist()}
+
+
+def _sample(subject: Subject, most: int) -> Index:
+    """Domains take turns, so that any first part is a fair sample."""
+    roles, settings = subject.roles, subject.settings
+    pools = [roles.train, *(each.index for each in subject.tests.values())]
+    if len(roles.unlabeled) and reads_unlabeled(combine(settings.method, settings)):
+        pools.append(roles.unlabeled)
+    index = functools.reduce(Index.joined, [pool.take(draw(len(pool), 4 * most)) for pool in pools])
+    domains = index.meta["domain"].to_numpy()
+    return index.take(in_turns([np.flatnonzero(domains == name).tolist() for name in index.domains], most))
+
+
+@torch.no_grad()
+def _features(subject: Subject, index: Index, seconds: float) -> np.ndarray:
+    """Of the first samples, as many as the time allows. It stops early if those would be too few."""
+    net, reader, started = subject.model.net, subject.model.reader, time.monotonic()
+    found: list[np.ndarray] = []
+    while len(found) < len(index):
+        size = min(max(len(found), _CHUNK), 4 * _CHUNK)
+        samples = reader.read(index.take(slice(len(found), len(found) + size)))
+        found += list(net.features(reader.inputs(samples)).float().cpu().numpy())
+        if time.monotonic() - started > seconds * min(2 * len(found) / _FEWEST, 1):
+            break
+    return np.stack(found)
+
+
+def _tsne(features: np.ndarray, thorough: bool) -> list[list[float]]:
+    from sklearn.manifold import TSNE
+
+    perplexity = min(30, (len(features) - 1) / 3)
+    start: Any = "pca" if features.shape[1] > 1 and np.ptp(features, axis=0).any() else "random"
+    tsne = TSNE(perplexity=perplexity, init=start, max_iter=1000 if thorough else 400, random_state=0)
+    return tsne.fit_transform(features).astype(float).round(3).tolist()

@@ -1,0 +1,66 @@
+"""Scores on the low and the high frequencies of validation images (Qu et al., 2023, figure 4)."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from farshore.console import progress
+from farshore.nn.tensors import stack
+from farshore.report.subject import Omitted, Subject, draw
+from farshore.training.reader import channels_last
+from farshore.training.scores import Tally
+
+_RADII, _PAPER_SIDE = (12, 16), 224
+"""Radii shrink with images that are smaller than the paper's."""
+_SAMPLES = 200
+_PARTS = ("low", "high")
+
+
+def split_frequencies(x: Tensor, radius: float) -> tuple[Tensor, Tensor]:
+    """Images (..., H, W) as what lies within `radius` cycles an image, and what lies beyond."""
+    rows, columns = (torch.fft.fftfreq(side, 1 / side, device=x.device).round() for side in x.shape[-2:])
+    inside, spectrum = rows[:, None] ** 2 + columns**2 <= radius**2, torch.fft.fft2(x)
+    return torch.fft.ifft2(spectrum * inside).real, torch.fft.ifft2(spectrum * ~inside).real
+
+
+def collect_frequency(subject: Subject) -> dict[str, Any] | None:
+    model, analysis, index = subject.model, subject.analysis, subject.validation.index
+    if model.dense or "pixels" not in model.modality.traits:
+        if "frequency" in subject.settings.figures:
+            raise Omitted("The frequency analysis is made only for images with one label each.")
+        return None
+    if not subject.asks("frequency"):
+        return None
+    index = index.take(draw(len(index), _SAMPLES))
+    batches = stack(model.modality.decode(index)).split(model.modality.eval_batch_size)
+    targets = stack(model.modality.targets(index))
+    radii = [radius * min(batches[0].shape[-1] / _PAPER_SIDE, 1) for radius in _RADII]
+    snapshots = subject.snapshots() if subject.settings.curves else {}
+
+    def score(inputs: list[Tensor], snapshot: Path | None) -> float:
+        tally = Tally(len(model.classes))
+        with subject.holding(snapshot):
+            tally.add(torch.cat([model.net(x) for x in inputs]), targets)
+        return tally.score(str(subject.settings.metric))
+
+    lines = []
+    with torch.no_grad(), progress("Filtering frequencies", 2 * len(radii)) as advance:
+        for radius in radii:
+            for number, part in enumerate(_PARTS):
+                filtered = (split_frequencies(model.modality.inputs(batch), radius)[number] for batch in batches)
+                inputs = [model.net.backbone.prefix(channels_last(x.to(model.device))) for x in filtered]
+                scores = [score(inputs, path) for path in snapshots.values()]
+                lines.append({"part": part, "radius": radius, "final": score(inputs, None), "scores": scores})
+                advance(1)
+    whole = model.modality.inputs(batches[0][:1])[0]
+    low, high = split_frequencies(whole, radii[0])
+    parts = {"whole": whole, "low": low, "high": high + 0.5}
+    images = {name: analysis.write_image(f"frequency-{name}", _picture(x)) for name, x in parts.items()}
+    return {"steps": list(snapshots), "lines": lines, "samples": len(index), "images": images}
+
+
+def _picture(x: Tensor) -> Image.Image:
+    return Image.fromarray((x.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy())

@@ -1,0 +1,155 @@
+"""A page being put together: sections of text, tables and figures. Whatever fails becomes a note."""
+
+import base64
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from farshore.console import log
+from farshore.files import as_cell, atomic, write_text
+from farshore.report import charts, words
+
+
+@dataclass
+class Bar:
+    """A score in the page's answer."""
+
+    name: str
+    score: float
+    interval: list[float] | None = None
+    baseline: float | None = None
+    remark: str = ""
+    muted: bool = False
+
+
+@dataclass
+class Card:
+    """A sample: pictures of it with their captions, or its text."""
+
+    title: str
+    remark: str = ""
+    pictures: Sequence[tuple[str, Image.Image]] = ()
+    text: str = ""
+
+
+@dataclass
+class Section:
+    title: str
+    intro: str
+    blocks: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Page:
+    def __init__(self, folder: Path, title: str, subtitle: str) -> None:
+        self.figures, self.title, self.subtitle = folder / "figures", title, subtitle
+        self.sections: list[Section] = []
+        self._names: set[str] = set()
+
+    @contextmanager
+    def section(self, title: str, intro: str = "") -> Iterator[None]:
+        """A section that stays empty is left out."""
+        self.sections.append(Section(title, intro))
+        with self._guard(title):
+            yield
+
+    def text(self, text: str, style: str = "plain") -> None:
+        """`style` is `plain`, `lead`, `small`, `note` or `heading`."""
+        self._add("text", text=text, style=style)
+
+    def bars(self, bars: Sequence[Bar]) -> None:
+        self._add("bars", bars=bars)
+
+    def facts(self, facts: dict[str, Any]) -> None:
+        self._add("facts", facts={name: value for name, value in facts.items() if value not in (None, "")})
+
+    def legend(self, colours: dict[str, str]) -> None:
+        self._add("legend", colours=colours)
+
+    def table(self, name: str, header: Sequence[str], rows: Sequence[Sequence[Any]], most: int | None = None) -> None:
+        """Floats are scores. The page shows the first `most` rows, and a CSV file holds all."""
+        self._add("table", header=header, rows=rows[:most])
+        lines = [[as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in (list(header), *rows)]
+        with (
+            atomic(self._path(name, "csv"), sync=False) as temporary,
+            temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
+        ):
+            csv.writer(file).writerows(lines)
+
+    def cards(self, name: str, cards: Sequence[Card]) -> None:
+        """Their pictures are also saved as one sheet."""
+        across = max(len(card.pictures) for card in cards)
+        self._add("cards", cards=cards, across=across)
+        if across:
+            rows = [[(caption or card.title, image) for caption, image in card.pictures] for card in cards]
+            self.chart(name, lambda figure: charts.sheet(figure, rows))
+
+    def chart(self, name: str, draw: Callable[[Any], None], caption: str = "", alt: str = "") -> None:
+        """Save what `draw` puts on a matplotlib figure. With a caption, it is also shown."""
+        from matplotlib import style
+        from matplotlib.figure import Figure
+
+        with self._guard(caption or name), style.context(charts.style(), after_reset=True), warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # Of missing glyphs: the browser draws the text itself.
+            draw(figure := Figure())
+            if engine := figure.get_layout_engine():
+                engine.execute(figure)
+                figure.set_layout_engine(None)
+            with atomic(path := self._path(name, "pdf"), sync=False) as temporary:
+                figure.savefig(temporary, format="pdf", metadata={"CreationDate": None})
+            if caption:
+                with atomic(path := path.with_suffix(".svg"), sync=False) as temporary:
+                    figure.savefig(temporary, format="svg", metadata={"Date": None})
+                chart = {"source": _uri("svg+xml", path.read_bytes()), "caption": caption, "alt": alt}
+                blocks = self.sections[-1].blocks
+                if not blocks or blocks[-1]["kind"] != "charts":
+                    self._add("charts", charts=[])
+                blocks[-1]["charts"].append(chart)
+
+    def write(self, path: Path) -> None:
+        import jinja2
+
+        environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        environment.filters |= {"percent": words.percent, "span": words.span, "uri": _image_uri}
+        template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
+        sections = [section for section in self.sections if section.blocks]
+        write_text(path, words.printable(template.render(page=self, sections=sections)))
+
+    def _add(self, kind: str, **values: Any) -> None:
+        self.sections[-1].blocks.append({"kind": kind, **values})
+
+    def _path(self, name: str, suffix: str) -> Path:
+        """A plain file name of its own, whatever users' names went into `name`."""
+        stem = re.sub("[^a-z0-9]+", "-", name.lower()).strip("-")[:80]
+        file, number = f"{stem}.{suffix}", 1
+        while file in self._names:
+            file = f"{stem}-{(number := number + 1)}.{suffix}"
+        self._names.add(file)
+        return self.figures / file
+
+    @contextmanager
+    def _guard(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            log.warning("The report lacks '%s': %s: %s", what, type(error).__name__, error)
+            self.text(f"“{what}” could not be drawn: {type(error).__name__}: {error}", "note")
+
+
+def _uri(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _image_uri(image: Image.Image) -> str:
+    """PNG for masks and the like, JPEG for photographs."""
+    kind, buffer = "png" if image.getcolors(256) else "jpeg", io.BytesIO()
+    image.save(buffer, kind, quality=88)
+    return _uri(kind, buffer.getvalue())

@@ -1,0 +1,86 @@
+"""What the collectors look at: a trained model, its data and the weights that it had on the way."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from farshore.data.index import Index, Roles
+from farshore.inference.evaluation import Evaluation
+from farshore.inference.model import Model
+from farshore.report.analysis import VALIDATION, Analysis
+from farshore.settings import Settings
+from farshore.training.folder import RunFolder
+from farshore.training.tensor_file import load_tensors
+
+_SNAPSHOTS = 24
+
+
+class Omitted(Exception):
+    """Why a figure that users may expect is missing, in a sentence for the page."""
+
+
+@dataclass
+class Subject:
+    folder: RunFolder
+    model: Model
+    roles: Roles
+    validation: Evaluation
+    tests: dict[str, Evaluation]
+    index: Index
+    """All the data. Only `curves` reads it, for the labels that unlabeled domains may have."""
+
+    @property
+    def settings(self) -> Settings:
+        return self.model.modality.settings
+
+    @property
+    def analysis(self) -> Analysis:
+        return Analysis(self.folder)
+
+    @property
+    def shown(self) -> dict[str, Evaluation]:
+        """Where examples come from."""
+        return self.tests or {VALIDATION: self.validation}
+
+    def asks(self, figure: str) -> bool:
+        return bool({figure, "all"} & set(self.settings.figures))
+
+    def snapshots(self) -> dict[int, Path]:
+        """By step: some evenly spread validations, and those that end a stage or were kept."""
+        records = self.folder.read_log()
+        steps = sorted({each["step"] for each in records if self.folder.snapshot(each["step"]).is_file()})
+        chosen = {steps[place] for place in spread(len(steps), _SNAPSHOTS)}
+        chosen |= {each[key] for each in records if each["event"] == "kept" for key in ("step", "kept_step")}
+        return {step: self.folder.snapshot(step) for step in steps if step in chosen}
+
+    @contextmanager
+    def holding(self, snapshot: Path | None) -> Iterator[None]:
+        """Give the network earlier weights for a while."""
+        if snapshot is None:
+            yield
+            return
+        net = self.model.net
+        final = {name: value.clone() for name, value in net.changing_state().items()}
+        try:
+            net.load_state_dict(load_tensors(snapshot), strict=False)
+            yield
+        finally:
+            net.load_state_dict(final, strict=False)
+
+
+def spread(total: int, most: int) -> np.ndarray:
+    """Evenly spaced positions, with the first and the last."""
+    return np.linspace(0, total - 1, min(total, most)).round().astype(np.int64)
+
+
+def draw(total: int, most: int) -> np.ndarray:
+    """Random positions, the same in every run, so that a study's methods are shown on the same samples."""
+    return np.random.default_rng(0).choice(total, min(total, most), replace=False)
+
+
+def in_turns(lists: Sequence[Sequence], most: int) -> list:
+    """The first of each list, then the second of each, and so on."""
+    return [each[place] for place in range(most) for each in lists if place < len(each)][:most]

@@ -1,0 +1,42 @@
+"""From a run's or a study's folder to its `report.html`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from farshore.console import log
+from farshore.errors import UsageError
+from farshore.files import read_json
+from farshore.report.analysis import Stored
+from farshore.report.run_page import run_page
+from farshore.report.study_page import study_page
+from farshore.training.folder import RunFolder
+
+
+def write_report(path: str | os.PathLike[str], metrics: dict[str, Any] | None = None) -> Path:
+    """Write `report.html` and `figures/` into a run or a study, from that folder alone.
+
+    `metrics` stands in for a `metrics.json` that is yet to be written.
+    """
+    folder = RunFolder(Path(path))
+    is_study = (folder.path / "study.yaml").is_file()
+    if not is_study and not folder.config.is_file():
+        raise UsageError(f"{path} is neither a run nor a study. Give the --out of train or compare.")
+    if metrics is None:
+        if not folder.metrics.is_file():
+            raise UsageError(f"{path} has not finished. Repeat its command with --resume.")
+        metrics = read_json(folder.metrics)
+    needed = {"metric", "summary", "runs"} if is_study else {"metric", "test_details", "validation_details"}
+    if not isinstance(metrics, dict) or not needed <= metrics.keys():
+        raise UsageError(f"{folder.metrics} does not hold farshore's scores. Restore it from a copy, or train again.")
+    page = study_page(folder.path, metrics) if is_study else run_page(Stored(folder, metrics))
+    page.write(folder.report)
+    return folder.report
+
+
+def try_report(path: Path, metrics: dict[str, Any] | None = None) -> None:
+    """`write_report` after training, when no failure of it may cost the result."""
+    try:
+        write_report(path, metrics)
+    except Exception as error:
+        log.warning("No report was written (%s: %s). Try `farshore report %s`.", type(error).__name__, error, path)
