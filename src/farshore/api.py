@@ -2,18 +2,25 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from farshore.errors import UsageError
 from farshore.inference.run import Run
+from farshore.methods.combine import parts
+from farshore.methods.registry import available
 from farshore.runner.claim import check_free
 from farshore.runner.execute import execute
 from farshore.runner.resolve import check_early
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings, merge, parse
+from farshore.study.bench import Bench
+from farshore.study.cluster import Resources
+from farshore.study.conduct import Study, conduct
+from farshore.study.recipe import Design, Recipe, load_recipe
 from farshore.training.folder import RunFolder
 
 PathLike = str | os.PathLike[str]
@@ -43,13 +50,92 @@ def train(
         settings: any setting, such as `labeled`, `unlabeled`, `test`, `method`, `epochs` or `seed`.
     """
     started = time.monotonic()
-    module = backbone if isinstance(backbone, nn.Module) else None
-    flags = settings | {"backbone": backbone if module is None else None}
-    resolved = parse(Settings, merge(flags, set or {}))
+    base = load_recipe(recipe)
+    resolved, module = _resolve(base, backbone, settings, set)
     check_early(resolved)
+    if "auto" not in (used := parts(resolved.method)):
+        # A recipe has options for all the methods of its table.
+        idle = (available().keys() - used) - merge(settings, set or {})["options"].keys()
+        options = {group: each for group, each in resolved.options.items() if group not in idle}
+        resolved = resolved.model_copy(update={"options": options})
     check_free(RunFolder(Path(out)), resume, overwrite)
-    workspace = Workspace.read(data, resolved, module)
+    workspace = Workspace.read(base.notes.data if data is None else data, resolved, module)
     return execute(workspace, resolved, Path(out), resume=resume, overwrite=overwrite, started=started)
+
+
+def compare(
+    data: Any = None,
+    *,
+    out: PathLike,
+    protocol: str | None = None,
+    methods: str | Sequence[str] | None = None,
+    seeds: int | None = None,
+    tasks: Sequence[str] | None = None,
+    grid: Mapping[str, Any] | None = None,
+    ray: bool | str = False,
+    ray_cpus: int | None = None,
+    ray_gpus: float | None = None,
+    ray_workers: int | None = None,
+    backbone: PathLike | nn.Module | None = None,
+    recipe: PathLike | None = None,
+    set: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    **settings: Any,
+) -> Study:
+    """Run methods on tasks with several seeds, and store the runs and their table in `out`.
+
+    A run that fails does not stop the others; it is listed in the result's `metrics["failures"]`.
+
+    Args:
+        data: as for `train`.
+        out: the study's folder. A study that is already there is continued.
+        protocol: `single-source`, `single-labeled` or `leave-one-out`.
+        methods: such as `["erm", "mad+dsu", "mad heads=1"]`.
+        seeds: how many, counted from `seed`; 3 by default.
+        tasks: in place of the protocol's own, each as `labeled:test` or `labeled:test:unlabeled`.
+        grid: the values to try, by key: `{"mad.heads": [1, 3, 7]}`.
+        ray: `True` for a Ray instance on this machine, or a cluster's address.
+        ray_cpus: for each run; 1 by default.
+        ray_gpus: for each run; by default `devices`, if Ray has GPUs.
+        ray_workers: the most runs at a time.
+        backbone: as for `train`.
+        recipe: a shipped recipe's name, or a YAML file. It may give the protocol, methods, seeds, tasks and grid.
+        set: as for `train`.
+        resume: changes nothing, since a study always continues.
+        overwrite: replace the study in `out`.
+        settings: as for `train`. `labeled` and `test` narrow the tasks.
+    """
+    if resume and overwrite:
+        raise UsageError("--resume and --overwrite contradict each other. Give one.")
+    if "method" in merge(settings, set or {}):
+        raise UsageError("A study has no single method. List them in --methods.")
+    base = load_recipe(recipe)
+    resolved, module = _resolve(base, backbone, settings, set)
+    inherited = base.design.model_dump()
+    if protocol not in (None, base.design.protocol):
+        inherited["tasks"] = ()
+    given = _given(protocol=protocol, methods=methods, seeds=seeds, tasks=tasks, grid=grid)
+    design = parse(Design, inherited | given, "--")
+    needs = _given(cpus=ray_cpus, gpus=ray_gpus, workers=ray_workers)
+    if needs and not ray:
+        raise UsageError(f"--ray-{next(iter(needs))} only applies on Ray. Add --ray.")
+    cluster = parse(Resources, needs | {"address": "local" if ray is True else ray}, "--ray-") if ray else None
+    bench = Bench(base.notes.data if data is None else data, module)
+    return conduct(bench, resolved, design, base, Path(out), cluster, overwrite)
+
+
+def _resolve(
+    recipe: Recipe, backbone: PathLike | nn.Module | None, flags: Mapping[str, Any], overrides: Mapping[str, Any] | None
+) -> tuple[Settings, nn.Module | None]:
+    """Defaults give way to the recipe, that to flags, and those to `--set`."""
+    module = backbone if isinstance(backbone, nn.Module) else None
+    named = {"backbone": backbone if module is None else None}
+    return parse(Settings, merge(recipe.settings, flags, named, overrides or {})), module
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def load(run: PathLike, *, device: str = "auto", backbone: nn.Module | None = None) -> Run:

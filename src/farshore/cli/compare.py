@@ -1,0 +1,105 @@
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+import farshore
+from farshore.cli.options import (
+    LAYOUT,
+    ROLES,
+    TRAINING,
+    Data,
+    Json,
+    Overwrite,
+    Resume,
+    keywords,
+    pairs,
+    setting_value,
+    with_flags,
+)
+from farshore.cli.output import print_json, print_table, working
+from farshore.errors import TrainingError
+
+
+class Command(TyperCommand):
+    """Lets `--ray` go without a value: it takes the next word only if that looks like an address."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = list(args)
+        for place, (word, after) in enumerate(zip(args, [*args[1:], ""], strict=False)):
+            address = after in ("auto", "local") or (":" in after and after[0] != "-" and not os.path.exists(after))
+            if word == "--ray" and not address:
+                words[place] = "--ray=local"
+        return super().parse_args(ctx, words)
+
+
+def _option(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+@with_flags(ROLES, TRAINING, LAYOUT)
+def compare(
+    out: Annotated[Path, _option("--out", "STUDY", "The study's folder.")],
+    data: Data = None,
+    protocol: Annotated[
+        str | None, _option("--protocol", "NAME", "single-source, single-labeled or leave-one-out.")
+    ] = None,
+    methods: Annotated[list[str] | None, _option("--methods", "A,B", "Such as erm,mad,mad+dsu.")] = None,
+    seeds: Annotated[int | None, _option("--seeds", "N", "How many seeds; 3 by default.")] = None,
+    task: Annotated[
+        list[str] | None, _option("--task", "LABELED:TEST[:UNLABELED]", "Run just this task; repeat for more.")
+    ] = None,
+    grid: Annotated[
+        list[str] | None, _option("--grid", "KEY=A,B", "Try each value of a setting; repeat for more.")
+    ] = None,
+    ray: Annotated[
+        str | None, _option("--ray", "[ADDRESS]", "Run on Ray: here, or on the cluster at HOST:PORT.")
+    ] = None,
+    ray_cpus: Annotated[int | None, _option("--ray-cpus", "N", "CPUs for each run on Ray; 1 by default.")] = None,
+    ray_gpus: Annotated[float | None, _option("--ray-gpus", "N", "GPUs for each run on Ray; may be a share.")] = None,
+    ray_workers: Annotated[int | None, _option("--ray-workers", "N", "The most runs at a time on Ray.")] = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    json: Json = False,
+    **flags: Any,
+) -> None:
+    """Run methods on every task of a protocol, with several seeds, and print the table.
+
+    Repeating the command continues the study. It exits with 1 if a run failed.
+
+    \b
+    farshore compare pacs --protocol single-source --methods erm,mad --out studies/pacs
+    farshore compare pacs --protocol single-source --methods erm,mad --grid mad.heads=1,3,7 --out studies/heads
+    farshore compare pacs --recipe dsbf-pacs-reduced --ray --out studies/dsbf
+    """
+    with working(resumable=True):
+        from farshore.study.table import make_table
+
+        study = farshore.compare(
+            data,
+            out=out,
+            protocol=protocol,
+            methods=",".join(methods) if methods else None,
+            seeds=seeds,
+            tasks=task or None,
+            grid={key: setting_value(values) for key, values in pairs("--grid", grid).items()} or None,
+            ray=ray or False,
+            ray_cpus=ray_cpus,
+            ray_gpus=ray_gpus,
+            ray_workers=ray_workers,
+            resume=resume,
+            overwrite=overwrite,
+            **keywords(flags),
+        )
+    if json:
+        print_json(study.metrics)
+    else:
+        table = make_table(study.metrics)
+        print(table.title)
+        print_table(table.header, table.rows)
+        print(*table.notes, f"The study is in {out}", sep="\n")
+    if failures := study.metrics["failures"]:
+        total = len(failures) + len(study.metrics["runs"])
+        raise TrainingError(f"{len(failures)} of {total} runs failed. Repeat the command to try those again.")

@@ -1,0 +1,1 @@
+"""Many runs under one protocol, and their table."""

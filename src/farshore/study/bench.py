@@ -1,0 +1,78 @@
+"""Where a study's runs are carried out: its data, read once, and the way that one run is tried."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from farshore.console import log
+from farshore.errors import TrainingError, UsageError
+from farshore.files import digest
+from farshore.runner.execute import execute
+from farshore.runner.workspace import Workspace
+from farshore.settings import DataSettings, Settings
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of a study."""
+
+    variant: str
+    task: str
+    settings: Settings
+    path: str
+    """Its folder, relative to the study's."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float
+    error: str | None = None
+
+
+@dataclass
+class Bench:
+    data: Any
+    module: nn.Module | None = None
+    _workspaces: dict[str, Workspace] = field(default_factory=dict)
+
+    def workspace(self, settings: Settings) -> Workspace:
+        """The same one for all runs, unless the grid changes how the data is read."""
+        key = digest(settings.model_dump(mode="json", include=set(DataSettings.model_fields) - {"modality"}))
+        if key not in self._workspaces:
+            self._workspaces[key] = Workspace.read(self.data, settings, self.module)
+        return self._workspaces[key]
+
+    def attempt(self, trial: Trial, root: Path) -> Outcome:
+        """Start or continue a run in the study folder `root`. Its failure is an outcome; Ctrl-C is not."""
+        started, workspace = time.monotonic(), self.workspace(trial.settings)
+        workspace.shared = root / "shared"
+        try:
+            execute(workspace, trial.settings, root / trial.path, resume=True)
+        except Exception as error:
+            kind = "" if isinstance(error, UsageError | TrainingError) else f"{type(error).__name__}: "
+            return Outcome(time.monotonic() - started, f"{kind}{error}")
+        return Outcome(time.monotonic() - started)
+
+
+@contextmanager
+def saying_once() -> Iterator[None]:
+    """Drop what runs would repeat, and the warning about unlabeled domains, which the protocol hands to all methods."""
+    said: set[str] = set()
+
+    def is_news(record: logging.LogRecord) -> bool:
+        text = record.getMessage()
+        news = text not in said and not text.endswith("makes no use of unlabeled domains.")
+        said.add(text)
+        return news
+
+    log.addFilter(is_news)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_news)

@@ -1,0 +1,183 @@
+"""A study's runs on Ray: an instance of its own on this machine, or a cluster."""
+
+import logging
+import os
+import signal
+import threading
+import uuid
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from pydantic import Field
+
+from farshore.console import log
+from farshore.errors import UsageError
+from farshore.files import write_bytes
+from farshore.settings import Options, Settings
+from farshore.study import worker
+from farshore.study.bench import Bench, Outcome, Trial
+from farshore.training.folder import RunFolder, link
+
+_RETRIES = 3
+_LOCAL = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""On every system, the second keeps Ray's processes on loopback."""
+
+
+class Resources(Options):
+    """The options whose flags start with `--ray`."""
+
+    address: str = "local"
+    cpus: int = Field(1, ge=1)
+    """For each run, which computes on as many threads."""
+    gpus: float | None = Field(None, ge=0)
+    """For each run; by default `devices` if Ray has any and the device allows it."""
+    workers: int | None = Field(None, ge=1)
+    """The most runs at a time."""
+
+
+@dataclass
+class Cluster:
+    resources: Resources
+    gpus: float
+    slots: int
+    """The runs that fit at a time."""
+
+    @classmethod
+    @contextmanager
+    def joined(cls, resources: Resources, settings: Settings) -> Iterator["Cluster"]:
+        with _session(resources) as ray:
+            nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+            cpus, gpus = resources.cpus, resources.gpus
+            if gpus is None:
+                offered = settings.device == "auto" and any(node.get("GPU") for node in nodes)
+                gpus = settings.devices if offered or settings.device == "cuda" else 0
+            if gpus > 1 and gpus % 1:
+                raise UsageError(f"--ray-gpus is a share of one GPU or a whole number, not {gpus:g}.")
+            slots = sum(
+                int(min(node.get("CPU", 0) / cpus, node.get("GPU", 0) / gpus if gpus else float("inf")))
+                for node in nodes
+            )
+            if not slots:
+                lack = f"No machine of Ray's has {cpus} CPUs and {gpus:g} GPUs for a run."
+                if resources.address == "local":
+                    raise UsageError(f"{lack} Lower --ray-cpus or --ray-gpus.")
+                log.warning("%s The study waits until one joins.", lack)
+            slots = max(min(slots, resources.workers or slots), 1)
+            log.info("Ray: %d runs at a time, each with CPUs: %d, GPUs: %g.", slots, cpus, gpus)
+            yield cls(resources, gpus, slots)
+
+    def attempt(self, bench: Bench, trials: list[Trial], out: Path) -> Generator[tuple[Trial, Outcome], None, None]:
+        """Yield each run as it ends; its folder is then in `out`."""
+        import ray
+
+        parcel = _pack(bench, trials, self.resources.cpus)
+        needs = {"num_cpus": self.resources.cpus, "num_gpus": self.gpus}
+        # `max_calls=0` keeps a worker alive between runs on a GPU too.
+        work = ray.remote(**needs, max_retries=_RETRIES, num_returns=2, max_calls=0)(worker.work)
+        waiting, running = deque(trials), {}
+        try:
+            while waiting or running:
+                while waiting and len(running) < (self.resources.workers or len(trials)):
+                    trial = waiting.popleft()
+                    delivery, frozen = work.remote(parcel, _portable(trial))
+                    running[delivery] = trial, frozen
+                for ready in ray.wait(list(running), timeout=1)[0]:
+                    trial, frozen = running.pop(ready)
+                    try:
+                        outcome = _unpack(ray.get(ready), frozen, trial, out)
+                    except ray.exceptions.RayError as error:
+                        cause = getattr(error, "cause", error)
+                        outcome = Outcome(0.0, f"{type(cause).__name__}: {str(cause).strip()}")
+                    yield trial, outcome
+        finally:
+            with suppress(ray.exceptions.RayError):
+                for delivery in running:
+                    ray.cancel(delivery, force=True)
+                _tidy(parcel.token)
+
+
+@contextmanager
+def _session(resources: Resources) -> Iterator[Any]:
+    """Ray, connected. A session that the caller has opened is used as it is, and left open."""
+    if find_spec("ray") is None:
+        raise UsageError("--ray needs Ray. Install it with: pip install 'farshore[ray]'")
+    local = resources.address == "local"
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, _LOCAL if local else {}))
+        import ray
+
+        if not ray.is_initialized():
+            stack.callback(ray.shutdown)
+            options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+            if local:
+                stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+                # Even with no dashboard and no usage statistics, this server asks cloud metadata hosts where it runs.
+                stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+                cpus = resources.workers and resources.workers * resources.cpus
+                options |= {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "num_cpus": cpus}
+            handler = signal.getsignal(signal.SIGTERM)
+            try:
+                ray.init(resources.address, **options)
+            except (ConnectionError, ValueError, RuntimeError) as error:
+                raise UsageError(f"Cannot use Ray at '{resources.address}': {error} Check --ray.") from None
+            finally:
+                if threading.current_thread() is threading.main_thread():  # Ray puts in a handler of its own.
+                    signal.signal(signal.SIGTERM, handler)
+        yield ray
+
+
+def _pack(bench: Bench, trials: list[Trial], threads: int) -> worker.Parcel:
+    import ray
+
+    for trial in trials:
+        bench.workspace(trial.settings)
+    packed = ray.put(ray.cloudpickle.dumps(replace(bench, data=None)))
+    plugins = [Path(path).read_bytes() for path in trials[0].settings.plugins]
+    return worker.Parcel(uuid.uuid4().hex, lambda: ray.get(packed), plugins, threads)
+
+
+def _portable(trial: Trial) -> Trial:
+    """Workers have another working folder."""
+    if not (backbone := Path(trial.settings.backbone or "").expanduser()).is_dir():
+        return trial
+    return replace(trial, settings=trial.settings.model_copy(update={"backbone": os.path.abspath(backbone)}))
+
+
+def _unpack(delivery: worker.Delivery, frozen: Any, trial: Trial, out: Path) -> Outcome:
+    import ray
+
+    for warning in delivery.warnings:
+        log.warning("%s", warning)
+    if delivery.outcome.error is None:
+        folder, files = RunFolder(out / trial.path), dict(delivery.files)
+        metrics = files.pop(folder.metrics.name)
+        folder.clear()
+        if delivery.frozen:
+            if not (shared := out / "shared" / "backbones" / delivery.frozen).is_file():
+                write_bytes(shared, ray.get(frozen))
+            link(shared, folder.frozen)
+        write_bytes(folder.config, files.pop(folder.config.name))
+        config = folder.read_config()
+        own = trial.settings.model_dump(include={"plugins", "backbone"})
+        folder.write_config(replace(config, settings=config.settings.model_copy(update=own)))
+        for name, content in files.items():
+            write_bytes(folder.path / name, content)
+        write_bytes(folder.metrics, metrics)
+    return delivery.outcome
+
+
+def _tidy(token: str) -> None:
+    """Remove the study's scratch folder from each machine that may have one."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    tidy = ray.remote(num_cpus=0, max_retries=0)(worker.tidy)
+    places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in ray.nodes() if node["Alive"]]
+    calls = [tidy.options(scheduling_strategy=place).remote(token) for place in places]
+    ray.wait(calls, num_returns=len(calls), timeout=30)

@@ -1,0 +1,133 @@
+"""One study, from its plan to a finished folder."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from farshore.console import duration, log
+from farshore.files import read_json, write_json, write_text
+from farshore.machine import find_device
+from farshore.runner.claim import check_outside, locked
+from farshore.settings import Settings
+from farshore.study.bench import Bench, Outcome, Trial, saying_once
+from farshore.study.cluster import Cluster, Resources
+from farshore.study.folder import StudyFolder, check_continues, remove
+from farshore.study.plan import Plan, fingerprints, make_plan, rehearse
+from farshore.study.published import match_published
+from farshore.study.recipe import Design, Recipe
+from farshore.study.summary import summarize
+from farshore.study.table import as_csv, make_table
+from farshore.training.folder import RunFolder
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    """What `farshore.compare` returns."""
+
+    path: Path
+    metrics: dict[str, Any]
+    """As in `metrics.json`."""
+
+    def __repr__(self) -> str:
+        return f"<Study {self.path}: {len(self.metrics['runs'])} runs>"
+
+
+def conduct(
+    bench: Bench, settings: Settings, design: Design, recipe: Recipe, out: Path, ray: Resources | None, overwrite: bool
+) -> Study:
+    """Carry out the runs that `out` lacks, and write the table."""
+    folder = StudyFolder(out)
+    folder.read_plan()
+    device = "cpu" if ray else find_device(settings.device).type  # A cluster may have GPUs that this machine lacks.
+    with ExitStack() as stack:
+        stack.enter_context(saying_once())
+        plan = make_plan(bench, settings, design, recipe.notes.spellings)
+        data = bench.workspace(settings).data
+        check_outside(out, data, settings)
+        record = {"data": data, **plan.record(), "fingerprints": fingerprints(bench, plan)}
+        pending = _pending(plan, folder, record, overwrite)
+        rehearse(bench, pending, out, device)
+        cluster = stack.enter_context(Cluster.joined(ray, settings)) if ray and pending else None
+
+        stack.enter_context(locked(out))
+        pending = _pending(plan, folder, record, overwrite)  # Another process may have worked here meanwhile.
+        remove(folder.contents() if overwrite else [folder.metrics])
+        folder.write_plan(record)
+        _announce(plan, pending)
+        outcomes = cluster.attempt(bench, pending, out) if cluster else ((t, bench.attempt(t, out)) for t in pending)
+        with closing(outcomes):
+            errors = _follow(outcomes, pending, out, cluster.slots if cluster else 1)
+        metrics = _metrics(plan, out, errors) | {"published": match_published(recipe, plan)}
+        table = make_table(metrics)
+        for path, text in zip(folder.tables, (as_csv(metrics), table.markdown(), table.latex()), strict=True):
+            write_text(path, text)
+        if not errors:
+            remove([folder.shared / "stages"])
+        write_json(folder.metrics, metrics)
+    if settings.report:
+        from farshore.report import write_report
+
+        write_report(out)
+    return Study(out, metrics)
+
+
+def _pending(plan: Plan, folder: StudyFolder, record: dict[str, Any], overwrite: bool) -> list[Trial]:
+    if overwrite or (before := folder.read_plan()) is None:
+        return plan.trials
+    check_continues(before, record, folder.path)
+    return [trial for trial in plan.trials if not RunFolder(folder.path / trial.path).finished]
+
+
+def _announce(plan: Plan, pending: list[Trial]) -> None:
+    sizes = f"methods: {len(plan.variants)}, tasks: {len(plan.tasks)}, seeds: {len(plan.seeds)}"
+    log.info("Runs: %d (%s), on %s, --tune %s.", len(plan.trials), sizes, plan.chosen("backbone"), plan.chosen("tune"))
+    if finished := len(plan.trials) - len(pending):
+        log.info("Already finished: %d.", finished)
+
+
+def _follow(outcomes: Iterable[tuple[Trial, Outcome]], pending: list[Trial], out: Path, slots: int) -> dict[str, str]:
+    """Tell of each run as it ends, and of the time left. Returns the errors by path."""
+    errors: dict[str, str] = {}
+    left = Counter(trial.variant for trial in pending)
+    times: dict[str, list[float]] = defaultdict(list)
+    for number, (trial, outcome) in enumerate(outcomes, 1):
+        left[trial.variant] -= 1
+        title = f"[{number}/{len(pending)}] {trial.variant}, {trial.task}, seed {trial.settings.seed}"
+        if outcome.error is not None:
+            errors[trial.path] = outcome.error
+            log.warning("%s failed: %s", title, outcome.error)
+            continue
+        times[trial.variant].append(outcome.seconds)
+        # Medians, since the first run alone fills the feature cache.
+        typical = {name: statistics.median_low(each) for name, each in times.items()}
+        seconds = sum(count * typical.get(name, outcome.seconds) for name, count in left.items())
+        estimate = f" About {duration(seconds / min(slots, left.total()))} left." if left.total() else ""
+        score = read_json(RunFolder(out / trial.path).metrics)["test_mean"]
+        log.info("%s: %.1f%% in %s.%s", title, 100 * score, duration(outcome.seconds), estimate)
+    return errors
+
+
+def _metrics(plan: Plan, out: Path, errors: dict[str, str]) -> dict[str, Any]:
+    grids = {variant.name: variant.grid for variant in plan.variants}
+    runs, failures = [], []
+    for trial in plan.trials:
+        place = {"variant": trial.variant, "task": trial.task}
+        if trial.path in errors:
+            failures.append(place | {"seed": trial.settings.seed, "error": errors[trial.path]})
+        else:
+            metrics = read_json(RunFolder(out / trial.path).metrics)
+            runs.append(metrics | place | {"grid": grids[trial.variant], "path": trial.path})
+    return {
+        "protocol": plan.protocol,
+        **{name: plan.chosen(name) for name in ("metric", "modality", "backbone", "tune")},
+        "seeds": plan.seeds,
+        "tasks": [task.name for task in plan.tasks],
+        "grid": plan.grid,
+        "runs": runs,
+        **summarize(runs, plan.variants, plan.tasks, plan.seeds),
+        "failures": failures,
+    }

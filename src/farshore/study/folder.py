@@ -1,0 +1,93 @@
+"""The files of a study, and whether a command may go on in them."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from farshore.errors import UsageError, listing
+from farshore.files import write_text
+
+FORMAT = 1
+_MAY_CHANGE = ("device", "report", "figures", "tensorboard", "plugins", "domains", "splits")
+"""Settings that do not change a score; paths are compared through the content that they lead to."""
+
+
+class StudyFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.plan = path / "study.yaml"
+        self.metrics = path / "metrics.json"
+        self.tables = [path / f"table.{kind}" for kind in ("csv", "md", "tex")]
+        self.shared = path / "shared"
+        self.results = [self.metrics, *self.tables, path / "report.html", path / "figures"]
+
+    def contents(self) -> list[Path]:
+        """What exists of a study's own files, in an order in which removing them can be interrupted."""
+        return [path for path in (*self.results, self.path / "runs", self.shared, self.plan) if path.exists()]
+
+    def read_plan(self) -> dict[str, Any] | None:
+        """`None` for a folder that is free. One whose files a study would replace is refused."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UsageError(f"--out {self.path} is a file. Give a folder.")
+        if not (contents := self.contents()):
+            return None
+        try:
+            record = yaml.safe_load(self.plan.read_bytes())
+        except (OSError, yaml.YAMLError, RecursionError):
+            record = None
+        if isinstance(record, dict) and isinstance(version := record.get("format"), int) and version > FORMAT:
+            raise UsageError(f"{self.path} has format {version}, and this release reads up to {FORMAT}. Upgrade it.")
+        parts = ("variants", "tasks", "settings", "fingerprints")
+        if not (isinstance(record, dict) and all(isinstance(record.get(part), dict) for part in parts)):
+            names = listing(path.name for path in contents)
+            raise UsageError(f"--out {self.path} is not a study, and holds {names}. Choose another folder.")
+        return record
+
+    def write_plan(self, record: dict[str, Any]) -> None:
+        plain = json.loads(json.dumps({"format": FORMAT, **record}))  # Shared lists would become YAML aliases.
+        write_text(self.plan, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
+
+
+def remove(paths: list[Path]) -> None:
+    for path in paths:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def check_continues(before: dict[str, Any], now: dict[str, Any], out: Path) -> None:
+    """A study may gain seeds, methods, grid values and tasks. Nothing that it has may change or go."""
+    old, new = _flat(before), _flat(now)
+    changes = [
+        f"{name} was {old.get(name)!r} and is now {new.get(name)!r}"
+        for name in old | new
+        if old.get(name) != new.get(name) and name not in _MAY_CHANGE
+    ]
+    for kind in ("seeds", "variants", "tasks"):
+        if gone := [name for name in before.get(kind, ()) if name not in now[kind]]:
+            changes.append(f"the {kind} no longer include {listing(gone)}")
+    changes += [
+        f"the task {name} was {task} and is now {now['tasks'][name]}"
+        for name, task in before["tasks"].items()
+        if now["tasks"].get(name, task) != task
+    ]
+    changes += [
+        f"the {name} changed"
+        for name, value in before["fingerprints"].items()
+        if now["fingerprints"].get(name, value) != value
+    ]
+    if changes:
+        lines = "".join(f"\n  {change}" for change in changes)
+        raise UsageError(
+            f"--out {out} holds another study:{lines}\nUndo the change, choose another --out, or add --overwrite."
+        )
+
+
+def _flat(record: dict[str, Any]) -> dict[str, Any]:
+    values = {"protocol": record.get("protocol"), **record["settings"]}
+    groups = values.pop("options", {})
+    return values | {f"{group}.{name}": value for group, options in groups.items() for name, value in options.items()}

@@ -1,0 +1,179 @@
+"""From what users asked for to the settings of every run. Whatever cannot work is refused here."""
+
+import hashlib
+import re
+from collections import defaultdict
+from dataclasses import asdict, dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from farshore import modalities
+from farshore.data.index import Index
+from farshore.data.keys import fingerprint, with_keys
+from farshore.errors import UsageError, unknown
+from farshore.files import digest
+from farshore.methods.base import Method
+from farshore.methods.combine import check_domains, combine, parts
+from farshore.methods.registry import load_plugins
+from farshore.modalities.base import Modality
+from farshore.runner.prepare import prepare
+from farshore.runner.resolve import check_early, choose_model, method_name
+from farshore.settings import Settings, merge, parse
+from farshore.study.bench import Bench, Trial
+from farshore.study.recipe import Design
+from farshore.study.tasks import CUSTOM, PROTOCOLS, Speller, Task, make_tasks
+from farshore.study.variants import UNLABELED, Variant, make_variants, read_grid
+from farshore.training.cache import weights_digest
+from farshore.training.launch import make_loop
+
+_MOST_RUNS = 100_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    protocol: str
+    settings: Settings
+    """What the runs have in common."""
+    variants: list[Variant]
+    tasks: list[Task]
+    seeds: list[int]
+    grid: dict[str, list[Any]]
+    trials: list[Trial]
+    """Seed by seed and task by task, so that every method is timed early and a stopped study has whole rows."""
+    speller: Speller
+
+    def chosen(self, setting: str) -> str:
+        """The value that the runs have; several only where the grid varies it."""
+        return ", ".join(dict.fromkeys(str(getattr(trial.settings, setting)) for trial in self.trials))
+
+    def record(self) -> dict[str, Any]:
+        """For `study.yaml`."""
+        settings = self.settings.model_dump(mode="json", exclude={"method", "seed", "labeled", "unlabeled", "test"})
+        return {
+            "protocol": self.protocol,
+            "seeds": self.seeds,
+            "grid": self.grid,
+            "variants": {each.name: {"method": each.method, "grid": each.grid} for each in self.variants},
+            "tasks": {
+                task.name: {role: list(names) for role, names in asdict(task).items() if role != "name"}
+                for task in self.tasks
+            },
+            "settings": settings | {name: self.chosen(name) for name in ("modality", "backbone", "tune", "metric")},
+        }
+
+
+def make_plan(bench: Bench, settings: Settings, design: Design, spellings: dict[str, tuple[str, ...]]) -> Plan:
+    protocol = design.protocol or (CUSTOM if design.tasks else None)
+    if protocol is None:
+        raise UsageError(f"A study needs --protocol ({', '.join(PROTOCOLS)}), --task or a --recipe that has one.")
+    if design.protocol and protocol not in PROTOCOLS:
+        raise unknown("protocol", protocol, PROTOCOLS)
+    if not design.methods:
+        raise UsageError("A study needs methods. Give them as in --methods erm,mad,mad+dsu.")
+    load_plugins(settings.plugins)
+    check_early(settings.model_copy(update={"method": "auto", "device": "auto"}))
+    grid = read_grid(design.grid)
+    variants = make_variants(design.methods, grid)
+
+    # No domain is read as the labeled one, since each task has its own.
+    workspace = bench.workspace(settings.model_copy(update={"labeled": (), "test": None}))
+    speller = Speller(workspace.index.domains, spellings)
+    tasks = make_tasks(protocol, design.tasks, settings, workspace.index, speller)
+    seeds = list(range(settings.seed, settings.seed + design.seeds))
+    if (count := len(variants) * len(tasks) * len(seeds)) > _MOST_RUNS:
+        raise UsageError(f"This study has {count:,} runs, and the limit is {_MOST_RUNS:,}. Use a smaller --grid.")
+
+    kind = modalities.find(workspace.index.modality)
+    cells = {(each.name, task.name): _cell(settings, each, task, kind) for each in variants for task in tasks}
+    _share_model(cells, kind, bench)
+    trials = []
+    every = settings.curves or "report" in settings.model_fields_set
+    for seed, task, variant in product(seeds, tasks, variants):
+        report = settings.report and (every or (seed == seeds[0] and task == tasks[0]))
+        own = parse(Settings, cells[variant.name, task.name].model_dump() | {"seed": seed, "report": report})
+        trials.append(Trial(variant.name, task.name, own, _path(variant.name, task.name, seed)))
+    return Plan(protocol, settings, variants, tasks, seeds, grid, trials, speller)
+
+
+def _cell(common: Settings, variant: Variant, task: Task, kind: type[Modality]) -> Settings:
+    point = dict(variant.grid)
+    count = point.pop(UNLABELED, len(task.unlabeled))
+    if count > len(task.unlabeled):
+        raise UsageError(
+            f"--grid unlabeled goes up to {count}, and the task {task.name} has {len(task.unlabeled)} unlabeled "
+            "domains. Lower it, or give more with --unlabeled or --protocol single-labeled."
+        )
+    if strange := [key for key in point if key.partition(".")[0] in set(modalities.NAMES) - {kind.name}]:
+        raise UsageError(f"--grid {strange[0]} changes nothing on {kind.name} data. Drop it.")
+    roles = {"labeled": task.labeled, "unlabeled": task.unlabeled[:count], "test": task.test}
+    settings = parse(Settings, merge(common.model_dump(), point, roles, {"method": variant.method}))
+    if (metric := settings.metric or kind.metrics[0]) not in kind.metrics:
+        raise UsageError(f"--metric {metric} does not suit {kind.name} data. Use {' or '.join(kind.metrics)}.")
+    method = method_name(settings, kind)
+    options = {group: each for group, each in settings.options.items() if group in (kind.name, *parts(method))}
+    return settings.model_copy(update={"method": method, "metric": metric, "options": options})
+
+
+def _share_model(cells: dict[tuple[str, str], Settings], kind: type[Modality], bench: Bench) -> None:
+    """Give all methods one backbone and one tuning mode."""
+    methods: dict[tuple[Any, Any], list[Method]] = defaultdict(list)
+    for (_, task), settings in cells.items():
+        joined = combine(settings.method, settings)
+        try:
+            check_domains(joined, settings)
+        except UsageError as error:
+            raise UsageError(f"In the task {task}, {error} Or choose another --protocol.") from None
+        methods[settings.backbone, settings.tune] += joined
+    chosen: dict[tuple[Any, Any], Settings] = {}
+    for cell, settings in cells.items():
+        if (asked := (settings.backbone, settings.tune)) not in chosen:
+            chosen[asked] = choose_model(settings, kind, methods[asked], bench.module)
+        cells[cell] = settings.model_copy(update=chosen[asked].model_dump(include={"modality", "backbone", "tune"}))
+
+
+def _path(variant: str, task: str, seed: int) -> str:
+    """Readable, safe on any file system, and the same whatever else the study holds."""
+    words = (re.sub(r"[^a-z0-9.+]+", "-", name.lower()).strip("-.")[:48] for name in (variant, task))
+    return f"runs/{'_'.join(words)}_seed{seed}_{digest([variant, task])[:6]}"
+
+
+def rehearse(bench: Bench, trials: list[Trial], out: Path, device: str) -> None:
+    """Check each task's samples and build each method, so that bad input stops the study before its first run."""
+    trials = [replace(trial, settings=trial.settings.model_copy(update={"device": device})) for trial in trials]
+    for settings in {trial.task: trial.settings for trial in trials}.values():
+        workspace = bench.workspace(settings)
+        workspace.roles(modalities.find(workspace.index.modality)(settings, bench.module))
+    for trial in {trial.variant: trial for trial in trials}.values():
+        try:
+            make_loop(prepare(bench.workspace(trial.settings), trial.settings, out / trial.path).job)
+        except UsageError:
+            raise
+        except Exception:  # A fault in one method fails its own runs, and they report it.
+            continue
+
+
+def fingerprints(bench: Bench, plan: Plan) -> dict[str, str]:
+    """Of all content that the scores depend on."""
+    workspace = bench.workspace(plan.settings)
+    index = workspace.index = with_keys(workspace.index)
+    used = dict.fromkeys(name for task in plan.tasks for name in (*task.labeled, *task.unlabeled, *task.test))
+    found = {f"data of {domain}": _of_domain(index.of(domain)) for domain in used}
+    found["plugins"] = _of_files(list(map(Path, plan.settings.plugins)))
+    if bench.module is not None:
+        found["backbone"] = weights_digest(bench.module)
+    elif (folder := Path(plan.chosen("backbone")).expanduser()).is_dir():
+        found["backbone"] = _of_files(sorted(path for path in folder.iterdir() if path.is_file()))
+    return found
+
+
+def _of_domain(index: Index) -> str:
+    return digest([fingerprint(index), index.meta["split"].tolist(), index.meta["group"].tolist()])
+
+
+def _of_files(paths: list[Path]) -> str:
+    hashes = []
+    for path in paths:
+        with path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digest(hashes)

@@ -1,0 +1,38 @@
+"""A recipe's published scores, under the names of a study's own rows and columns."""
+
+from typing import Any
+
+from farshore.methods.combine import parts
+from farshore.study.plan import Plan
+from farshore.study.recipe import Recipe
+
+
+def match_published(recipe: Recipe, plan: Plan) -> dict[str, Any] | None:
+    """Only cells that the study measures too: a mean over other tasks, or over other targets, is left out."""
+    published = recipe.published
+    narrowed = {"single-source": plan.settings.test, "leave-one-out": plan.settings.labeled}.get(plan.protocol)
+    if published is None or recipe.design.protocol not in (None, plan.protocol) or narrowed:
+        return None
+    tasks = {task.name for task in plan.tasks}
+    columns = {
+        column: ">".join(plan.speller.find(name) or name for name in column.split(">"))
+        for column in published.columns
+        if column != "mean"
+    }
+    if set(columns.values()) == tasks or not (columns or plan.settings.labeled or plan.settings.test):
+        columns["mean"] = "mean"
+        tasks.add("mean")
+    rows = {_row(name): row for name, row in published.scores.items()}
+    scores = {}
+    for variant in plan.variants:
+        cells = zip(published.columns, rows.get(_row(variant.name), ()), strict=False)
+        kept = [(column, score) for column, score in cells if score is not None and columns.get(column) in tasks]
+        if kept:
+            scores[variant.name] = {columns[column]: round(score / 100, 6) for column, score in kept}
+    return {"source": published.source, "scores": scores} if scores else None
+
+
+def _row(name: str) -> frozenset[str]:
+    """`mad+dsu` is `dsu+mad`."""
+    method, _, settings = name.partition(" ")
+    return frozenset([*parts(method), *settings.split()])

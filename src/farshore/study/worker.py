@@ -1,0 +1,92 @@
+"""What a Ray worker does. It shares no disk with the driver: work arrives as bytes, and results leave as bytes."""
+
+import filecmp
+import logging
+import pickle
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from farshore.console import log
+from farshore.files import write_bytes
+from farshore.methods.registry import load_plugins
+from farshore.study.bench import Bench, Outcome, Trial
+from farshore.training.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """What all runs of a study need."""
+
+    token: str
+    """Names the study's scratch folder on each machine."""
+    bench: Callable[[], bytes]
+    """Fetches the driver's pickled `Bench`."""
+    plugins: list[bytes]
+    threads: int
+
+
+@dataclass(frozen=True)
+class Delivery:
+    outcome: Outcome
+    warnings: list[str]
+    files: dict[str, bytes]
+    """The run's folder, without the frozen weights."""
+    frozen: str | None
+    """Their file's name in `shared/backbones`."""
+
+
+_benches: dict[str, Bench] = {}
+
+
+def work(parcel: Parcel, trial: Trial) -> tuple[Delivery, bytes]:
+    """One run, and apart from it the frozen weights, which the driver fetches only once."""
+    root = _scratch(parcel.token)
+    root.mkdir(mode=0o700, exist_ok=True)
+    plugins = [root / "plugins" / f"{number}.py" for number in range(len(parcel.plugins))]
+    for path, content in zip(plugins, parcel.plugins, strict=True):
+        write_bytes(path, content)
+    settings = trial.settings.model_copy(update={"plugins": tuple(map(str, plugins))})
+    load_plugins(settings.plugins)
+    if parcel.token not in _benches:
+        _benches.clear()
+        _benches[parcel.token] = pickle.loads(parcel.bench())
+    torch.set_num_threads(parcel.threads)
+
+    warnings: list[str] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            warnings.append(record.getMessage())
+        return True
+
+    log.addFilter(note)
+    try:
+        outcome = _benches[parcel.token].attempt(replace(trial, settings=settings), root)
+    finally:
+        log.removeFilter(note)
+    folder, files, frozen = RunFolder(root / trial.path), {}, None
+    if outcome.error is None:
+        paths = [path for path in folder.path.rglob("*") if path.is_file() and path != folder.frozen]
+        files = {path.relative_to(folder.path).as_posix(): path.read_bytes() for path in paths}
+        if folder.frozen.is_file():
+            copies = (root / "shared" / "backbones").glob("*.safetensors")
+            frozen = next(path for path in copies if _same(path, folder.frozen))
+    shutil.rmtree(folder.path, ignore_errors=True)
+    return Delivery(outcome, warnings, files, frozen and frozen.name), frozen.read_bytes() if frozen else b""
+
+
+def _same(first: Path, second: Path) -> bool:
+    return first.samefile(second) or filecmp.cmp(first, second, shallow=False)
+
+
+def tidy(token: str) -> None:
+    shutil.rmtree(_scratch(token), ignore_errors=True)
+
+
+def _scratch(token: str) -> Path:
+    return Path(tempfile.gettempdir()) / f"farshore-{token}"
