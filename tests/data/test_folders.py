@@ -14,8 +14,12 @@ def test_domains_classes_and_deeper_folders(tmp_path):
     index = read(make(tree(tmp_path), "a/cat/2024/x.JPG", "Real World/dög/猫 1.png", "field/1.png"))
     assert index.modality == "image"
     assert counts(index, "domain", "label") == {
-        **{("a", "cat"): 3, ("a", "dog"): 2, ("b", "cat"): 2, ("b", "dog"): 2},
-        **{("Real World", "dög"): 1, ("field", ""): 1},
+        ("a", "cat"): 3,
+        ("a", "dog"): 2,
+        ("b", "cat"): 2,
+        ("b", "dog"): 2,
+        ("Real World", "dög"): 1,
+        ("field", ""): 1,
     }
     assert "a/cat/2024/x.JPG" in column(index, "name")
 

@@ -244,3 +244,11 @@ def test_any_file_is_read_or_refused(tmp_path_factory, content, ending, header):
     with contextlib.suppress(UsageError):
         index = with_keys(read(path))
         assert len(index.inputs) == len(set(column(index, "name"))) > 0
+
+
+def test_prediction_keeps_every_row(tmp_path):
+    texts = write(tmp_path / "t.csv", 'text\nyes, good\n""\n\nno\n')
+    assert column(read_inputs([texts], "text", Settings()), "text") == ["yes, good", "", "no"]
+    rows = write(tmp_path / "r.csv", "kind,x\nimage,1\ntext,2\n")
+    assert column(read_inputs([rows, {"x": 3, "kind": "a"}], "table", Settings()), "x") == [1, 2, 3]
+    assert column(read_inputs([np.eye(2)], "table", Settings()), "1") == [0, 1]

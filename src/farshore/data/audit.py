@@ -80,7 +80,7 @@ def _gives_away(column: pd.Series, labels: np.ndarray) -> bool:
         right = pd.DataFrame({"value": codes, "label": labels}).value_counts().groupby("value").max().sum()
         return bool(len(labels) - right <= 0.02 * errors_of_guessing)
     changes = np.count_nonzero(np.diff(labels[np.lexsort((-labels, codes))]))
-    return column.dtype.kind == "f" and changes < len(np.unique(labels)) and len(values) > len(labels) / 2
+    return bool(column.dtype.kind == "f" and changes < len(np.unique(labels)) and len(values) > len(labels) / 2)
 
 
 def _is_id(name: str, known: pd.Series) -> bool:

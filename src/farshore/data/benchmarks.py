@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -95,7 +96,7 @@ def is_packed(tree: Tree) -> bool:
     )
 
 
-def read_hdf5(path: Path, name: str, classes: list[str] | None = None, **meta: str) -> Index:
+def read_hdf5(path: Path, name: str, classes: list[str] | None = None, **meta: Any) -> Index:
     """One sample for each cloud of a file with `data` (N, P, 3+) and, if it has them, `label`."""
     import h5py
 

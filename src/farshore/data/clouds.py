@@ -20,6 +20,7 @@ MESH_POINTS = 4096
 """How many points are drawn from the surface of a mesh."""
 HDF5 = (".h5", ".hdf5")
 _ARRAY_NAMES = ("points", "xyz", "data", "pos", "vertices", "coords")
+_HEADER_LINES = 30
 _COMMAS = str.maketrans(",;", "  ")
 _DECIMAL_COMMAS = str.maketrans(",;", ". ")
 
@@ -97,7 +98,7 @@ def is_point(line: str) -> bool:
 def _lines(path: Path) -> np.ndarray:
     with open_text(path) as file:
         lines = iter(lambda: file.readline(100_000), "")
-        first = next((line for line in islice(lines, 30) if is_point(line)), None)
+        first = next((line for line in islice(lines, _HEADER_LINES) if is_point(line)), None)
         if first is None:
             raise ValueError("its first lines hold no x, y and z")
         rows = (line.translate(_separators(line) if "," in line else _COMMAS) for line in chain([first], lines))
@@ -120,26 +121,33 @@ def _surface(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return corners[chosen, 0] + (weights[..., None] * edges[chosen]).sum(axis=1)
 
 
-def _mesh(path: Path, kind: str) -> np.ndarray:
-    import trimesh
-
+def _mesh_file(path: Path, kind: str) -> tuple[bytes, int, int]:
+    """The content, and the numbers of vertices and faces that its header promises."""
+    size = path.stat().st_size
     if kind == "ply":
         with path.open("rb") as file:
             head = file.read(4096)
         counts = {name: int(count) for name, count in re.findall(rb"element (\w+) (\d+)", head)}
-        plain = b"format binary" in head and not counts.get(b"face")
-        _check_size(counts.get(b"vertex", 0), path.stat().st_size, MAX_CLOUD_BYTES if plain else MAX_MESH_BYTES)
-        content = path.read_bytes()
-    else:
-        _check_size(0, path.stat().st_size, MAX_MESH_BYTES)
-        content = read_text(path, MAX_MESH_BYTES).encode()
+        vertices, faces = counts.get(b"vertex", 0), counts.get(b"face", 0)
+        _check_size(vertices, size, MAX_CLOUD_BYTES if b"format binary" in head and not faces else MAX_MESH_BYTES)
+        return path.read_bytes(), vertices, faces
+    _check_size(0, size, MAX_MESH_BYTES)
+    content = read_text(path, MAX_MESH_BYTES).encode()
+    header = re.match(rb"\s*C?OFF\s*(\d+)\s+(\d+)", content)
+    return content, int(header[1]) if header else 0, int(header[2]) if header else 0
+
+
+def _mesh(path: Path, kind: str) -> np.ndarray:
+    import trimesh
+
+    content, vertex_count, face_count = _mesh_file(path, kind)
     scene = trimesh.load_scene(io.BytesIO(content), file_type=kind, process=False, skip_materials=True)
     vertices, faces = np.empty((0, 3)), np.empty((0, 3), int)
     for part in scene.geometry.values():
         if len(getattr(part, "faces", ())):
             faces = np.concatenate([faces, part.faces + len(vertices)])
         vertices = np.concatenate([vertices, part.vertices])
-    if kind == "ply" and len(vertices) < counts.get(b"vertex", 0) and not len(faces):
+    if len(faces) < face_count or (not face_count and len(vertices) < vertex_count):
         raise ValueError("the file is cut short")
     return _surface(vertices, faces)
 
@@ -160,6 +168,8 @@ def _load(path: Path, row: int) -> np.ndarray:
     if suffix in (".ply", ".off", ".obj"):
         return _mesh(path, suffix[1:])
     _check_size(0, path.stat().st_size)
+    with path.open("rb") as file:
+        _check_size(sum(block.count(b"\n") for block in iter(lambda: file.read(2**22), b"")) - _HEADER_LINES)
     return _lines(path)
 
 

@@ -98,10 +98,10 @@ def _is_numeric(cells: pd.Series, values: np.ndarray, words: np.ndarray, forgivi
     return forgiving and known.sum() >= _NUMERIC_SHARE * (known | words).sum() and len(np.unique(values[known])) > 10
 
 
-def _categories(cells: pd.Series, values: np.ndarray, words: np.ndarray) -> pd.Series:
+def _categories(cells: pd.Series, values: np.ndarray, words: np.ndarray, deciding: np.ndarray) -> pd.Series:
     """Where most cells are numbers, they are written plainly: a trained run may read the column as numeric."""
     numbers = ~np.isnan(values)
-    if numbers.sum() > words.sum():
+    if numbers[deciding].sum() > words[deciding].sum():
         unusual = numbers & ~cells.str.fullmatch(_PLAIN).to_numpy(bool)
         cells = cells.mask(unusual, as_text(pd.Series(values, index=cells.index))) if unusual.any() else cells
     return cells if cells.dropna().str.isascii().all() else cells.str.normalize("NFC")
@@ -129,7 +129,7 @@ def read_features(
             cells = cells.mask(cells.isin(MISSING))
             values, words = _numbers(cells, usual_mark, f"column '{name}' of {where}")
             if not _is_numeric(cells[deciding], values[deciding], words[deciding], forgiving):
-                columns[name] = _categories(cells, values, words)
+                columns[name] = _categories(cells, values, words, deciding)
                 continue
             problems += [_slips(name, cells[words])] if words.any() else []
         else:

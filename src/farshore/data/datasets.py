@@ -9,7 +9,7 @@ import pandas as pd
 from PIL import Image
 
 from farshore.data.folders import contents
-from farshore.data.index import Index
+from farshore.data.index import Index, Problem
 from farshore.data.items import DatasetItem, as_array, split_item
 from farshore.data.parts import build, suffix
 from farshore.data.sheets import cell_text
@@ -46,7 +46,7 @@ def _label(value: Any, classes: Sequence[Any] | None, where: str) -> str:
 def from_values(values: Sequence[Any], modality: str, names: Sequence[str], layout: str = "", **meta: Any) -> Index:
     """Samples that are held as they are."""
     inputs: Any = {"source": values}
-    problems = []
+    problems: list[Problem] = []
     if modality == "text" and all(isinstance(value, os.PathLike) for value in values):
         inputs, problems = contents(modality, values, names)
     elif modality == "text":

@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -62,7 +62,7 @@ def _not_an_image(source: Any) -> str:
     return "it is not an image in a known format"
 
 
-def _open_bytes(source: Any) -> io.BufferedIOBase:
+def _open_bytes(source: Any) -> IO[bytes]:
     return io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")
 
 

@@ -121,25 +121,55 @@ def _unread(tree: Tree, used: Tree, modality: str) -> list[Problem]:
     return [Problem(printable(str(tree.root)), what, "Convert them if they are samples.")]
 
 
-def _read_domain(tree: Tree, domain: str, modality: str, settings: Settings, place: str, above: Path | None) -> Index:
+def _read_domain(tree: Tree, domain: str, modality: str, settings: Settings, place: str, above: Path) -> Index:
     if modality == "segmentation":
         unlabeled = domain in settings.unlabeled
-        return read_pairs(tree, domain, place, read_class_list(above) if above else None, unlabeled)
+        return read_pairs(tree, domain, place, read_class_list(above), unlabeled)
     if modality == "points" and is_packed(tree):
         return read_packed(tree, domain, place, read_class_list(tree.root))
     index = read_classes(tree, domain, modality, place)
     return turn_shapenet(index, tree) if modality == "points" else index
 
 
-def _by_split_then_domain(tree: Tree, settings: Settings) -> dict[str, Tree]:
+def _by_split_then_domain(tree: Tree, settings: Settings) -> dict[tuple[str, str], Tree]:
     """`<split>/<domain>/<class>/<file>`, where the roles name those domains."""
     splits = tree.folders()
     if not are_splits(splits):
         return {}
-    inside = {f"{split}/{name}": each for split, folder in splits.items() for name, each in folder.folders().items()}
+    inside = {(split, name): each for split, folder in splits.items() for name, each in folder.folders().items()}
     nested = any(each.folders() for each in inside.values())
-    named = {fold(name) for name in _named(settings)} & {fold(key.partition("/")[2]) for key in inside}
+    named = {fold(name) for name in _named(settings)} & {fold(name) for _, name in inside}
     return inside if nested and named else {}
+
+
+def _is_several(tree: Tree, modality: str, settings: Settings, own_name: str) -> bool:
+    if modality == "segmentation":
+        return not is_one_domain(tree, _named(settings))
+    if modality == "points" and any(map(is_packed, (tree, *tree.folders().values()))):
+        return not is_packed(tree)
+    return holds_domains(tree, _named(settings), own_name)
+
+
+def _read_domains(tree: Tree, modality: str, settings: Settings, own_name: str, fixed: bool) -> list[Index]:
+    shown = printable(str(tree.root)).rstrip("/")
+
+    def read(folder: Tree, name: str, pattern: str) -> Index:
+        return _read_domain(folder, _domain_name(name, settings), modality, settings, f"{shown}/{pattern}/", tree.root)
+
+    if not fixed and (inside := _by_split_then_domain(tree, settings)):
+        parts = []
+        for (split, name), folder in inside.items():
+            part = read(folder, name, "<split>/<domain>")
+            parts.append(replace(part, meta=part.meta.assign(split=SPLITS.get(split.casefold(), ""))))
+        return parts
+    if fixed or not _is_several(tree, modality, settings, own_name):
+        place = f"domain '{own_name}' in {shown}/"
+        return [_read_domain(tree, own_name, modality, settings, place, tree.root.absolute().parent)]
+    parts = [read(folder, name, "<domain>") for name, folder in tree.folders().items()]
+    if loose := [tree.name(file) for file in tree.files if len(file) == 1 and suffix(file[0]) != ".txt"]:
+        note = Problem(shown, f"Files in no domain were not read: {listing(loose, 3)}.", "Move them into a domain.")
+        parts[0] = replace(parts[0], problems=(*parts[0].problems, note))
+    return parts
 
 
 def read_place(path: Path, settings: Settings, domain: str | None = None) -> list[Index]:
@@ -156,34 +186,5 @@ def read_place(path: Path, settings: Settings, domain: str | None = None) -> lis
     modality, tree = _detect(whole, settings)
     if modality in ("table", "sparse"):
         return _read_files(tree, settings, own_name, fixed)
-    shown = printable(str(path)).rstrip("/")
-    if not fixed and (inside := _by_split_then_domain(tree, settings)):
-        parts = []
-        for key, folder in inside.items():
-            split, _, name = key.partition("/")
-            part = _read_domain(
-                folder, _domain_name(name, settings), modality, settings, f"{shown}/<split>/<domain>/", path
-            )
-            parts.append(replace(part, meta=part.meta.assign(split=SPLITS.get(split.casefold(), ""))))
-        return parts
-    if fixed or (modality == "points" and is_packed(tree)):
-        several = False
-    elif modality == "segmentation":
-        several = not is_one_domain(tree, _named(settings))
-    else:
-        packed = modality == "points" and any(map(is_packed, tree.folders().values()))
-        several = packed or holds_domains(tree, _named(settings), own_name)
-    problems = _unread(whole, tree, modality)
-    if several:
-        parts = [
-            _read_domain(folder, _domain_name(name, settings), modality, settings, f"{shown}/<domain>/", path)
-            for name, folder in tree.folders().items()
-        ]
-        if loose := [tree.name(file) for file in tree.files if len(file) == 1 and suffix(file[0]) != ".txt"]:
-            what = f"Files in no domain were not read: {listing(loose, 3)}."
-            problems.append(Problem(shown, what, "Move them into a domain if they are samples."))
-    else:
-        parts = [
-            _read_domain(tree, own_name, modality, settings, f"domain '{own_name}' in {shown}/", path.absolute().parent)
-        ]
-    return [replace(parts[0], problems=(*parts[0].problems, *problems)), *parts[1:]]
+    parts = _read_domains(tree, modality, settings, own_name, fixed)
+    return [replace(parts[0], problems=(*parts[0].problems, *_unread(whole, tree, modality))), *parts[1:]]

@@ -139,7 +139,7 @@ def _read_input_files(paths: Sequence[str], modality: str, settings: Settings) -
     return parts
 
 
-def _files(given: str, modality: str) -> list[str]:
+def input_files(given: str, modality: str) -> list[str]:
     """The file itself, or the samples below a folder."""
     path = existing(given)
     given = os.path.expanduser(given)
@@ -162,10 +162,16 @@ def _is_path(value: Any, modality: str) -> bool:
     return named or (bool(value.strip("./ ")) and os.path.exists(value))
 
 
+def _is_matrix(value: Any) -> bool:
+    return getattr(value, "ndim", 0) == 2 and not isinstance(value, pd.DataFrame)
+
+
 def read_inputs(inputs: Sequence[Any], modality: str, settings: Settings) -> Index:
     """One unlabeled row for each thing to predict, in order: files, folders, tables, images, arrays or texts."""
     if isinstance(inputs, str | os.PathLike | pd.DataFrame):
         inputs = [inputs]
+    if modality == "table":  # A matrix is one input for each row.
+        inputs = [row for each in inputs for row in (each if _is_matrix(each) else [each])]
     settings = settings.model_copy(update={"modality": modality})
 
     def kind(numbered: tuple[int, Any]) -> str:
@@ -178,8 +184,10 @@ def read_inputs(inputs: Sequence[Any], modality: str, settings: Settings) -> Ind
         if held == "frame":
             parts += [read_table(frame, "data", settings, predicting=True) for frame in values]
         elif held == "path":
-            paths = [path for value in values for path in _files(os.fspath(value), modality)]
+            paths = [path for value in values for path in input_files(os.fspath(value), modality)]
             parts += _read_input_files(paths, modality, settings)
+        elif modality == "table" and all(isinstance(value, Mapping) for value in values):
+            parts.append(read_table(pd.DataFrame(list(values)), "input", settings, predicting=True))
         else:
             parts.append(from_values(values, modality, [f"input:{place}" for place in places]))
     if not parts:

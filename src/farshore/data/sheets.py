@@ -64,6 +64,8 @@ def _header_row(head: list[Record], wanted: Collection[str]) -> int:
     named = [sum(fold(cell) in wanted for cell in set(cells) if len(cell) < 200) for _, cells in head]
     full = [row for row, count in enumerate(counts) if count > usual / 2 and count >= min(usual, 2)]
     first = next(row for row in full if counts[row] >= usual - 1)
+    if named[first] and counts[first] >= usual:
+        return first
     return max((row for row in full if named[row] and row <= first + 5), key=named.__getitem__, default=first)
 
 
@@ -107,6 +109,11 @@ def _chunks(records: Iterable[Record], width: int, faults: dict[int, str]) -> It
     yield lines, flat
 
 
+def _padded(cells: list[str], width: int) -> list[str]:
+    """A lone first cell in a wide table stays short: it is a footnote, and no sample."""
+    return cells[:1] if width > 2 and not any(cells[1:]) else cells + [""] * (width - len(cells))
+
+
 def _is_total(frame: pd.DataFrame) -> bool:
     """Whether the last row is a word such as `Total`, and then only numbers."""
     cells = [(name, cell) for name, cell in frame.iloc[-1].items() if cell]
@@ -116,34 +123,30 @@ def _is_total(frame: pd.DataFrame) -> bool:
 
 
 def from_records(records: Iterator[Record], path: Path, wanted: Collection[str], delimiter: str = "") -> Sheet:
-    head = list(islice((record for record in records if _filled(record[1])), HEAD_ROWS))
-    if not head:
+    head = list(islice((record for record in records if _filled(record[1]) or record[1] == [""]), HEAD_ROWS))
+    if not any(_filled(cells) for _, cells in head):
         raise UsageError(f"{path} is empty. Give a table with a header and at least one row.")
     start = _header_row(head, wanted)
     header = head[start][1]
-    while not header[-1].strip() and not any(_filled(cells[len(header) - 1 :]) for _, cells in head[start:]):
-        header = header[:-1]
+    used = max(place for _, cells in head[start:] for place, cell in enumerate(cells, 1) if cell.strip())
+    header = header[:used]
     names = _column_names(header, path)
     records = chain(head[start + 1 :], records)
     if not delimiter:  # A workbook stores no empty last cells.
-        records = (
-            (line, cells + [""] * (len(names) - len(cells)) * (_filled(cells) > 1 or len(names) < 3))
-            for line, cells in records
-        )
+        records = ((line, _padded(cells, len(names))) for line, cells in records)
     faults: dict[int, str] = {}
-    lines = []
-    columns: list[list[pa.Array]] = [[] for _ in names]
+    lines, chunks = [], []
     for numbers, flat in _chunks(records, len(names), faults):
         lines.append(np.array(numbers, np.int64))
-        cells = pc.utf8_trim_whitespace(pa.array(flat, pa.large_string()))
-        for place, column in enumerate(columns):
-            column.append(cells.take(np.arange(place, len(flat), len(names))))
-    frame = pd.DataFrame(
-        {name: pd.array(pa.chunked_array(column), dtype="str") for name, column in zip(names, columns, strict=True)}
-    )
-    blank, repeated = np.ones(len(frame), bool), np.full(len(frame), len(names) > 1)
+        chunks.append(pc.utf8_trim_whitespace(pa.array(flat, pa.large_string())))
+    cells = pa.concat_arrays(chunks)
+    chunks.clear()
+    starts = np.arange(0, len(cells), len(names))
+    frame = pd.DataFrame({name: pd.array(cells.take(starts + place), dtype="str") for place, name in enumerate(names)})
+    # In a table of one column, an empty cell in quotes is a sample.
+    blank, repeated = np.full(len(frame), len(names) > 1), np.full(len(frame), len(names) > 1)
     for name, cell in zip(names, header, strict=True):
-        blank &= (frame[name] == "").to_numpy()
+        blank &= (frame[name] == "").to_numpy() if blank.any() else False
         repeated &= (frame[name].str.lstrip("\ufeff") == cell.strip()).to_numpy() if repeated.any() else False
     keep = ~(blank | repeated)
     frame, rows = frame if keep.all() else frame[keep], np.concatenate(lines)[keep]

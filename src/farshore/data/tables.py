@@ -143,7 +143,8 @@ def _sheet(table: Path | pd.DataFrame, settings: Settings, strict: bool) -> Shee
     if isinstance(table, pd.DataFrame):
         return from_frame(table)
     named = (settings.label_column, settings.domain_column, settings.id_column, *settings.text_column)
-    wanted = {fold(name) for name in ("label", "domain", "text", "path", "image", *named) if name}
+    content = () if settings.modality == "table" else ("text", "path", "image")
+    wanted = {fold(name) for name in ("label", "domain", *content, *named) if name}
     return read_sheet(table, wanted, settings.sheet, strict)
 
 
@@ -246,5 +247,5 @@ def read_table(
     if labels is not None and bad.any():
         labels = labels.where(labels.isin(labels[~bad].unique()), "")
     optional = {} if predicting else {"label": labels, "split": splits, "group": groups}
-    meta = {column: cells for column, cells in optional.items() if cells is not None}
+    meta: dict[str, Any] = {column: cells for column, cells in optional.items() if cells is not None}
     return build(modality, inputs, f"{name}: {pattern}, {content}", problems, name=names, domain=domains, **meta)
