@@ -121,8 +121,8 @@ def compare(
     if needs and not ray:
         raise UsageError(f"--ray-{next(iter(needs))} only applies on Ray. Add --ray.")
     cluster = parse(Resources, needs | {"address": "local" if ray is True else ray}, "--ray-") if ray else None
-    bench = Bench(base.notes.data if data is None else data, module)
-    return conduct(bench, resolved, design, base, Path(out), cluster, overwrite)
+    bench = Bench(base.notes.data if data is None else data, resolved, module, absolute=bool(ray))
+    return conduct(bench, design, base, Path(out), cluster, overwrite)
 
 
 def _resolve(

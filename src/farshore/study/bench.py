@@ -1,8 +1,9 @@
 """Where a study's runs are carried out: its data, read once, and the way that one run is tried."""
 
 import logging
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,14 +39,22 @@ class Outcome:
 @dataclass
 class Bench:
     data: Any
+    settings: Settings
+    """What the runs have in common."""
     module: nn.Module | None = None
+    absolute: bool = False
+    """Whether samples must be found from another working folder."""
     _workspaces: dict[str, Workspace] = field(default_factory=dict)
 
     def workspace(self, settings: Settings) -> Workspace:
         """The same one for all runs, unless the grid changes how the data is read."""
         key = digest(settings.model_dump(mode="json", include=set(DataSettings.model_fields) - {"modality"}))
         if key not in self._workspaces:
-            self._workspaces[key] = Workspace.read(self.data, settings, self.module)
+            data, common = self.data, self.settings.model_dump(include={"labeled", "unlabeled", "test", "domains"})
+            if self.absolute:
+                data = _absolute(data)
+                common["domains"] = _absolute(common["domains"])
+            self._workspaces[key] = Workspace.read(data, settings.model_copy(update=common), self.module)
         return self._workspaces[key]
 
     def attempt(self, trial: Trial, root: Path) -> Outcome:
@@ -58,6 +67,12 @@ class Bench:
             kind = "" if isinstance(error, UsageError | TrainingError) else f"{type(error).__name__}: "
             return Outcome(time.monotonic() - started, f"{kind}{error}")
         return Outcome(time.monotonic() - started)
+
+
+def _absolute(data: Any) -> Any:
+    if isinstance(data, Mapping):
+        return {domain: _absolute(source) for domain, source in data.items()}
+    return Path(data).expanduser().absolute().as_posix() if isinstance(data, str | os.PathLike) else data
 
 
 @contextmanager

@@ -119,6 +119,7 @@ def _session(resources: Resources) -> Iterator[Any]:
                 stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
                 # Even with no dashboard and no usage statistics, this server asks cloud metadata hosts where it runs.
                 stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+                stack.enter_context(mock.patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
                 cpus = resources.workers and resources.workers * resources.cpus
                 options |= {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "num_cpus": cpus}
             handler = signal.getsignal(signal.SIGTERM)
@@ -139,7 +140,7 @@ def _pack(bench: Bench, trials: list[Trial], threads: int) -> worker.Parcel:
         bench.workspace(trial.settings)
     packed = ray.put(ray.cloudpickle.dumps(replace(bench, data=None)))
     plugins = [Path(path).read_bytes() for path in trials[0].settings.plugins]
-    return worker.Parcel(uuid.uuid4().hex, lambda: ray.get(packed), plugins, threads)
+    return worker.Parcel(uuid.uuid4().hex, packed, plugins, threads)
 
 
 def _portable(trial: Trial) -> Trial:

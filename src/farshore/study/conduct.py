@@ -11,8 +11,8 @@ from typing import Any
 from farshore.console import duration, log
 from farshore.files import read_json, write_json, write_text
 from farshore.machine import find_device
+from farshore.report import try_report
 from farshore.runner.claim import check_outside, locked
-from farshore.settings import Settings
 from farshore.study.bench import Bench, Outcome, Trial, saying_once
 from farshore.study.cluster import Cluster, Resources
 from farshore.study.folder import StudyFolder, check_continues, remove
@@ -36,16 +36,14 @@ class Study:
         return f"<Study {self.path}: {len(self.metrics['runs'])} runs>"
 
 
-def conduct(
-    bench: Bench, settings: Settings, design: Design, recipe: Recipe, out: Path, ray: Resources | None, overwrite: bool
-) -> Study:
+def conduct(bench: Bench, design: Design, recipe: Recipe, out: Path, ray: Resources | None, overwrite: bool) -> Study:
     """Carry out the runs that `out` lacks, and write the table."""
-    folder = StudyFolder(out)
+    folder, settings = StudyFolder(out), bench.settings
     folder.read_plan()
     device = "cpu" if ray else find_device(settings.device).type  # A cluster may have GPUs that this machine lacks.
     with ExitStack() as stack:
         stack.enter_context(saying_once())
-        plan = make_plan(bench, settings, design, recipe.notes.spellings)
+        plan = make_plan(bench, design, recipe.notes.spellings)
         data = bench.workspace(settings).data
         check_outside(out, data, settings)
         record = {"data": data, **plan.record(), "fingerprints": fingerprints(bench, plan)}
@@ -68,10 +66,8 @@ def conduct(
         if not errors:
             remove([folder.shared / "stages"])
         write_json(folder.metrics, metrics)
-    if settings.report:
-        from farshore.report import write_report
-
-        write_report(out)
+        if settings.report:
+            try_report(out)
     return Study(out, metrics)
 
 

@@ -15,7 +15,6 @@ from farshore.errors import UsageError, unknown
 from farshore.files import digest
 from farshore.methods.base import Method
 from farshore.methods.combine import check_domains, combine, parts
-from farshore.methods.registry import load_plugins
 from farshore.modalities.base import Modality
 from farshore.runner.prepare import prepare
 from farshore.runner.resolve import check_early, choose_model, method_name
@@ -63,21 +62,19 @@ class Plan:
         }
 
 
-def make_plan(bench: Bench, settings: Settings, design: Design, spellings: dict[str, tuple[str, ...]]) -> Plan:
-    protocol = design.protocol or (CUSTOM if design.tasks else None)
+def make_plan(bench: Bench, design: Design, spellings: dict[str, tuple[str, ...]]) -> Plan:
+    settings, protocol = bench.settings, design.protocol or (CUSTOM if design.tasks else None)
     if protocol is None:
         raise UsageError(f"A study needs --protocol ({', '.join(PROTOCOLS)}), --task or a --recipe that has one.")
     if design.protocol and protocol not in PROTOCOLS:
         raise unknown("protocol", protocol, PROTOCOLS)
     if not design.methods:
         raise UsageError("A study needs methods. Give them as in --methods erm,mad,mad+dsu.")
-    load_plugins(settings.plugins)
     check_early(settings.model_copy(update={"method": "auto", "device": "auto"}))
     grid = read_grid(design.grid)
     variants = make_variants(design.methods, grid)
 
-    # No domain is read as the labeled one, since each task has its own.
-    workspace = bench.workspace(settings.model_copy(update={"labeled": (), "test": None}))
+    workspace = bench.workspace(settings)
     speller = Speller(workspace.index.domains, spellings)
     tasks = make_tasks(protocol, design.tasks, settings, workspace.index, speller)
     seeds = list(range(settings.seed, settings.seed + design.seeds))

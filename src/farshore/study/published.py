@@ -22,13 +22,12 @@ def match_published(recipe: Recipe, plan: Plan) -> dict[str, Any] | None:
     if set(columns.values()) == tasks or not (columns or plan.settings.labeled or plan.settings.test):
         columns["mean"] = "mean"
         tasks.add("mean")
-    rows = {_row(name): row for name, row in published.scores.items()}
+    rows = {_row(name): published.cells(name) for name in published.scores}
     scores = {}
     for variant in plan.variants:
-        cells = zip(published.columns, rows.get(_row(variant.name), ()), strict=False)
-        kept = [(column, score) for column, score in cells if score is not None and columns.get(column) in tasks]
-        if kept:
-            scores[variant.name] = {columns[column]: round(score / 100, 6) for column, score in kept}
+        cells = rows.get(_row(variant.name), {})
+        if kept := {columns[column]: score for column, score in cells.items() if columns.get(column) in tasks}:
+            scores[variant.name] = kept
     return {"source": published.source, "scores": scores} if scores else None
 
 

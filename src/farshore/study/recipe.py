@@ -14,6 +14,7 @@ from farshore.recipes import shipped
 from farshore.settings import Names, Options, Settings, merge, parse
 
 _TWIN = "-reduced"
+_Percent = Annotated[float, Field(ge=0, le=100)]
 
 
 class Design(Options):
@@ -30,14 +31,20 @@ class Published(Options):
     source: str
     columns: tuple[str, ...]
     """Names of tasks, or `mean`."""
-    scores: dict[str, tuple[Annotated[float, Field(ge=0, le=100)] | None, ...]]
-    """For each row, in percent."""
+    scores: dict[str, tuple[_Percent | None, ...] | _Percent]
+    """For each row, a score in each column, or the mean alone."""
 
     @model_validator(mode="after")
     def _rectangular(self) -> Self:
-        if any(len(row) != len(self.columns) for row in self.scores.values()):
+        if any(isinstance(row, tuple) and len(row) != len(self.columns) for row in self.scores.values()):
             raise ValueError("each row needs a score, or null, for each column")
         return self
+
+    def cells(self, row: str) -> dict[str, float]:
+        """As fractions, by column."""
+        scores = self.scores[row]
+        pairs = zip(self.columns, scores, strict=True) if isinstance(scores, tuple) else [("mean", scores)]
+        return {column: round(score / 100, 6) for column, score in pairs if score is not None}
 
 
 class Notes(Options):
@@ -87,7 +94,7 @@ def _inherit(source: str, folder: Path, children: tuple[str, ...]) -> dict[str, 
         full = _inherit(source.removesuffix(_TWIN), folder, children)
         twin = _overlay(full, _section(full, "reduced"))
         if published := twin.get("published"):
-            twin["published"] = published | {"source": f"{published['source']}, at the full settings"}
+            twin["published"] = published | {"source": f"{published['source']}; at the full settings, not these"}
         return twin | {"description": f"{full['description']} Reduced for a CPU."}
     elif (path := folder / Path(source).expanduser()).is_file():
         source, folder, body = str(path.resolve()), path.parent, read_yaml(path)
@@ -97,6 +104,8 @@ def _inherit(source: str, folder: Path, children: tuple[str, ...]) -> dict[str, 
         raise unknown("recipe", source, names())
     if source in children:
         raise UsageError(f"The recipe {source} extends itself. Remove that `extends`.")
+    groups = merge({"options": _section(body, "options")})["options"]
+    body |= {f"{group}.{name}": value for group, options in groups.items() for name, value in options.items()}
     parents = body.pop("extends", None) or []
     inherited: dict[str, Any] = {}
     for parent in parents if isinstance(parents, list) else [parents]:

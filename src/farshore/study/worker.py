@@ -5,9 +5,9 @@ import logging
 import pickle
 import shutil
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -24,8 +24,8 @@ class Parcel:
 
     token: str
     """Names the study's scratch folder on each machine."""
-    bench: Callable[[], bytes]
-    """Fetches the driver's pickled `Bench`."""
+    bench: Any
+    """Ray's reference to the driver's pickled `Bench`."""
     plugins: list[bytes]
     threads: int
 
@@ -45,6 +45,8 @@ _benches: dict[str, Bench] = {}
 
 def work(parcel: Parcel, trial: Trial) -> tuple[Delivery, bytes]:
     """One run, and apart from it the frozen weights, which the driver fetches only once."""
+    import ray
+
     root = _scratch(parcel.token)
     root.mkdir(mode=0o700, exist_ok=True)
     plugins = [root / "plugins" / f"{number}.py" for number in range(len(parcel.plugins))]
@@ -54,7 +56,7 @@ def work(parcel: Parcel, trial: Trial) -> tuple[Delivery, bytes]:
     load_plugins(settings.plugins)
     if parcel.token not in _benches:
         _benches.clear()
-        _benches[parcel.token] = pickle.loads(parcel.bench())
+        _benches[parcel.token] = pickle.loads(ray.get(parcel.bench))
     torch.set_num_threads(parcel.threads)
 
     warnings: list[str] = []
