@@ -62,6 +62,8 @@ class Line:
     y: Sequence[float]
     dashed: bool = False
     error: Sequence[float] | None = None
+    reference: bool = False
+    """Grey and dashed, without dots."""
 
 
 def lines(
@@ -77,8 +79,9 @@ def lines(
     """`labels` name the axes, `marks` are captioned steps, `kept` points get a ring, `ticks` name x = 0, 1, ..."""
     axes, handles, names = _axes(figure, 2.7), [], [line.name for line in series]
     for line in series:
-        y, marker = scale * np.array(line.y, float), "o" if len(line.x) <= 30 else ""
-        handles += axes.plot(line.x, y, "--" if line.dashed else "-", marker=marker, markersize=3, linewidth=1.5)
+        y = scale * np.array(line.y, float)
+        look = {"color": "#7d8b96"} if line.reference else {"marker": "o" if len(line.x) <= 30 else "", "markersize": 3}
+        handles += axes.plot(line.x, y, "--" if line.dashed or line.reference else "-", linewidth=1.5, **look)
         if line.error is not None:
             error = scale * np.array(line.error, float)
             axes.errorbar(line.x, y, error, fmt="none", color=handles[-1].get_color(), capsize=2, linewidth=0.8)

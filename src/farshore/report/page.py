@@ -65,8 +65,13 @@ class Page:
         """`style` is `plain`, `lead`, `small`, `note` or `heading`."""
         self._add("text", text=text, style=style)
 
-    def bars(self, bars: Sequence[Bar]) -> None:
-        self._add("bars", bars=bars)
+    def bars(self, bars: Sequence[Bar], title: str = "") -> None:
+        """Groups that follow one another stand side by side."""
+        self._join("bars", {"title": title, "bars": bars})
+
+    def save_bars(self, name: str, bars: Sequence[Bar], metric: str) -> None:
+        names, scores, intervals = zip(*((bar.name, bar.score, bar.interval) for bar in bars), strict=True)
+        self.chart(name, lambda figure: charts.bars(figure, names, scores, intervals, f"{metric}, %"))
 
     def facts(self, facts: dict[str, Any]) -> None:
         self._add("facts", facts={name: value for name, value in facts.items() if value not in (None, "")})
@@ -108,11 +113,7 @@ class Page:
             if caption:
                 with atomic(path := path.with_suffix(".svg"), sync=False) as temporary:
                     figure.savefig(temporary, format="svg", metadata={"Date": None})
-                chart = {"source": _uri("svg+xml", path.read_bytes()), "caption": caption, "alt": alt}
-                blocks = self.sections[-1].blocks
-                if not blocks or blocks[-1]["kind"] != "charts":
-                    self._add("charts", charts=[])
-                blocks[-1]["charts"].append(chart)
+                self._join("charts", {"source": _uri("svg+xml", path.read_bytes()), "caption": caption, "alt": alt})
 
     def write(self, path: Path) -> None:
         import jinja2
@@ -125,6 +126,12 @@ class Page:
 
     def _add(self, kind: str, **values: Any) -> None:
         self.sections[-1].blocks.append({"kind": kind, **values})
+
+    def _join(self, kind: str, member: dict[str, Any]) -> None:
+        blocks = self.sections[-1].blocks
+        if not blocks or blocks[-1]["kind"] != kind:
+            self._add(kind, members=[])
+        blocks[-1]["members"].append(member)
 
     def _path(self, name: str, suffix: str) -> Path:
         """A plain file name of its own, whatever users' names went into `name`."""

@@ -1,12 +1,10 @@
 """The report of one run."""
 
-from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from farshore.console import duration
 from farshore.errors import listing
-from farshore.report import charts, insight, outcome
+from farshore.report import insight, outcome
 from farshore.report.analysis import VALIDATION, Stored
 from farshore.report.page import Bar, Page
 from farshore.report.words import MEANINGS, METRICS, counted, percent
@@ -52,12 +50,7 @@ def _answer(page: Page, run: Stored) -> None:
     )
     for warning in _warnings(parts, metrics):
         page.text(warning, "note")
-    save_bars(page, "scores", bars, metric)
-
-
-def save_bars(page: Page, name: str, bars: Sequence[Bar], metric: str) -> None:
-    values = {"scores": [bar.score for bar in bars], "intervals": [bar.interval for bar in bars]}
-    page.chart(name, partial(charts.bars, names=[bar.name for bar in bars], label=f"{metric}, %", **values))
+    page.save_bars("scores", bars, metric)
 
 
 def _bar(name: str, part: dict[str, Any], metrics: dict[str, Any]) -> Bar:

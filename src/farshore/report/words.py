@@ -2,6 +2,7 @@
 
 import re
 
+PLAIN = "erm"
 METRICS = {"accuracy": "accuracy", "balanced-accuracy": "balanced accuracy", "miou": "mIoU"}
 MEANINGS = {
     "accuracy": "Accuracy is the share of samples that get the right answer.",
@@ -31,3 +32,7 @@ def short(name: object, most: int = 18) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def row_name(variant: str) -> str:
+    return f"{variant} (plain training)" if variant.split()[0] == PLAIN else variant
