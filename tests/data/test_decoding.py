@@ -90,6 +90,7 @@ def huge_png(side):
     ],
     ids=range(8),
 )
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_unreadable_images_are_named(tmp_path, content, message):
     (tmp_path / "bad.jpg").write_bytes(content)
     with pytest.raises(UsageError, match=rf"bad\.jpg.*{message}"):

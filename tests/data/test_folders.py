@@ -180,3 +180,10 @@ def test_strings_are_texts_unless_they_name_a_file(tmp_path):
     assert column(index, "text") == ["good", "bad", "", ".", long]
     with pytest.raises(UsageError, match="does not exist"):
         read_inputs(["tickets.csv"], "text", Settings())
+
+
+def test_a_folder_around_the_domains_is_not_taken_for_one(tmp_path):
+    tree(tmp_path / "pacs")
+    with pytest.raises(UsageError, match=r"(?s)pacs --labeled a .*--labeled pacs"):
+        read(tmp_path)
+    assert read(tmp_path, labeled="pacs").domains == ["pacs"]

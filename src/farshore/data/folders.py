@@ -35,6 +35,19 @@ def _ambiguous(tree: Tree) -> UsageError:
     )
 
 
+def _refuse_wrapper(name: str, only: Tree) -> None:
+    """An unpacked archive often adds a folder, which would turn its domains into classes."""
+    below = Counter(fold(inner) for folder in only.folders().values() for inner in folder.folders())
+    if not are_splits(only.folders()) and sum(count > 1 for key, count in below.items() if key not in SPLITS) > 1:
+        inner, outer = printable(str(only.root)), printable(str(only.root.parent))
+        first = printable(next(iter(only.folders())))
+        raise UsageError(
+            f"The folders in {inner} ({listing(map(printable, only.folders()), 4)}) could be domains or classes.\n"
+            f"If they are domains:  farshore train {shlex.join([inner, '--labeled', first])} --out RUN\n"
+            f"If they are classes:  farshore train {shlex.join([outer, '--labeled', printable(name)])} --out RUN"
+        )
+
+
 def holds_domains(tree: Tree, named: Collection[str], own_name: str) -> bool:
     """Whether the folders at the top are domains, and not the classes or splits of one. `named` have a role."""
     folders = tree.folders()
@@ -43,6 +56,8 @@ def holds_domains(tree: Tree, named: Collection[str], own_name: str) -> bool:
         return True
     if fold(own_name) in roles or are_splits(folders):
         return False
+    if len(folders) == 1:
+        _refuse_wrapper(*next(iter(folders.items())))
     classes = {}
     for name, folder in folders.items():
         nested = [file for file in folder.files if len(file) > 1]
