@@ -11,7 +11,8 @@ from farshore.nn import least_squares
 from farshore.nn.classifier import Classifier
 
 _MOST_LABELED = 50_000
-_TOLERANCE = 0.01
+_TOLERANCE = 0.05
+"""The share of the best leave-one-out lead over the commonest answer that is given up for a fit that travels."""
 _SCALES = torch.logspace(-1, 2.5, 15)
 
 
@@ -82,7 +83,8 @@ def choose(fit: least_squares.Ridge, importance: Tensor, strongest: float) -> tu
             score = float(shares @ ((scores + bias).argmax(1) == fit.labels).float())
             candidates.append((score, penalty, bias))
     best = max(score for score, _, _ in candidates)
-    margin = max(_TOLERANCE, (best * max(1 - best, 0) * float(shares.square().sum())) ** 0.5)
+    standard_error = (best * max(1 - best, 0) * float(shares.square().sum())) ** 0.5
+    margin = max(_TOLERANCE * (best - float(importance.max())), standard_error)
     return next((penalty, bias) for score, penalty, bias in candidates if score >= best - margin)
 
 
