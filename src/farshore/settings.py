@@ -68,7 +68,7 @@ class DataSettings(Options):
     rename: dict[str, str] = Field(default_factory=dict)
     """Classes to rename or join: old name to new."""
     classes: Names = ()
-    """Keep only these classes; `shared` keeps those that every labeled domain has."""
+    """Keep only these classes; `shared` keeps those that every labeled and test domain has."""
     skip_bad: bool = False
     """Go on without unreadable samples, and record them."""
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,21 @@ from farshore.data.index import Index
 from farshore.data.keys import with_keys
 from farshore.data.read import read_index, read_inputs
 from farshore.data.roles import test_samples
-from farshore.errors import UsageError, unknown
+from farshore.errors import UsageError, listing, unknown
 from farshore.files import read_json
+from farshore.inference import adaptation, estimation
 from farshore.inference.evaluation import check_scorable, evaluate, summarize
+from farshore.inference.export.samples import few, validation_samples
 from farshore.inference.masks import Masks, mask_paths, write_masks
 from farshore.inference.model import Model
+from farshore.inference.outputs import check_not_input, check_out
 from farshore.inference.predictions import Predictions, classify, segment
 from farshore.inference.screening import find_problems, screen
 from farshore.settings import DataSettings, Settings, merge, parse
 from farshore.training.folder import RunFolder
 
 _OF_THE_TRAINING_DATA = {"labeled": (), "unlabeled": (), "test": None, "domains": {}, "splits": None, "skip_bad": False}
+_SHORT_JOB = 5000
 
 
 class Run:
@@ -57,6 +62,7 @@ class Run:
         out: str | os.PathLike[str] | None = None,
         abstain: float = 0.0,
         probabilities: bool = False,
+        adapt: str | None = None,
         **reading: Any,
     ) -> Predictions | Masks:
         """Predict for files, folders, tables, DataFrames, images, arrays or texts.
@@ -66,45 +72,131 @@ class Run:
             out: also write a CSV file here. For segmentation it is a folder, and masks are then not kept in memory.
             abstain: give no label where the confidence is lower than this.
             probabilities: add every class's probability to the CSV file.
+            adapt: `adabn` or `tent`, to first adapt a copy of the model to these inputs, taken as one domain.
             reading: settings for reading the inputs, such as `id_column` or `skip_bad`.
         """
         if not 0 <= abstain <= 1:
             raise UsageError(f"--abstain is a confidence between 0 and 1, not {abstain}.")
-        settings, model = self._reading(reading), self._model
-        inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
+        settings, dense = self._reading(reading), self._model.dense
+        if probabilities and dense:
+            raise UsageError("--probabilities adds columns to a CSV file, and segmentation writes masks. Leave it out.")
+        if adapt is not None:
+            adaptation.check_adaptable(self._model, adapt)
         if out is not None:
-            _check_out(Path(out), inputs, folder=model.dense)
-        index = read_inputs(inputs, model.modality.name, settings)
-        usable = self._usable(index, settings)
-        if not model.dense:
-            result = classify(model, index, index.meta["name"].isin(usable.meta["name"]).to_numpy(), abstain)
-            if out is not None:
-                result.to_csv(out, probabilities=probabilities)
-            return result
-        names, masks = usable.meta["name"].tolist(), segment(model, usable, abstain)
-        if out is None:
-            by_row = dict(masks)
-            return Masks(names, [by_row[row] for row in range(len(names))], self.classes)
-        paths = mask_paths(usable.inputs["source"].tolist(), Path(out))
-        write_masks(((paths[row], mask) for row, mask in masks), self.classes, Path(out))
-        return Masks(names, [], self.classes)
+            check_out(Path(out), self._folder, "a folder for the masks" if dense else "a CSV file", dense)
+        inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
+        index = read_inputs(inputs, self._model.modality.name, settings)
+        if dense:
+            return self._segment(self._usable(index, settings), None if out is None else Path(out), abstain, adapt)
+        if out is not None:
+            check_not_input(Path(out), inputs, index)
+        result = self._classify(index, settings, abstain, adapt)
+        if out is not None:
+            result.to_csv(out, probabilities=probabilities)
+        return result
 
-    def evaluate(self, data: Any = None, test: str | Sequence[str] | None = None, **reading: Any) -> dict[str, Any]:
-        """Score domains of `data`: those in `test`, or else all that the run did not train on.
+    def evaluate(
+        self,
+        data: Any = None,
+        test: str | Sequence[str] | None = None,
+        *,
+        estimate: bool = False,
+        adapt: str | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """Score domains of `data`. One without labels gets a shift score and an estimate of accuracy, in `estimates`.
 
-        `reading` takes settings for reading the data, such as `domains` or `splits`.
+        Args:
+            data: as for `farshore.train`.
+            test: the domains; by default all that the run did not train on.
+            estimate: give estimates for domains with labels too. They always describe the unadapted model.
+            adapt: `adabn` or `tent`, to score a copy of the model that is adapted to each domain anew.
+            reading: settings for reading the data, such as `domains` or `splits`.
         """
         settings, model = self._reading(reading), self._model
-        index = read_index(data, settings)
+        if adapt is not None:
+            adaptation.check_adaptable(model, adapt)
+        index = read_index(data, settings, self.classes)
         log.info("%s", index.layout)
-        evaluations = {}
         parts = {domain: test_samples(index, domain) for domain in self._domains(index, test)}
-        parts = {domain: self._usable(part.take(part.has_label), settings) for domain, part in parts.items()}
-        for part in parts.values():
-            check_scorable(model.modality, part)
+        whole = estimate or adapt is not None
+        parts = {
+            domain: self._usable(part if whole or not part.has_label.any() else part.take(part.has_label), settings)
+            for domain, part in parts.items()
+        }
+        labeled = [domain for domain, part in parts.items() if part.has_label.any()]
+        if adapt is not None and not labeled:
+            raise UsageError(
+                "Only labels can score an adapted model: estimates hold for the model as it was trained. "
+                "Leave out --adapt, or give it to `farshore predict`."
+            )
+        for domain in labeled:
+            check_scorable(model.modality, parts[domain].take(parts[domain].has_label))
+        reference = read_json(self._folder.reference) if estimate or len(labeled) < len(parts) else None
+        evaluations, estimates = {}, {}
         for domain, part in parts.items():
-            evaluations[domain] = evaluate(model, with_keys(part) if model.reader.frozen else part, f"Testing {domain}")
-        return summarize(evaluations, self.metrics["metric"], self.classes)
+            part, plain = with_keys(part) if model.reader.frozen else part, None
+            if estimate or domain not in labeled:
+                plain = evaluate(model, part, f"Reading {domain}")
+                estimates[domain] = estimation.estimate(reference, plain, model.temperature)
+            if plain is not None and adapt is None and part.has_label.all():
+                evaluations[domain] = plain
+            elif domain in labeled:
+                evaluations[domain] = evaluate(self._for(part, adapt), part.take(part.has_label), f"Testing {domain}")
+        return summarize(evaluations, self.metrics["metric"], self.classes) | {"estimates": estimates, "adapt": adapt}
+
+    def export(
+        self, out: str | os.PathLike[str], *, int8: bool = False, samples: Any = None, **reading: Any
+    ) -> dict[str, Any]:
+        """Write an ONNX file and an example script, after checking them against PyTorch, and describe both.
+
+        Args:
+            out: the file, which ends in `.onnx`.
+            int8: store 8-bit weights, and measure agreement with the full model and speed.
+            samples: inputs to check on, as for `predict`; by default the validation data, if it is still in place.
+            reading: settings for reading `samples`.
+        """
+        if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if not find_spec(name)]:
+            raise UsageError(f"Export needs {listing(missing)}. Install them with: pip install 'farshore[onnx]'")
+        out, settings = Path(out), self._reading(reading)
+        check_out(out, self._folder, "an ONNX file")
+        if out.suffix.lower() != ".onnx":
+            raise UsageError(f"--out {out} does not end in .onnx. Give a name such as model.onnx.")
+        from farshore.inference.export.ship import export
+
+        model = self._model if self._model.device.type == "cpu" else Model.load(self._folder, "cpu", self._backbone)
+        if samples is None:
+            real, origin = validation_samples(self._config), "the validation data"
+        else:
+            samples = samples if isinstance(samples, list | tuple) else [samples]
+            real, origin = read_inputs(samples, model.modality.name, settings), "the given samples"
+        real = None if real is None else self._usable(few(real), settings)
+        return export(model, self._folder, out, real, origin, int8)
+
+    def _for(self, index: Index, adapt: str | None) -> Model:
+        return self._model if adapt is None else adaptation.adapt(self._model, index, adapt)
+
+    def _classify(self, index: Index, settings: Settings, abstain: float, adapt: str | None) -> Predictions:
+        """A short job reads each file once, and looks for all unreadable ones only if it meets one."""
+        checked = settings.skip_bad or len(index) > _SHORT_JOB
+        usable = self._usable(index, settings, checked)
+        readable = index.meta["name"].isin(usable.meta["name"]).to_numpy() if len(usable) < len(index) else None
+        try:
+            return classify(self._for(usable, adapt), index, readable, abstain)
+        except UsageError:
+            if not checked:
+                screen(index, find_problems(self._model.modality, index), skip_bad=False)
+            raise
+
+    def _segment(self, index: Index, out: Path | None, abstain: float, adapt: str | None) -> Masks:
+        names = index.meta["name"].tolist()
+        paths = [] if out is None else mask_paths(index.inputs["source"].tolist(), out)
+        masks = segment(self._for(index, adapt), index, abstain)
+        if out is None:
+            by_row = dict(masks)
+            return Masks(names, [by_row[row] for row in range(len(names))], self.classes, adapt)
+        write_masks(((paths[row], mask) for row, mask in masks), self.classes, out, adapt)
+        return Masks(names, [], self.classes, adapt)
 
     def _reading(self, given: dict[str, Any]) -> Settings:
         """The run's way of reading data, with users' changes."""
@@ -123,19 +215,11 @@ class Run:
             log.warning("The run trained on domains of these names. Scores on its own training samples flatter it.")
         return names or index.domains
 
-    def _usable(self, index: Index, settings: Settings) -> Index:
+    def _usable(self, index: Index, settings: Settings, trying: bool = True) -> Index:
         modality = self._model.modality
-        index, _ = screen(index, find_problems(modality, index), settings.skip_bad)
+        index, _ = screen(index, find_problems(modality, index, trying), settings.skip_bad)
         if not len(index):
             raise UsageError("No readable sample is left. Check the paths.")
         for note in modality.notes(index):
             log.info("%s", note)
         return index
-
-
-def _check_out(out: Path, inputs: Sequence[Any], folder: bool) -> None:
-    if out.exists() and out.is_dir() != folder:
-        raise UsageError(f"--out {out} must be {'a folder for the masks' if folder else 'a CSV file, not a folder'}.")
-    paths = [each for each in inputs if isinstance(each, str | os.PathLike) and os.path.isfile(each)]
-    if out.is_file() and any(out.samefile(each) for each in paths):
-        raise UsageError(f"--out {out} is one of the inputs. Choose another file.")
