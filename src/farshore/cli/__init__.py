@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import farshore
-from farshore.cli import check, compare, demo, evaluate, methods, predict, recipes, report, train
+from farshore.cli import check, compare, demo, evaluate, export, methods, predict, recipes, report, train
 from farshore.errors import TrainingError, UsageError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     train.train,
     evaluate.evaluate,
     predict.predict,
+    export.export,
     report.report,
     methods.methods,
 ):

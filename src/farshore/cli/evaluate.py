@@ -3,8 +3,8 @@ from typing import Annotated, Any
 import typer
 
 import farshore
-from farshore.cli.options import DEVICE, LAYOUT, Data, Json, RunPath, keywords, with_flags
-from farshore.cli.output import print_json, print_scores, working
+from farshore.cli.options import DEVICE, LAYOUT, Adapt, Data, Json, RunPath, keywords, with_flags
+from farshore.cli.output import print_json, print_scores, print_table, working
 
 
 @with_flags(DEVICE, LAYOUT)
@@ -14,18 +14,43 @@ def evaluate(
     test: Annotated[
         list[str] | None, typer.Option(metavar="E[,F]", help="Domains to score; by default all unseen ones.")
     ] = None,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Give estimates for domains with labels too.")] = False,
+    adapt: Adapt = None,
     json: Json = False,
     **flags: Any,
 ) -> None:
     """Score a trained model on domains of DATA.
 
+    A domain without labels gets a shift score and an estimate of accuracy.
+
     \b
     farshore evaluate runs/photo pacs --test sketch
+    farshore evaluate runs/photo --domain site=new/images
     """
     with working():
         given = keywords(flags | {"test": test})
-        result = farshore.load(run, device=given.pop("device", "auto")).evaluate(data, **given)
+        loaded = farshore.load(run, device=given.pop("device", "auto"))
+        result = loaded.evaluate(data, estimate=estimate, adapt=adapt, **given)
     if json:
         print_json(result)
-    else:
-        print_scores(result)
+        return
+    if adapt:
+        print(f"Scores are after test-time adaptation ({adapt}) to each domain's own inputs.")
+    print_scores(result)
+    if result["estimates"]:
+        _print_estimates(result)
+
+
+def _print_estimates(result: dict[str, Any]) -> None:
+    dense = result["metric"] == "miou"
+    rows = [
+        (name, f"{each['samples']:,}", f"~{100 * each['estimated_accuracy']:.0f}", f"{each['shift']:.2f}")
+        for name, each in result["estimates"].items()
+    ]
+    print_table(("domain", "samples", f"estimated {'pixel ' if dense else ''}accuracy %", "shift"), rows)
+    print("These are estimates, made without labels, and can be far off. Label some samples before relying on one.")
+    print("Shift is 0 for data like the validation data; at 1 it has moved as far as that data spreads.")
+    if dense:
+        print("mIoU is not estimated.")
+    if result["adapt"]:
+        print("The estimates are for the model without adaptation.")

@@ -11,6 +11,7 @@ from farshore.console import log
 from farshore.data.index import Index
 from farshore.errors import UsageError, listing
 from farshore.inference.model import Model
+from farshore.inference.shift import Moments, watching
 from farshore.modalities.base import Modality
 from farshore.training.scores import Tally
 
@@ -25,6 +26,7 @@ class Evaluation:
     """(N, K) in the order of `index`, uncalibrated; for segmentation, those of some evenly spread pixels."""
     targets: Tensor
     """Beside `logits`; negative for a class that the model does not know."""
+    features: Moments
 
     def details(self, metric: str, classes: list[str]) -> dict[str, Any]:
         """`scored` is the share of the samples whose class the model knows."""
@@ -34,23 +36,25 @@ class Evaluation:
 
 def evaluate(model: Model, index: Index, title: str) -> Evaluation:
     tally, order, kept_logits, kept_targets = Tally(len(model.classes)), [], [], []
-    for rows, logits in model.logits(index, title):
-        targets = model.modality.targets(index.take(rows))
-        tally.add(logits, targets)
-        order.append(rows)
-        if isinstance(logits, Tensor) and isinstance(targets, Tensor) and not model.dense:
-            kept_logits.append(logits.float().cpu())
-            kept_targets.append(targets)
-            continue
-        for image, mask in zip(logits, targets, strict=True):
-            pixels = torch.linspace(0, mask.numel() - 1, max(_KEPT_PIXELS // len(index), 1), dtype=torch.float64).long()
-            kept_logits.append(image.flatten(1).T[pixels].float().cpu())
-            kept_targets.append(mask.flatten()[pixels].long())
+    with watching(model.net) as features:
+        for rows, logits in model.logits(index, title):
+            targets = model.modality.targets(index.take(rows))
+            tally.add(logits, targets)
+            order.append(rows)
+            if isinstance(logits, Tensor) and isinstance(targets, Tensor) and not model.dense:
+                kept_logits.append(logits.float().cpu())
+                kept_targets.append(targets)
+                continue
+            for image, mask in zip(logits, targets, strict=True):
+                count = max(_KEPT_PIXELS // len(index), 1)
+                pixels = torch.linspace(0, mask.numel() - 1, count, dtype=torch.float64).long()
+                kept_logits.append(image.flatten(1).T[pixels].float().cpu())
+                kept_targets.append(mask.flatten()[pixels].long())
     back = slice(None) if model.dense else torch.from_numpy(np.argsort(np.concatenate(order)))
     if np.count_nonzero(tally.confusion.sum(0)) == 1 < np.count_nonzero(tally.confusion.sum(1)):
         only = model.classes[tally.confusion.sum(0).argmax()]
         log.warning("%s: only one class, '%s', is ever predicted. Train longer, or --set class_balance=1.", title, only)
-    return Evaluation(index, tally, torch.cat(kept_logits)[back], torch.cat(kept_targets)[back])
+    return Evaluation(index, tally, torch.cat(kept_logits)[back], torch.cat(kept_targets)[back], features)
 
 
 def check_scorable(modality: Modality, index: Index) -> None:

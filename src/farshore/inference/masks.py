@@ -12,6 +12,7 @@ from PIL import Image
 from farshore.errors import UsageError
 from farshore.files import atomic, write_text
 
+_CLASSES, _ADAPT = "classes.txt", "adapt.txt"
 PALETTE = np.array(
     [colorsys.hsv_to_rgb(number * 0.381966 % 1, 0.85 - 0.25 * (number % 3), 0.95) for number in range(255)]
     + [(0, 0, 0)]
@@ -26,6 +27,8 @@ class Masks:
     inputs: list[str]
     masks: list[np.ndarray]
     classes: list[str]
+    adapt: str | None = None
+    """The test-time adaptation that these inputs were used for."""
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -41,14 +44,22 @@ def mask_paths(sources: Sequence[object], folder: Path) -> list[Path]:
         targets = {path: folder / f"{name}.png" for path, name in relative.items()}
     if {target.parent.resolve() for target in targets.values()} & {path.parent.resolve() for path in paths}:
         raise UsageError(f"--out {folder} would put masks among the input images. Choose another folder.")
+    if not (folder / _CLASSES).is_file() and (taken := next(filter(Path.exists, targets.values()), None)):
+        raise UsageError(f"{taken} exists, and is no earlier prediction: it may be a true mask. Choose another --out.")
     return [targets[path] for path in paths]
 
 
-def write_masks(masks: Iterable[tuple[Path, np.ndarray]], classes: Sequence[str], folder: Path) -> None:
-    """Palette PNGs, whose pixel values are line numbers of `classes.txt`, from zero."""
+def write_masks(
+    masks: Iterable[tuple[Path, np.ndarray]], classes: Sequence[str], folder: Path, adapt: str | None
+) -> None:
+    """Palette PNGs, whose pixel values are line numbers of `classes.txt`, from zero; `adapt.txt` after adaptation."""
+    write_text(folder / _CLASSES, "".join(f"{name}\n" for name in classes))
+    if adapt:
+        write_text(folder / _ADAPT, f"{adapt}\n")
     for path, mask in masks:
         image = Image.fromarray(mask)
         image.putpalette((PALETTE * 255).astype(np.uint8).tobytes())
         with atomic(path, sync=False) as temporary:
             image.save(temporary, "PNG")
-    write_text(folder / "classes.txt", "".join(f"{name}\n" for name in classes))
+    if not adapt:
+        (folder / _ADAPT).unlink(missing_ok=True)

@@ -27,6 +27,8 @@ class Model:
     device: torch.device
     temperature: float = 1.0
     """Logits are divided by it to give calibrated probabilities."""
+    adapted: str | None = None
+    """The test-time adaptation that made this copy."""
     reader: Reader = field(init=False)
 
     def __post_init__(self) -> None:

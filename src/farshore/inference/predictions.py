@@ -25,12 +25,15 @@ class Predictions:
     probabilities: np.ndarray
     """(N, K), in the order of `classes`."""
     classes: list[str]
+    adapt: str | None = None
+    """The test-time adaptation that these inputs were used for."""
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def to_csv(self, path: str | os.PathLike[str], *, probabilities: bool = False) -> None:
-        """Write `input,label,confidence` and, if asked, a column `p_<class>` for each class."""
+        """Write `input,label,confidence`, `p_<class>` for each class if asked, and `adapt` after adaptation."""
+        note = {"adapt": self.adapt} if self.adapt else {}
         extra = [f"p_{name}" for name in self.classes] if probabilities else []
         numbers = np.column_stack([self.confidences, self.probabilities[:, : len(extra)]])
         with (
@@ -38,15 +41,16 @@ class Predictions:
             temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
         ):
             writer = csv.writer(file)
-            writer.writerow(["input", "label", "confidence", *extra])
+            writer.writerow(["input", "label", "confidence", *extra, *note])
             for name, label, row in zip(self.inputs, self.labels, numbers, strict=True):
                 cells = ["" if value != value else f"{value:.6f}" for value in row.tolist()]
-                writer.writerow([as_cell(name), as_cell(label or ""), *cells])
+                writer.writerow([as_cell(name), as_cell(label or ""), *cells, *note.values()])
 
 
-def classify(model: Model, index: Index, readable: np.ndarray, abstain: float) -> Predictions:
+def classify(model: Model, index: Index, readable: np.ndarray | None, abstain: float) -> Predictions:
+    """`readable` marks the inputs to predict, if not all."""
     probabilities = np.full((len(index), len(model.classes)), np.nan, dtype=np.float32)
-    places = np.flatnonzero(readable)
+    places = np.arange(len(index)) if readable is None else np.flatnonzero(readable)
     for rows, logits in model.logits(index.take(places), "Predicting"):
         assert not isinstance(logits, list)
         probabilities[places[rows]] = (logits.float() / model.temperature).softmax(1).cpu().numpy()
@@ -54,7 +58,7 @@ def classify(model: Model, index: Index, readable: np.ndarray, abstain: float) -
     choices = np.where(confidences >= abstain, probabilities.argmax(1), len(model.classes))
     names = [*model.classes, None]
     labels = [names[choice] for choice in choices.tolist()]
-    return Predictions(index.meta["name"].tolist(), labels, confidences, probabilities, model.classes)
+    return Predictions(index.meta["name"].tolist(), labels, confidences, probabilities, model.classes, model.adapted)
 
 
 def segment(model: Model, index: Index, abstain: float) -> Iterator[tuple[int, np.ndarray]]:

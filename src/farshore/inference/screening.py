@@ -10,12 +10,14 @@ from farshore.modalities.base import Modality
 _NAMED = 200
 
 
-def find_problems(modality: Modality, index: Index) -> list[Problem]:
-    """What the reader found in these samples, and what trying the others finds."""
+def find_problems(modality: Modality, index: Index, trying: bool = True) -> list[Problem]:
+    """What the reader found in these samples, and what `trying` the others finds."""
     names = index.meta["name"]
     fatal = {problem.where: problem for problem in index.problems if problem.fatal}
     lost = names.isin(fatal).to_numpy()
     found = [fatal[name] for name in names[lost].unique()]
+    if not (trying or found):
+        return []
     return found + modality.check(index.take(~lost & ~names.duplicated().to_numpy()))
 
 

@@ -72,6 +72,10 @@ class Segmentation(PixelModality):
     def is_deeplab(self) -> bool:
         return super().encoder_name.startswith(_DEEPLAB)
 
+    @property
+    def tile(self) -> int:
+        return self.options.tile or max(2 * self.size, 512)
+
     def tunes(self) -> tuple[Tune, ...]:
         return ("all",)
 
@@ -175,7 +179,7 @@ class Segmentation(PixelModality):
             x, size = as_input(image[None]), image.shape[1:]
             if (shrink := self._shrink(size)) < 1:
                 x = F.interpolate(x, [max(round(side * shrink), 1) for side in size], mode="bilinear", antialias=True)
-            results.append(_resize(_tiled(model, x, self.options.tile or max(2 * self.size, 512)), size)[0])
+            results.append(_resize(_tiled(model, x, self.tile), size)[0])
         return results
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 from farshore.console import log
 from farshore.files import write_json
 from farshore.inference.calibration import fit_temperature
+from farshore.inference.estimation import reference
 from farshore.inference.evaluation import Evaluation, evaluate, summarize
 from farshore.inference.model import Model
 from farshore.inference.run import Run
@@ -78,6 +79,7 @@ def _save(model: Model, prepared: Prepared, shared: Path | None) -> Evaluation:
     if (known := validation.targets >= 0).any():
         model.temperature = fit_temperature(validation.logits[known], validation.targets[known])
     write_json(folder.calibration, {"temperature": model.temperature})
+    write_json(folder.reference, reference(validation, model.temperature))
     return validation
 
 

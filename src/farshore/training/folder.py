@@ -42,6 +42,7 @@ class RunFolder:
         self.preprocess = path / "preprocess"
         self.network = self.preprocess / "network.json"
         self.calibration = self.preprocess / "calibration.json"
+        self.reference = self.preprocess / "reference.json"
         self.checkpoint = path / "checkpoint" / "last.safetensors"
         self.analysis = path / "analysis"
         self.snapshots = self.analysis / "snapshots"

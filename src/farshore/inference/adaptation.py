@@ -1,0 +1,117 @@
+"""Test-time adaptation to one domain, on a copy: AdaBN (Li et al., 2016) and TENT (Wang et al., 2021)."""
+
+import copy
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from farshore.console import log, progress
+from farshore.data.index import Index
+from farshore.data.keys import with_keys
+from farshore.errors import UsageError, unknown
+from farshore.inference.model import Model
+from farshore.nn.domain_norm import DomainNorm
+from farshore.nn.tensors import Samples
+from farshore.training.reader import move
+
+_WITH_STATISTICS = (nn.modules.batchnorm._BatchNorm, DomainNorm)
+_NORMS = (*_WITH_STATISTICS, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
+_LARGEST_BATCH = 64
+_FEW_SAMPLES = 32
+
+
+def _statistics(net: nn.Module) -> list[nn.Module]:
+    return [each for each in net.modules() if isinstance(each, _WITH_STATISTICS) and each.running_mean is not None]
+
+
+def _scales_and_shifts(net: nn.Module) -> list[nn.Parameter]:
+    """transformers has norms of its own, which only their names give away."""
+    layers = [
+        each
+        for each in net.modules()
+        if isinstance(each, _NORMS) or type(each).__name__.endswith(("LayerNorm", "RMSNorm"))
+    ]
+    return [value for each in layers for name, value in each.named_parameters() if name in ("weight", "bias")]
+
+
+def check_adaptable(model: Model, method: str) -> None:
+    if method not in ("adabn", "tent"):
+        raise unknown("--adapt", method, ("adabn", "tent"))
+    backbone, tunable = model.modality.settings.backbone, bool(_scales_and_shifts(model.net))
+    if method == "adabn" and not _statistics(model.net):
+        advice = "Use --adapt tent." if tunable else "Leave out --adapt."
+        raise UsageError(f"--adapt adabn re-estimates BatchNorm statistics, and {backbone} has no BatchNorm. {advice}")
+    if method == "tent" and not tunable:
+        raise UsageError(f"--adapt tent tunes normalization layers, and {backbone} has none. Leave out --adapt.")
+
+
+def adapt(model: Model, index: Index, method: str) -> Model:
+    """A copy of the model after one pass over these samples. It runs whole, without the feature cache."""
+    check_adaptable(model, method)
+    if len(index) < 2:
+        raise UsageError("--adapt learns from a domain's samples, and there is only one. Give more, or leave it out.")
+    if len(index) < _FEW_SAMPLES:
+        log.warning("%d samples are few to adapt to: %s may do harm.", len(index), method)
+    net = copy.deepcopy(model.net)
+    net.backbone.set_tune("all")
+    adapted = Model(model.modality, net, model.device, model.temperature, method)
+    net.requires_grad_(False)
+    layers = _statistics(net)
+    for layer in layers:
+        layer.training = True  # Not train(): timm keeps dropout inside some of them.
+    optimizer = _optimizer(adapted) if method == "tent" else None
+    for step, x in enumerate(_batches(adapted, index, f"Adapting ({method})"), 1):
+        for layer in layers:  # A running mean from scratch; under TENT the early batches are out of date.
+            layer.momentum = max(1 / step, 0.1 if optimizer else 0)  # type: ignore[assignment]
+        with torch.set_grad_enabled(optimizer is not None):
+            logits = net(x)
+            if optimizer:
+                entropy(logits / model.temperature).backward()
+                optimizer.step()
+                optimizer.zero_grad()
+    for layer in layers:
+        layer.training = False
+    return adapted
+
+
+def entropy(logits: Tensor) -> Tensor:
+    return -(logits.softmax(1) * logits.log_softmax(1)).sum(1).mean()
+
+
+def _optimizer(model: Model) -> torch.optim.Optimizer:
+    """The paper's settings for ImageNet models, and for small ones."""
+    parameters = [each.requires_grad_() for each in _scales_and_shifts(model.net)]
+    if model.modality.pretrained():
+        return torch.optim.SGD(parameters, 2.5e-4, momentum=0.9)
+    return torch.optim.Adam(parameters, 1e-3)
+
+
+def _batches(model: Model, index: Index, title: str) -> Iterator[Tensor]:
+    """Of nearly one size, and in the order of the content's hashes: a shuffle that no name or label affects."""
+    order = np.argsort(with_keys(index).meta["key"].to_numpy(), kind="stable")
+    size = min(max(model.modality.eval_batch_size, 4), _LARGEST_BATCH)
+    with progress(title, len(index)) as advance:
+        for rows in np.array_split(order, math.ceil(len(order) / size)):
+            samples = move(model.modality.decode(index.take(rows)), model.device)
+            yield _crops(model, samples) if model.dense else model.modality.inputs(samples)
+            advance(len(rows))
+
+
+def _crops(model: Model, images: Samples) -> Tensor:
+    """One of the tiles that prediction makes of each image, all cut to one size: padding would count as pixels."""
+    tiles: list[Tensor] = []
+
+    def keep(tile: Tensor) -> Tensor:
+        tiles.append(tile)
+        return tile[:, :1]
+
+    chosen = []
+    for number, image in enumerate(images):
+        tiles.clear()
+        model.modality.logits(keep, [image])
+        chosen.append(tiles[number * len(tiles) // len(images)])
+    height, width = (min(tile.shape[axis] for tile in chosen) for axis in (2, 3))
+    return torch.cat([tile[:, :, :height, :width] for tile in chosen])
