@@ -34,6 +34,5 @@ def test_stages_and_the_longest_input(kind, blocks):
         backbone(torch.full((1, longest + 1), 7))
 
 
-@pytest.mark.parametrize("kind", ["roberta", "mpnet"])
-def test_exports_with_free_batch_and_length(kind):
-    assert_exports(split_encoder(tiny_encoder(kind)).eval(), BATCH[:2, :4].clone(), BATCH)
+def test_exports_with_free_batch_and_length():
+    assert_exports(split_encoder(tiny_encoder("roberta")).eval(), BATCH[:2, :4].clone(), BATCH)

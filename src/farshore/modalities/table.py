@@ -125,7 +125,7 @@ class Table(Modality):
         """The widths of the MLP's two layers."""
         dropout: float = Field(0.1, ge=0, lt=1)
         """After each layer."""
-        blank: float = Field(0.15, ge=0, lt=1)
+        blank: float = Field(0.2, ge=0, lt=1)
         """The share of cells that training replaces by the column's average."""
         max_categories: int = Field(100, ge=1, le=10_000)
         """A column keeps its commonest categories, up to this many."""
@@ -138,7 +138,7 @@ class Table(Modality):
         return False
 
     def defaults(self) -> Defaults:
-        return Defaults(epochs=40, batch_size=128, lr=2e-3, steps=(200, 20_000))
+        return Defaults(epochs=60, batch_size=256, lr=4e-3, warmup=0.2)
 
     def fit(self, train: Index) -> Backbone:
         columns: list[_Column] = []

@@ -216,7 +216,9 @@ class Text(Modality):
     traits = frozenset({"one-label", "pretrained"})
     auto = ("ridge", "self-train")
     eval_batch_size = 16
-    Options = _Options
+
+    class Options(_Options):
+        pass
 
     @classmethod
     def default_backbone(cls, needs: frozenset[Trait]) -> str:
