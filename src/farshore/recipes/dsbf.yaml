@@ -151,7 +151,7 @@ dsbf-office-home-all-labeled:
       mmd-aae: [56.5, 47.3, 72.1, 74.8, 62.7]
       rsc: [58.42, 47.90, 71.63, 74.54, 63.12]
       jigen: [53.04, 47.51, 71.47, 72.79, 61.20]
-      dson: [59.37, 44.70, 71.84, 74.68, 62.90]
+      dson: [59.37, 44.70, 71.84, 74.68, 62.90]  # As quoted, though the four cells average 62.65.
       dsbf: [59.62, 47.06, 73.62, 75.33, 63.91]
 
 dsbf-office-caltech-home:
