@@ -22,6 +22,7 @@ from farshore.inference.export.examples import image, points, segmentation, spar
 from farshore.modalities.table import MISSING
 from farshore.modalities.text import CHARACTERS_PER_TOKEN, COUNTED_CHARACTERS, WORD
 
+_CHECKED_SIDE = 256
 Feeds = dict[str, np.ndarray]
 Lookup = tuple[dict[Any, int], int]
 """The number of each key, and the number of any other."""
@@ -84,11 +85,11 @@ def _image(modality: Any, _: Path) -> Front:
 
 def _segmentation(modality: Any, _: Path) -> Front:
     about = {"tile": modality.tile, "longest_side": modality.options.longest_side}
-    most = min(about["tile"], about["longest_side"] or about["tile"])
+    most = min(about["tile"], about["longest_side"] or _CHECKED_SIDE, _CHECKED_SIDE)
 
     def trim(index: Index) -> Index:
         images = [np.asarray(read_image(source)) for source in index.inputs["source"]]
-        height, width = (min(most, 2 * modality.size, *(each.shape[axis] for each in images)) for axis in (0, 1))
+        height, width = (min(most, *(each.shape[axis] for each in images)) for axis in (0, 1))
         return _with_sources(index, [Image.fromarray(each[:height, :width]) for each in images])
 
     return Front(
@@ -97,6 +98,7 @@ def _segmentation(modality: Any, _: Path) -> Front:
         segmentation,
         about,
         lambda index: segmentation.prepare([np.asarray(each) for each in index.inputs["source"]], about),
+        # Neither square nor whole patches: a trace would keep the shortcuts that models take for those.
         lambda generator, count, size: _pictures(generator, count, 61 + 6 * size, 75 + 8 * size),
         trim,
     )

@@ -34,7 +34,7 @@ def export(model: Model, folder: RunFolder, out: Path, real: Index | None, origi
     kind = model.modality.name
     front = FRONTS[kind](model.modality, folder.preprocess)
     log.info("Tracing the model.")
-    graph = trace(model, front, front.feeds(front.trim(front.generated(kind, 2, 2))))
+    graph = trace(model, front, front.feeds(front.generated(kind, 2, 2)))
     session = _session(graph)
     batches = [front.generated(kind, 1, 1), front.generated(kind, 3, 5)]
     if real is not None:
