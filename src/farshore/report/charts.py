@@ -40,7 +40,6 @@ def style() -> dict[str, Any]:
         "font.size": 9,
         "svg.fonttype": "none",
         "svg.hashsalt": "farshore",
-        "pdf.fonttype": 42,
         "savefig.dpi": 200,
         "axes.prop_cycle": cycler(color=_COLOURS),
         "axes.spines.top": False,
@@ -93,6 +92,8 @@ def lines(
         axes.axvline(step, color="#8494a1", linestyle=":", linewidth=1)
         place = {"xycoords": axes.get_xaxis_transform(), "xytext": (3, 0), "textcoords": "offset points"}
         axes.annotate(short(text, 26), (step, 0.03), **place, rotation=90, va="bottom", size=8, color="#566673")
+    if scale == 100:
+        axes.set_ylim(np.clip(axes.get_ylim(), -1, 101))
     axes.locator_params(axis="x", nbins=5, integer=True)
     if ticks:
         axes.set_xticks(range(len(ticks)), [short(tick, 14) for tick in ticks])

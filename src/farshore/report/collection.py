@@ -51,7 +51,7 @@ def collect(subject: Subject) -> None:
         except Exception as error:
             notes[name] = f"This figure could not be computed: {type(error).__name__}: {error}"
             log.warning("The report will lack its figure '%s': %s: %s", name, type(error).__name__, error)
-    if notes:
+    if subject.settings.report:
         with contextlib.suppress(OSError):
             analysis.write("notes", notes)
 

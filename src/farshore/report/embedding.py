@@ -15,7 +15,7 @@ from farshore.report.subject import Omitted, Subject, draw, in_turns
 _SMALL, _LARGE, _FEWEST = 300, 2000, 60
 _SECONDS = 2.0
 """What the features of all stages may take, unless users ask for the figure."""
-_CHUNK = 8
+_CHUNK, _TEST_DOMAINS = 8, 12
 
 
 def collect_embedding(subject: Subject) -> dict[str, Any] | None:
@@ -43,7 +43,7 @@ def collect_embedding(subject: Subject) -> dict[str, Any] | None:
 def _sample(subject: Subject, most: int) -> Index:
     """Domains take turns, so that any first part is a fair sample."""
     roles, settings = subject.roles, subject.settings
-    pools = [roles.train, *(each.index for each in subject.tests.values())]
+    pools = [roles.train, *(each.index for each in list(subject.tests.values())[:_TEST_DOMAINS])]
     if len(roles.unlabeled) and reads_unlabeled(combine(settings.method, settings)):
         pools.append(roles.unlabeled)
     index = functools.reduce(Index.joined, [pool.take(draw(len(pool), 4 * most)) for pool in pools])

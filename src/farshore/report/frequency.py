@@ -14,7 +14,7 @@ from farshore.training.reader import channels_last
 from farshore.training.scores import Tally
 
 _RADII, _PAPER_SIDE = (12, 16), 224
-"""Radii shrink with images that are smaller than the paper's."""
+"""Radii shrink with images that are smaller than the paper's, down to a quarter."""
 _SAMPLES = 200
 _PARTS = ("low", "high")
 
@@ -37,7 +37,7 @@ def collect_frequency(subject: Subject) -> dict[str, Any] | None:
     index = index.take(draw(len(index), _SAMPLES))
     batches = stack(model.modality.decode(index)).split(model.modality.eval_batch_size)
     targets = stack(model.modality.targets(index))
-    radii = [radius * min(batches[0].shape[-1] / _PAPER_SIDE, 1) for radius in _RADII]
+    radii = [radius * min(max(batches[0].shape[-1] / _PAPER_SIDE, 0.25), 1) for radius in _RADII]
     snapshots = subject.snapshots() if subject.settings.curves else {}
 
     def score(inputs: list[Tensor], snapshot: Path | None) -> float:

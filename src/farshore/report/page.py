@@ -18,6 +18,8 @@ from farshore.console import log
 from farshore.files import as_cell, atomic, write_text
 from farshore.report import charts, words
 
+_SAVED_BARS = 60
+
 
 @dataclass
 class Bar:
@@ -70,7 +72,9 @@ class Page:
         self._join("bars", {"title": title, "bars": bars})
 
     def save_bars(self, name: str, bars: Sequence[Bar], metric: str) -> None:
-        names, scores, intervals = zip(*((bar.name, bar.score, bar.interval) for bar in bars), strict=True)
+        names, scores, intervals = zip(
+            *((bar.name, bar.score, bar.interval) for bar in bars[:_SAVED_BARS]), strict=True
+        )
         self.chart(name, lambda figure: charts.bars(figure, names, scores, intervals, f"{metric}, %"))
 
     def facts(self, facts: dict[str, Any]) -> None:
@@ -99,8 +103,9 @@ class Page:
 
     def chart(self, name: str, draw: Callable[[Any], None], caption: str = "", alt: str = "") -> None:
         """Save what `draw` puts on a matplotlib figure. With a caption, it is also shown."""
-        from matplotlib import style
+        from matplotlib import patheffects, style
         from matplotlib.figure import Figure
+        from matplotlib.text import Text
 
         with self._guard(caption or name), style.context(charts.style(), after_reset=True), warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # Of missing glyphs: the browser draws the text itself.
@@ -108,12 +113,17 @@ class Page:
             if engine := figure.get_layout_engine():
                 engine.execute(figure)
                 figure.set_layout_engine(None)
-            with atomic(path := self._path(name, "pdf"), sync=False) as temporary:
-                figure.savefig(temporary, format="pdf", metadata={"CreationDate": None})
+            path, svg = self._path(name, "pdf"), io.BytesIO()
             if caption:
-                with atomic(path := path.with_suffix(".svg"), sync=False) as temporary:
-                    figure.savefig(temporary, format="svg", metadata={"Date": None})
-                self._join("charts", {"source": _uri("svg+xml", path.read_bytes()), "caption": caption, "alt": alt})
+                figure.savefig(svg, format="svg", metadata={"Date": None})
+                self._join("charts", {"source": _uri("svg+xml", svg.getvalue()), "caption": caption, "alt": alt})
+                with atomic(path.with_suffix(".svg"), sync=False) as temporary:
+                    temporary.write_bytes(svg.getvalue())
+            # Outlines: publishers refuse Type 3 fonts, and embedding a TrueType font takes longer than all the rest.
+            for text in figure.findobj(Text):
+                text.set_path_effects([patheffects.Normal()])
+            with atomic(path, sync=False) as temporary:
+                figure.savefig(temporary, format="pdf", metadata={"CreationDate": None})
 
     def write(self, path: Path) -> None:
         import jinja2

@@ -100,11 +100,12 @@ def _about(page: Page, run: Stored) -> None:
             "Unreadable, left out": listing(each["where"] for each in metrics["skipped"]),
             "Classes": f"{len(run.classes):,}",
             "Training": schedule if stepped else "solved in one go, so there is no learning curve",
-            "Options": ", ".join(options),
             "Seed": metrics["seed"],
             "Time": duration(metrics["seconds"]),
         }
     )
+    if options:
+        page.text(f"Options: {', '.join(options)}", "small")
     page.text(
         "For more, train with --curves (scores on every domain over training) or --set figures=all (a larger map of "
         "the features and, for images, more Grad-CAMs and the frequency analysis).",
