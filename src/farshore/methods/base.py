@@ -47,7 +47,7 @@ class Stage:
     train_backbone: bool = True
     """If not, the backbone gets no gradient and stays in eval mode."""
     validations: int = 0
-    """Validate at least this often in the stage; there is always a validation after each epoch."""
+    """Validate about this often in the stage, if that is more than the loop would: after each epoch, up to 40."""
 
     @property
     def length(self) -> int:

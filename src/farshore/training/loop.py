@@ -27,6 +27,8 @@ from farshore.training.tensor_file import load_tree, save_tensors, save_tree
 _ACCELERATOR_PAUSE = 50
 """Steps between looks at the losses and the clock, each of which waits for the device."""
 _SAVE_SECONDS = 120
+_MOST_VALIDATIONS = 40
+"""In a stage, unless it asks for more: a tiny data set has very many epochs."""
 
 
 @dataclass
@@ -86,6 +88,7 @@ class Loop:
             self.optimizer.load(self._optimizer_state)
             self._optimizer_state = None
         interval = max(stage.length // stage.validations, 1) if stage.validations > stage.epochs else math.inf
+        epochs_between = math.ceil(stage.epochs / max(stage.validations, _MOST_VALIDATIONS))
         pause = 1 if run.device.type == "cpu" else _ACCELERATOR_PAUSE
         title = "Training" if len(run.plan) == 1 else f"Stage {run.stage_number + 1}, {stage.name}"
         with progress(title, stage.length, run.step) as advance:
@@ -101,7 +104,8 @@ class Loop:
                     if run.step < end and run.step % pause == 0:
                         self._pause(stop)
                 standing.epoch += 1
-                self._validate()
+                if (stage.epochs - standing.epoch) % epochs_between == 0:
+                    self._validate()
                 self._pause(stop, save=time.monotonic() - self._saved_at > 20 * self._save_cost)
         self._end_stage()
 
