@@ -75,8 +75,6 @@ def compare(
     farshore compare pacs --recipe dsbf-pacs-reduced --ray --out studies/dsbf
     """
     with working(resumable=True):
-        from farshore.study.table import make_table
-
         study = farshore.compare(
             data,
             out=out,
@@ -96,10 +94,17 @@ def compare(
     if json:
         print_json(study.metrics)
     else:
-        table = make_table(study.metrics)
-        print(table.title)
-        print_table(table.header, table.rows)
-        print(*table.notes, f"The study is in {out}", sep="\n")
+        show(study.metrics)
+        print(f"The study is in {out}")
     if failures := study.metrics["failures"]:
         total = len(failures) + len(study.metrics["runs"])
         raise TrainingError(f"{len(failures)} of {total} runs failed. Repeat the command to try those again.")
+
+
+def show(metrics: dict[str, Any]) -> None:
+    from farshore.study.table import make_table
+
+    table = make_table(metrics)
+    print(table.title)
+    print_table(table.header, table.rows)
+    print(*table.notes, sep="\n")

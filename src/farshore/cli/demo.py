@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from farshore.cli.compare import show
 from farshore.cli.output import working
 
 
@@ -11,6 +12,9 @@ def demo(
 ) -> None:
     """Compare plain training, MAD and DSBF on digits with synthetic shifts. Nothing is downloaded."""
     with working():
-        from farshore.demo import run_demo
+        from farshore.demo import ABOUT, run_demo
 
-        print(run_demo(out))
+        study = run_demo(out)
+    print(ABOUT)
+    show(study.metrics)
+    print(f"Open {out / 'report.html'} for the report.")
