@@ -3,8 +3,10 @@ import math
 import numpy as np
 import pytest
 import torch
+from tiny_vision import save_model
 from torch import nn
 
+from farshore.modalities.image import Image
 from farshore.models.backbone import Backbone, Block, Readout
 from farshore.models.network import Network
 from farshore.models.vision import TailReadout, TokenReadout, convnet
@@ -14,6 +16,7 @@ from farshore.report.gradcam import grad_cam
 from farshore.report.outcome import classes, confusions
 from farshore.report.page import Page
 from farshore.report.subject import Omitted
+from farshore.settings import Settings
 from farshore.training.folder import RunFolder
 
 
@@ -49,10 +52,14 @@ class Patches(nn.Module):
 
 
 @pytest.mark.parametrize("tune", ["all", "head"])
-@pytest.mark.parametrize("kind", ["tokens", "tail"])
+@pytest.mark.parametrize("kind", ["tokens", "tail", "whole"])
 def test_grad_cam_finds_the_patch_that_decides(kind, tune):
     if kind == "tokens":
         backbone = Backbone([Block(Patches(), "tokens", 3)], TokenReadout(nn.Identity(), 1, 4), 6)
+    elif kind == "whole":
+        pool = [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+        body = nn.Sequential(nn.AvgPool2d(4), nn.BatchNorm2d(3), nn.ReLU(inplace=True), *pool)
+        backbone = Backbone([Block(body, "flat", 3)], Readout(), 3)
     else:  # The last map is too small to show anything.
         blocks = [Block(nn.AvgPool2d(4), "channels", 3) for _ in range(2)]
         backbone = Backbone(blocks, TailReadout(nn.ReLU(inplace=True), nn.Flatten()), 3)
@@ -64,6 +71,15 @@ def test_grad_cam_finds_the_patch_that_decides(kind, tune):
     x[0, 0, 4:8, 12:], x[0, 2, 12:, :4] = 1, 1
     assert grad_cam(net, x, 0).nonzero().tolist() == [[1, 3]]
     assert grad_cam(net, x, 2).nonzero().tolist() == [[3, 0]]
+
+
+@pytest.mark.parametrize("kind", ["timm-resnet", "timm-vit", "timm-convnext", "timm-swin"])
+def test_grad_cam_on_frozen_library_models(kind, tmp_path):
+    save_model(kind, tmp_path / kind)
+    backbone = Image(Settings(backbone=tmp_path / kind, image_size=56, tune="head")).encoder()
+    backbone.set_tune("head")
+    heat = grad_cam(Network(backbone, 2).eval(), torch.rand(1, 3, 56, 56), 0)
+    assert heat.shape[0] == heat.shape[1] >= 3 and (heat.min(), heat.max()) == (0, 1)
 
 
 def test_grad_cam_needs_a_map():

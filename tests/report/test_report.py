@@ -51,7 +51,7 @@ def odd(root):
     """Labels that no model can learn, under names that a page or a chart might interpret."""
     rows = [(domain, label, n % 7, "<b>x</b>") for domain in ("a", "../$t_$") for n, label in enumerate(ODD * 6)]
     frame = pd.DataFrame(rows, columns=["domain", "label", "x", "kind"])
-    return farshore.train(frame, out=root / "odd", **SMALL).path
+    return farshore.train(frame, out=root / "odd", figures="tsne", **SMALL).path
 
 
 def text_of(folder):

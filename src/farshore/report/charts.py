@@ -30,7 +30,7 @@ _WIDE_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Microsoft YaHei", "Malgu
 
 @cache
 def style() -> dict[str, Any]:
-    from matplotlib import cycler, font_manager
+    from matplotlib import font_manager, rcsetup
 
     installed = set(font_manager.get_font_names())
     return {
@@ -41,7 +41,7 @@ def style() -> dict[str, Any]:
         "svg.fonttype": "none",
         "svg.hashsalt": "farshore",
         "savefig.dpi": 200,
-        "axes.prop_cycle": cycler(color=_COLOURS),
+        "axes.prop_cycle": rcsetup.cycler(color=_COLOURS),
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.edgecolor": "#8494a1",

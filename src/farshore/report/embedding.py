@@ -60,7 +60,7 @@ def _features(subject: Subject, index: Index, seconds: float) -> np.ndarray:
         size = min(max(len(found), _CHUNK), 4 * _CHUNK)
         samples = reader.read(index.take(slice(len(found), len(found) + size)))
         found += list(net.features(reader.inputs(samples)).float().cpu().numpy())
-        if time.monotonic() - started > seconds * min(2 * len(found) / _FEWEST, 1):
+        if time.monotonic() - started > seconds * np.clip(2 * len(found) / _FEWEST, 0.5, 1):
             break
     return np.stack(found)
 

@@ -1,11 +1,15 @@
 """Grad-CAM (Selvaraju et al., 2017): which parts of an image speak for the predicted class."""
 
+import math
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from farshore.models.backbone import Backbone
 from farshore.models.network import Network
 from farshore.report.subject import Omitted, Subject, draw, in_turns
 from farshore.training.reader import channels_last
@@ -42,25 +46,63 @@ def grad_cam(net: Network, x: Tensor, label: int) -> Tensor:
     It is taken at a convolutional network's last map of some size, or at a transformer's final tokens. Class tokens
     and standardized features add a constant of no meaning, so there the map shows what is above its mean.
     """
-    backbone, maps = net.backbone, []
+
+    def logit(pooled: Tensor) -> Tensor:
+        return net.head(net.neck(net.standardize(pooled)))[0, label]
+
+    backbone = net.backbone
     with torch.no_grad():
-        for block in backbone.blocks:
-            maps.append(x := block(x))
-        tokens = backbone.readout.positions(x) if x.ndim == 3 else None
+        maps = _continued(backbone, [backbone.blocks[0](x)])
+        tokens = backbone.readout.positions(maps[-1]) if maps[-1].ndim == 3 else None
     sites = [n for n, each in enumerate(maps) if each.ndim == 4 and min(each.shape[2:]) >= _SMALLEST_SIDE]
-    if tokens is None and not sites:
-        raise Omitted("Grad-CAM needs a map of features, which this backbone does not expose.")
     with torch.enable_grad():
         if tokens is not None:
             activations = tokens.clone().requires_grad_()
-            pooled = activations.mean((2, 3))
-        else:
+            (gradient,) = torch.autograd.grad(logit(activations.mean((2, 3))), activations)
+        elif sites:
             activations = maps[sites[-1]].clone().requires_grad_()
-            maps[sites[-1] :] = [activations.clone()]
-            for block in list(backbone.blocks)[len(maps) :]:
-                maps.append(block(maps[-1]))
-            pooled = backbone.readout(maps)
-        (gradient,) = torch.autograd.grad(net.head(net.neck(net.standardize(pooled)))[0, label], activations)
+            pooled = backbone.readout(_continued(backbone, [*maps[: sites[-1]], activations.clone()]))
+            (gradient,) = torch.autograd.grad(logit(pooled), activations)
+        else:
+            activations, gradient = _inside(backbone, x, logit)
     heat = (gradient.mean((2, 3), keepdim=True) * activations.detach()).sum(1)[0]
-    heat = (heat - heat.mean() if tokens is not None or backbone.tune == "head" else heat).relu()
+    heat = (heat if sites and tokens is None and backbone.tune != "head" else heat - heat.mean()).relu()
     return heat / heat.max().clamp(min=1e-12)
+
+
+def _continued(backbone: Backbone, maps: list[Tensor]) -> list[Tensor]:
+    """The outputs of all blocks, given those of the first ones."""
+    for block in list(backbone.blocks)[len(maps) :]:
+        maps = [*maps, block(maps[-1])]
+    return maps
+
+
+def _inside(backbone: Backbone, x: Tensor, logit: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+    """For a model that is not cut into blocks: the last grid that a normalization layer gives, and its gradient."""
+    outputs: list[Tensor] = []
+
+    def keep(_: nn.Module, __: Any, output: Tensor) -> Tensor:
+        outputs.append(output)
+        return output.clone()  # The next layer may work in place.
+
+    with ExitStack() as hooks:
+        for module in backbone.modules():
+            if isinstance(module, nn.LayerNorm | nn.RMSNorm | nn.GroupNorm | nn.BatchNorm2d):
+                hooks.enter_context(module.register_forward_hook(keep))
+        score = logit(backbone.readout(_continued(backbone, [backbone.blocks[0](x.clone().requires_grad_())])))
+    for output in reversed(outputs):
+        if output.requires_grad and (activations := _grid(output)) is not None:
+            (gradient,) = torch.autograd.grad(score, output, retain_graph=True, materialize_grads=True)
+            if (slope := _grid(gradient)) is not None and slope.any():  # Only a class token may be read at the end.
+                return activations, slope
+    raise Omitted("Grad-CAM needs a map of features, and none was found in this backbone.")
+
+
+def _grid(x: Tensor) -> Tensor | None:
+    """(1, C, side, side) from that, from (1, side, side, C), or from tokens that end with the patches."""
+    if x.ndim == 3:
+        side = math.isqrt(x.shape[1])
+        x = x[:, -(side**2) :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+    elif x.ndim == 4 and x.shape[1] == x.shape[2] != x.shape[3]:
+        x = x.permute(0, 3, 1, 2)
+    return x if x.ndim == 4 and len(x) == 1 and x.shape[2] == x.shape[3] >= _SMALLEST_SIDE else None

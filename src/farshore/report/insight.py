@@ -18,7 +18,7 @@ _HEAT_SIDE = 224
 
 
 def learning(page: Page, runs: Sequence[Stored]) -> None:
-    intro = "The score on held-out samples of the labeled domains as training went on. Dotted lines mark its stages."
+    intro = "The score on held-out samples of the labeled domains as training went on. Dotted lines mark any stages."
     with page.section("Training", intro):
         curves = {run.label: found for run, found in collected(page, runs, "curves")}
         for run in runs:
@@ -32,7 +32,8 @@ def learning(page: Page, runs: Sequence[Stored]) -> None:
 
 
 def _marks(run: Stored) -> dict[int, str]:
-    stages, marks = run.events("stage"), {}
+    stages = run.events("stage")
+    marks: dict[int, str] = {}
     named = [(each["step"], f"stage {n}: {each['stage']}") for n, each in enumerate(stages, 1) if n > 1]
     for step, text in named + [(each["step"], each["label"]) for each in run.events("mark")][:_LINES]:
         marks[step] = f"{marks[step]}, {text}" if step in marks else text
@@ -147,8 +148,8 @@ def head_shares(page: Page, runs: Sequence[Stored]) -> None:
 
 def pseudo_labels(page: Page, runs: Sequence[Stored]) -> None:
     intro = (
-        "How many samples of each unlabeled domain the model assigned to each class, the first and the last time. "
-        "A class that empties or swallows the others is a sign that this went wrong."
+        "How many samples of each unlabeled domain the model assigned to each class; an arrow leads from the first "
+        "time to the last. A class that empties or swallows the others is a sign that this went wrong."
     )
     with page.section("Pseudo-labels", intro):
         for run in runs:
@@ -156,9 +157,11 @@ def pseudo_labels(page: Page, runs: Sequence[Stored]) -> None:
                 continue
             if run.label:
                 page.text(run.label, "heading")
-            first, last = records[0]["counts"], records[-1]["counts"]
+            last, ends = records[-1]["counts"], [each["counts"] for each in (records[0], *records[1:][-1:])]
             order = sorted(range(len(run.classes)), key=lambda n: -sum(each[n] for each in last.values()))
-            rows = [[run.classes[n], *(f"{first[name][n]:,} → {last[name][n]:,}" for name in last)] for n in order]
+            rows = [
+                [run.classes[n], *(" → ".join(f"{end[name][n]:,}" for end in ends) for name in last)] for n in order
+            ]
             page.table(f"pseudo-labels-{run.label}", ["class", *last], rows, _ROWS)
             steps, shown = [each["step"] for each in records], sorted(order[: _LINES + 1])
             for name in list(last)[:3] if len(records) > 1 else ():

@@ -9,7 +9,7 @@ from farshore.report.analysis import VALIDATION, Stored
 from farshore.report.page import Bar, Page
 from farshore.report.words import MEANINGS, METRICS, counted, percent
 
-_FEW_SAMPLES = 50
+_FEW_SAMPLES, _FEW_MASKS = 50, 10
 
 
 def run_page(run: Stored) -> Page:
@@ -61,22 +61,23 @@ def _bar(name: str, part: dict[str, Any], metrics: dict[str, Any]) -> Bar:
             remarks.append(f"{'pixel ' * dense}{METRICS[key]} {percent(part[key.replace('-', '_')])}")
     remarks.append(f"commonest answer {percent(part['majority'])}")
     title = f"{listing(metrics['labeled'], 3)} (validation)" if name == VALIDATION else name
-    return Bar(title, part["score"], part["interval"], part["majority"], " · ".join(remarks), name == VALIDATION)
+    interval = None if dense and part["samples"] == 1 else part["interval"]
+    return Bar(title, part["score"], interval, part["majority"], " · ".join(remarks), name == VALIDATION)
 
 
 def _warnings(parts: dict[str, dict[str, Any]], metrics: dict[str, Any]) -> list[str]:
-    parts = {"the validation samples" if name == VALIDATION else name: part for name, part in parts.items()}
+    parts = {"validation" if name == VALIDATION else name: part for name, part in parts.items()}
     found = []
     if weak := [name for name, part in parts.items() if part["interval"][0] <= part["majority"]]:
-        found.append(f"On {listing(weak)}, the model is not clearly better than always giving the commonest answer.")
+        found.append(f"The model is not clearly better than always giving the commonest answer on: {listing(weak)}.")
     uneven = [name for name, part in parts.items() if part["accuracy"] - part["balanced_accuracy"] > 0.1]
     if uneven and metrics["metric"] == "accuracy":
-        found.append(f"On {listing(uneven)}, rare classes do much worse than common ones: see the balanced accuracy.")
-    if few := [name for name, part in parts.items() if part["samples"] < _FEW_SAMPLES and "iou" not in part]:
-        found.append(f"Scores on fewer than {_FEW_SAMPLES} samples are rough: {listing(few)}.")
-    for name, part in parts.items():
-        if part["scored"] < 1:
-            found.append(f"Only {percent(part['scored'])} of {name} is scored; the rest has classes never trained on.")
+        found.append(f"Rare classes do much worse than common ones, which accuracy hides, on: {listing(uneven)}.")
+    enough = _FEW_MASKS if metrics["metric"] == "miou" else _FEW_SAMPLES
+    if few := [name for name, part in parts.items() if part["samples"] < enough]:
+        found.append(f"Scores on fewer than {enough} samples are rough: {listing(few)}.")
+    if partly := [f"{percent(part['scored'])} of {name}" for name, part in parts.items() if part["scored"] < 1]:
+        found.append(f"Samples of classes that were never trained on are left out. Scores cover {listing(partly)}.")
     if seen := [name for name in metrics["test"] if name in metrics["labeled"] + metrics["unlabeled"]]:
         found.append(f"Training also saw samples of {listing(seen)}, so that is no unseen domain.")
     return found
@@ -85,7 +86,12 @@ def _warnings(parts: dict[str, dict[str, Any]], metrics: dict[str, Any]) -> list
 def _about(page: Page, run: Stored) -> None:
     metrics, settings = run.metrics, run.folder.read_config().settings
     tunes = {"head": "frozen", "last": "its last blocks trained", "all": "trained whole"}
-    options = [f"{group}.{name}={value}" for group, each in settings.options.items() for name, value in each.items()]
+    options = [
+        f"{group}.{name}={value}"
+        for group, each in settings.options.items()
+        for name, value in each.items()
+        if value is not None
+    ]
     stepped = any(stage["steps"] for stage in run.events("stage"))
     schedule = (
         f"{counted(settings.epochs or 0, 'epoch')}, batches of {settings.batch_size}, learning rate {settings.lr}"
