@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 from tiny_runs import KINDS, ROOT, command, data, run
 
@@ -54,8 +55,8 @@ def test_the_example_alone_predicts_as_the_run_does(kind, tmp_path):
     result = run(kind).export(tmp_path / "made" / "it's.onnx")
     assert result["check"]["inputs"] == "generated inputs and the validation data"
     assert {1, 3} <= set(result["check"]["batch_sizes"])
-    assert b"site-packages" not in (content := (tmp_path / "made" / "it's.onnx").read_bytes())
-    assert str(ROOT).encode() not in content
+    content = (tmp_path / "made" / "it's.onnx").read_bytes()
+    assert b"site-packages" not in content and str(ROOT).encode() not in content
     onnx.checker.check_model(content)
     inputs = new_inputs(KINDS[kind][0], tmp_path)
     expected, found = run(kind).predict(inputs), example(result, *inputs)
@@ -114,3 +115,17 @@ def test_bad_options_and_a_missing_extra_exit_with_2(tmp_path, monkeypatch, caps
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     assert command("export", path, "--out", tmp_path / "model.onnx") == 2
     assert "farshore[onnx]" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("size", [(227, 227), (40, 500), (224, 224), (1, 3)])
+def test_the_graph_resizes_as_pillow_does(size):
+    pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    expected = np.asarray(Image.fromarray(pixels).resize((224, 224), Image.Resampling.BICUBIC))
+    found = (preprocessing.Pixels(224)(torch.from_numpy(pixels)[None]) * 255).round()[0].permute(1, 2, 0).numpy()
+    assert np.abs(found - expected).max() <= 2 and (found != expected).mean() < 1e-3
+
+
+def test_int8_convolutions_are_calibrated_on_other_samples_than_are_compared(tmp_path):
+    result = run("convnet").export(tmp_path / "model.onnx", int8=True, samples=data("image"))
+    assert (result["int8"]["calibration_samples"], result["int8"]["samples"]) == (12, 37)
+    assert result["int8"]["agreement"] > 0.9 and result["bytes"] < result["int8"]["full_bytes"] / 2

@@ -2,7 +2,10 @@
 
 import copy
 import math
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -59,22 +62,34 @@ def adapt(model: Model, index: Index, method: str) -> Model:
     net.backbone.set_tune("all")
     adapted = Model(model.modality, net, model.device, model.temperature, method)
     net.requires_grad_(False)
-    layers = _statistics(net)
-    for layer in layers:
-        layer.training = True  # Not train(): timm keeps dropout inside some of them.
     optimizer = _optimizer(adapted) if method == "tent" else None
-    for step, x in enumerate(_batches(adapted, index, f"Adapting ({method})"), 1):
-        for layer in layers:  # A running mean from scratch; under TENT the early batches are out of date.
-            layer.momentum = max(1 / step, 0.1 if optimizer else 0)  # type: ignore[assignment]
-        with torch.set_grad_enabled(optimizer is not None):
+    # Under TENT the statistics of early batches go out of date.
+    with _new_statistics(net, 0.1 if optimizer else 0), torch.set_grad_enabled(optimizer is not None):
+        for x in _batches(adapted, index, f"Adapting ({method})"):
             logits = net(x)
             if optimizer:
                 entropy(logits / model.temperature).backward()
                 optimizer.step()
                 optimizer.zero_grad()
-    for layer in layers:
-        layer.training = False
     return adapted
+
+
+@contextmanager
+def _new_statistics(net: nn.Module, least_momentum: float) -> Iterator[None]:
+    """Layers use each batch's statistics, and keep their mean from scratch. A branched network calls them often."""
+    calls: Counter[tuple[nn.Module, int]] = Counter()
+
+    def weigh(layer: Any, _: Any) -> None:
+        calls[key := (layer, getattr(layer, "branch", 0))] += 1
+        layer.momentum = max(1 / calls[key], least_momentum)
+
+    hooks = {layer: layer.register_forward_pre_hook(weigh) for layer in _statistics(net)}
+    for layer in hooks:
+        layer.training = True  # Not train(): timm keeps dropout inside some of them.
+    yield
+    for layer, hook in hooks.items():
+        layer.training = False
+        hook.remove()
 
 
 def entropy(logits: Tensor) -> Tensor:

@@ -27,7 +27,14 @@ from farshore.inference.screening import find_problems, screen
 from farshore.settings import DataSettings, Settings, merge, parse
 from farshore.training.folder import RunFolder
 
-_OF_THE_TRAINING_DATA = {"labeled": (), "unlabeled": (), "test": None, "domains": {}, "splits": None, "skip_bad": False}
+_OF_THE_TRAINING_DATA: dict[str, Any] = {
+    "labeled": (),
+    "unlabeled": (),
+    "test": None,
+    "domains": {},
+    "splits": None,
+    "skip_bad": False,
+}
 _SHORT_JOB = 5000
 
 
@@ -132,7 +139,7 @@ class Run:
             )
         for domain in labeled:
             check_scorable(model.modality, parts[domain].take(parts[domain].has_label))
-        reference = read_json(self._folder.reference) if estimate or len(labeled) < len(parts) else None
+        reference = read_json(self._folder.reference) if estimate or len(labeled) < len(parts) else {}
         evaluations, estimates = {}, {}
         for domain, part in parts.items():
             part, plain = with_keys(part) if model.reader.frozen else part, None

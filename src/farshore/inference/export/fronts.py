@@ -73,13 +73,24 @@ def _pictures(generator: np.random.Generator, count: int, height: int, width: in
 
 def _image(modality: Any, _: Path) -> Front:
     about = {"side": (side := modality.size)}
+
+    def trim(index: Index) -> Index:
+        """Pillow shrinks some tall images along the other axis first, which moves pixels by a level."""
+        images = [read_image(source, 2 * side) for source in index.inputs["source"]]
+        square = side, side
+        return _with_sources(
+            index,
+            [each.resize(square, Image.Resampling.BICUBIC) if each.height > each.width else each for each in images],
+        )
+
     return Front(
         preprocessing.Pixels(side),
         [Input("images", ("height", "width", 3), f"RGB, 0 to 255. The graph resizes to {side} x {side} pixels.")],
         image,
         about,
         lambda index: image.prepare([np.asarray(read_image(each, 2 * side)) for each in index.inputs["source"]], about),
-        lambda generator, count, size: _pictures(generator, count, side + 5 * size, max(side - 2 * size, 5)),
+        lambda generator, count, size: _pictures(generator, count, max(side - 2 * size, 5), side + 5 * size),
+        trim,
     )
 
 

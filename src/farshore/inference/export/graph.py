@@ -4,11 +4,9 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from onnx import TensorProto, helper
 from torch import Tensor, nn
@@ -37,7 +35,7 @@ class _Whole(nn.Module):
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """The exporter and the quantizer give advice that is for their callers."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
@@ -62,7 +60,7 @@ def trace(model: Model, front: Front, feeds: Feeds) -> Any:
         for each in front.inputs
     ]
     try:
-        with _quiet(), torch.no_grad():
+        with quiet(), torch.no_grad():
             program = torch.onnx.export(
                 whole,
                 (example,),
@@ -111,20 +109,3 @@ def _look_up(graph: Any, described: Input, value: Any) -> None:
         graph.graph.node.insert(0, node)
     value.name, value.type.tensor_type.elem_type = name, TensorProto.STRING if strings else TensorProto.INT64
     graph.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))
-
-
-def quantize(source: Path, target: Path) -> Any:
-    """Weights become 8 bits; activations are scaled as they come, so that no calibration data is needed."""
-    with _quiet():
-        from onnxruntime.quantization import QuantType, quantize_dynamic
-
-        quantize_dynamic(
-            source,
-            target,
-            ["MatMul", "Conv", "Gather"],
-            per_channel=True,
-            reduce_range=True,  # Processors without VNNI overflow on the full range.
-            weight_type=QuantType.QInt8,
-            extra_options={"DefaultTensorType": TensorProto.FLOAT},
-        )
-    return onnx.load(target, format="protobuf")

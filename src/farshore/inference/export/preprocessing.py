@@ -10,9 +10,10 @@ from farshore.modalities.table import LIMIT, MISSING
 
 def _bicubic(length: int, side: int) -> Tensor:
     """Pillow's weights from `length` pixels to `side`, as a matrix. Runtimes differ in what ONNX's Resize does."""
-    sources = torch.arange(length).float() + 0.5
-    scale = (sources[-1] + 0.5) / side
-    d = ((sources - (torch.arange(side)[:, None] + 0.5) * scale) / scale.clamp(min=1)).abs()
+    sources, targets = 2 * torch.arange(length) + 1, 2 * torch.arange(side)[:, None] + 1
+    span = sources[-1] + 1
+    # Whole numbers up to the division, or rounding would move some pixels by a level.
+    d = (sources * 2 * side - targets * span).abs().float() / (2 * span.float().clamp(min=2 * side))
     weights = torch.where(d < 1, (1.5 * d - 2.5) * d * d + 1, (((d - 5) * d + 8) * d - 4) * -0.5 * (d < 2))
     return weights / weights.sum(1, keepdim=True)
 

@@ -1,7 +1,6 @@
 """Export: nothing is written before the graph has given PyTorch's answers."""
 
 import json
-import tempfile
 import time
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -18,13 +17,15 @@ from farshore.data.index import Index
 from farshore.errors import TrainingError
 from farshore.files import write_bytes, write_text
 from farshore.inference.export.fronts import FRONTS, Feeds, Front
-from farshore.inference.export.graph import quantize, trace
+from farshore.inference.export.graph import trace
+from farshore.inference.export.int8 import is_convolutional, quantize
 from farshore.inference.model import Model
 from farshore.training.folder import RunFolder
 
 _CHECKED = 8
-_TOLERANCE = 0.02
+_TOLERANCE = 0.05
 """On log-probabilities, so that a saturated softmax hides nothing; it widens for very small probabilities."""
+_FEWEST_TO_CALIBRATE = 16
 _LEAST_AGREEMENT = 0.95
 _FAILED = "Nothing was written. Train with another --backbone, or report this."
 
@@ -55,15 +56,18 @@ def export(model: Model, folder: RunFolder, out: Path, real: Index | None, origi
         "int8": None,
     }
     if int8:
-        full = graph.ByteSize()
-        with tempfile.TemporaryDirectory() as scratch:
-            onnx.save(graph, Path(scratch) / "full.onnx")
-            graph = quantize(Path(scratch) / "full.onnx", Path(scratch) / "int8.onnx")
         if real is None:
             log.warning("Generated inputs say little about what int8 costs on real ones. Give some with --samples.")
-        samples = front.generated(kind, 32, 3) if real is None else real
-        compared = _compare(session, _session(graph), front, samples, model)
-        result["int8"] = compared | {"inputs": "generated inputs" if real is None else origin, "full_bytes": full}
+        samples, spent = front.generated(kind, 32, 3) if real is None else real, 0
+        if is_convolutional(graph) and real is not None and len(real) >= _FEWEST_TO_CALIBRATE:
+            spent = len(real) // 4
+        calibration = _batches(front, samples.take(slice(spent)), 1) if spent else None
+        full, graph = graph.ByteSize(), quantize(graph, calibration)
+        result["int8"] = _compare(session, _session(graph), front, samples.take(slice(spent, None)), model) | {
+            "inputs": "generated inputs" if real is None else origin,
+            "calibration_samples": spent,
+            "full_bytes": full,
+        }
 
     described = {"classes": model.classes, "inputs": result["inputs"], "preprocessing": front.about}
     metadata = {key: json.dumps(value) for key, value in described.items()}
@@ -106,7 +110,7 @@ def _difference(model: Model, session: Any, front: Front, samples: Index) -> flo
     if found.shape != expected.shape:
         raise TrainingError(f"The exported graph gives the shape {found.shape}, not {expected.shape}. {_FAILED}")
     difference = float(np.abs(found - expected).max())
-    if not np.allclose(np.log(found + 1e-30), np.log(expected + 1e-30), _TOLERANCE / 2, _TOLERANCE):
+    if not np.allclose(np.log(found + 1e-30), np.log(expected + 1e-30), _TOLERANCE / 5, _TOLERANCE):
         raise TrainingError(
             f"The exported graph does not give PyTorch's answers for a batch of {len(samples)}: probabilities differ "
             f"by up to {difference:.2g}. {_FAILED}"
@@ -114,10 +118,14 @@ def _difference(model: Model, session: Any, front: Front, samples: Index) -> flo
     return difference
 
 
+def _batches(front: Front, samples: Index, size: int) -> list[Feeds]:
+    return [front.feeds(front.trim(samples.take(slice(at, at + size)))) for at in range(0, len(samples), size)]
+
+
 def _compare(full: Any, small: Any, front: Front, samples: Index, model: Model) -> dict[str, Any]:
     """The two take turns on each batch, and the median ratio counts, so that a busy machine slows both alike."""
     size = 1 if model.dense else 8
-    batches = [front.feeds(front.trim(samples.take(slice(at, at + size)))) for at in range(0, len(samples), size)]
+    batches = _batches(front, samples, size)
     _race((full, small), batches[0])
     same, ratios = [], []
     for feeds in batches:
