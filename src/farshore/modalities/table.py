@@ -232,10 +232,11 @@ class Table(Modality):
         return x * kept[:, self._source.to(x.device, non_blocking=True)]
 
     def preview(self, index: Index) -> list[str]:
+        def text(cell: object) -> str:
+            return "?" if pd.isna(cell) else f"{cell:.6g}" if isinstance(cell, float) else str(cell)
+
         shown = index.inputs.iloc[:, :20]
         return [
-            ", ".join(
-                f"{name}: {'?' if pd.isna(cell) else cell}" for name, cell in zip(shown.columns, row, strict=True)
-            )
+            ", ".join(f"{name}: {text(cell)}" for name, cell in zip(shown.columns, row, strict=True))
             for row in shown.itertuples(index=False)
         ]
