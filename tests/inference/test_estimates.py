@@ -34,7 +34,13 @@ def test_the_estimate_is_validation_accuracy_less_the_fall_in_confidence(tmp_pat
     far = validation.assign(domain="far", x=0.7, y=0.7, z=0.7, label="")
     found = trained.evaluate(pd.concat([far, validation.assign(domain="same", label="")]))["estimates"]
     assert found["same"] == pytest.approx(
-        {"estimated_accuracy": trained.metrics["validation"], "shift": 0, "samples": len(validation)}, abs=1e-5
+        {
+            "estimated_accuracy": trained.metrics["validation"],
+            "shift": 0,
+            "answer_shift": 0,
+            "samples": len(validation),
+        },
+        abs=1e-5,
     )
     fall = trained.predict(validation).confidences.mean() - trained.predict(far).confidences.mean()
     assert abs(fall) > 0.01
@@ -69,6 +75,16 @@ def test_a_table_without_labels(kind, dropped, tmp_path, capsys):
         assert result["estimates"] == {"t": pytest.approx(expected)}
     assert command("evaluate", path, tmp_path / "t.csv") == 0
     assert "estimated accuracy" in capsys.readouterr().out
+
+
+def test_a_model_that_gives_one_answer_is_flagged(tmp_path, capsys):
+    pd.DataFrame({"x": np.linspace(3, 4, 200), "y": 0, "z": 0, "kind": "p"}).to_csv(tmp_path / "far.csv", index=False)
+    copy = shutil.copytree(run("table").path, tmp_path / "run")
+    path = copy / "preprocess" / "reference.json"
+    for answers, flagged in ([100, 100, 100], True), ([290, 5, 5], False):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"answers": answers}))
+        assert command("evaluate", copy, tmp_path / "far.csv") == 0
+        assert ("Distrust the estimate for far" in capsys.readouterr().out) == flagged
 
 
 def test_segmentation_says_what_it_estimates(capsys):

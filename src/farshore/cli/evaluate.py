@@ -6,6 +6,8 @@ import farshore
 from farshore.cli.options import DEVICE, LAYOUT, Adapt, Data, Json, RunPath, keywords, with_flags
 from farshore.cli.output import print_json, print_scores, print_table, working
 
+_SUSPECT_ANSWER_SHIFT = 0.35
+
 
 @with_flags(DEVICE, LAYOUT)
 def evaluate(
@@ -50,6 +52,12 @@ def _print_estimates(result: dict[str, Any]) -> None:
     print_table(("domain", "samples", f"estimated {'pixel ' if dense else ''}accuracy %", "shift"), rows)
     print("These are estimates, made without labels, and can be far off. Label some samples before relying on one.")
     print("Shift is 0 for data like the validation data; at 1 it has moved as far as that data spreads.")
+    for name, each in result["estimates"].items():
+        if each["answer_shift"] > _SUSPECT_ANSWER_SHIFT:
+            print(
+                f"Distrust the estimate for {name}: the model gives other classes than on validation data. Unless they "
+                f"really are commoner there, about {100 * each['answer_shift']:.0f}% of its answers or more are wrong."
+            )
     if dense:
         print("mIoU is not estimated.")
     if result["adapt"]:

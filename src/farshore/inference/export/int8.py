@@ -42,7 +42,8 @@ def quantize(graph: Any, calibration: Iterable[Feeds] | None) -> Any:
 
 def _trunk(graph: Any) -> list[str]:
     """The convolutions and what joins them. Preprocessing, pooled features and logits keep 32 bits."""
-    nodes, made = [], set()
+    nodes: list[str] = []
+    made: set[str] = set()
     for node in graph.graph.node:
         if node.op_type == "Conv" or (node.op_type in ("Relu", "MaxPool", "Add") and made.issuperset(node.input)):
             nodes.append(node.name)
