@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 
@@ -95,3 +96,12 @@ def test_ray_survives_a_killed_worker_and_gives_the_local_weights(toy, tmp_path,
         torch.testing.assert_close(theirs.read_weights(), ours.read_weights(), rtol=0, atol=0)
         assert theirs.frozen.samefile(frozen)
         assert theirs.read_config().settings.plugins == ("mine.py",)
+
+
+def test_an_address_where_nothing_listens_is_refused(toy, tmp_path):
+    pytest.importorskip("ray")
+    with socket.socket() as closed, pytest.raises(farshore.UsageError, match="Cannot use Ray at"):
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        farshore.compare(**toy("table"), protocol="single-source", methods="erm", ray=address, out=tmp_path / "study")
+    assert not list(tmp_path.iterdir())

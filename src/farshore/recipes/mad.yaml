@@ -113,7 +113,7 @@ mad-amazon:
   sparse.dropout: 0.4
   sparse.blank: 0
   study: {methods: [erm, mad, mixup, mad+mixup, mixstyle, mad+mixstyle, dsu, mad+dsu]}
-  reduced: {sparse.hidden: [256, 128], lr: 0.0003}
+  reduced: {sparse.hidden: [256, 128]}
   published:
     source: Qu et al. (2023), Amazon Reviews
     columns: [dvd, electronics, kitchen, book, mean]

@@ -2,7 +2,10 @@
 
 import logging
 import os
+import shutil
 import signal
+import socket
+import tempfile
 import threading
 import uuid
 from collections import deque
@@ -13,6 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest import mock
+from urllib.parse import urlsplit
 
 from pydantic import Field
 
@@ -25,8 +29,11 @@ from farshore.study.bench import Bench, Outcome, Trial
 from farshore.training.folder import RunFolder, link
 
 _RETRIES = 3
-_LOCAL = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-"""On every system, the second keeps Ray's processes on loopback."""
+_LOCAL = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On every system, this keeps Ray's processes on loopback.
+    "RAY_worker_niceness": "0",  # Ray's default starves the runs on a busy machine.
+}
 
 
 class Resources(Options):
@@ -80,7 +87,8 @@ class Cluster:
         needs = {"num_cpus": self.resources.cpus, "num_gpus": self.gpus}
         # `max_calls=0` keeps a worker alive between runs on a GPU too.
         work = ray.remote(**needs, max_retries=_RETRIES, num_returns=2, max_calls=0)(worker.work)
-        waiting, running = deque(trials), {}
+        waiting = deque(trials)
+        running: dict[Any, tuple[Trial, Any]] = {}
         try:
             while waiting or running:
                 while waiting and len(running) < (self.resources.workers or len(trials)):
@@ -116,21 +124,30 @@ def _session(resources: Resources) -> Iterator[Any]:
             stack.callback(ray.shutdown)
             options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
             if local:
-                stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+                # Ray may have read these on an earlier import. The second would copy a `uv run` project to workers.
+                off = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
+                stack.enter_context(mock.patch.multiple("ray._private.ray_constants", create=True, **off))
                 # Even with no dashboard and no usage statistics, this server asks cloud metadata hosts where it runs.
                 stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
-                stack.enter_context(mock.patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
                 cpus = resources.workers and resources.workers * resources.cpus
                 options |= {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "num_cpus": cpus}
             handler = signal.getsignal(signal.SIGTERM)
             try:
+                _knock(resources.address)
                 ray.init(resources.address, **options)
-            except (ConnectionError, ValueError, RuntimeError) as error:
-                raise UsageError(f"Cannot use Ray at '{resources.address}': {error} Check --ray.") from None
+            except (OSError, ValueError, RuntimeError) as error:
+                raise UsageError(f"Cannot use Ray at '{resources.address}' ({error}). Check --ray.") from None
             finally:
                 if threading.current_thread() is threading.main_thread():  # Ray puts in a handler of its own.
                     signal.signal(signal.SIGTERM, handler)
         yield ray
+
+
+def _knock(address: str) -> None:
+    """Fail at once where nothing listens; Ray itself would retry for many minutes."""
+    place = urlsplit(address if "://" in address else f"//{address}")
+    if place.port is not None:
+        socket.create_connection((place.hostname, place.port), timeout=10).close()
 
 
 def _pack(bench: Bench, trials: list[Trial], threads: int) -> worker.Parcel:
@@ -140,7 +157,7 @@ def _pack(bench: Bench, trials: list[Trial], threads: int) -> worker.Parcel:
         bench.workspace(trial.settings)
     packed = ray.put(ray.cloudpickle.dumps(replace(bench, data=None)))
     plugins = [Path(path).read_bytes() for path in trials[0].settings.plugins]
-    return worker.Parcel(uuid.uuid4().hex, packed, plugins, threads)
+    return worker.Parcel(f"farshore-{uuid.uuid4().hex}", packed, plugins, threads)
 
 
 def _portable(trial: Trial) -> Trial:
@@ -178,7 +195,11 @@ def _tidy(token: str) -> None:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    tidy = ray.remote(num_cpus=0, max_retries=0)(worker.tidy)
+    # Nested, so that Ray sends its code and a fresh worker need not import PyTorch for it.
+    @ray.remote(num_cpus=0, max_retries=0)
+    def tidy() -> None:
+        shutil.rmtree(os.path.join(tempfile.gettempdir(), token), ignore_errors=True)
+
     places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in ray.nodes() if node["Alive"]]
-    calls = [tidy.options(scheduling_strategy=place).remote(token) for place in places]
+    calls = [tidy.options(scheduling_strategy=place).remote() for place in places]
     ray.wait(calls, num_returns=len(calls), timeout=30)

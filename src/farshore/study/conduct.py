@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from farshore.console import duration, log
-from farshore.files import read_json, write_json, write_text
+from farshore.files import read_json, remove, write_json, write_text
 from farshore.machine import find_device
 from farshore.report import try_report
 from farshore.runner.claim import check_outside, locked
 from farshore.study.bench import Bench, Outcome, Trial, saying_once
 from farshore.study.cluster import Cluster, Resources
-from farshore.study.folder import StudyFolder, check_continues, remove
+from farshore.study.folder import StudyFolder, check_continues
 from farshore.study.plan import Plan, fingerprints, make_plan, rehearse
 from farshore.study.published import match_published
 from farshore.study.recipe import Design, Recipe

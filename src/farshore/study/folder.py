@@ -1,7 +1,6 @@
 """The files of a study, and whether a command may go on in them."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,9 @@ import yaml
 
 from farshore.errors import UsageError, listing
 from farshore.files import write_text
+from farshore.runner.claim import changed_settings
 
 FORMAT = 1
-_MAY_CHANGE = ("device", "report", "figures", "tensorboard", "plugins", "domains", "splits")
-"""Settings that do not change a score; paths are compared through the content that they lead to."""
 
 
 class StudyFolder:
@@ -51,22 +49,9 @@ class StudyFolder:
         write_text(self.plan, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
 
 
-def remove(paths: list[Path]) -> None:
-    for path in paths:
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
-
-
 def check_continues(before: dict[str, Any], now: dict[str, Any], out: Path) -> None:
     """A study may gain seeds, methods, grid values and tasks. Nothing that it has may change or go."""
-    old, new = _flat(before), _flat(now)
-    changes = [
-        f"{name} was {old.get(name)!r} and is now {new.get(name)!r}"
-        for name in old | new
-        if old.get(name) != new.get(name) and name not in _MAY_CHANGE
-    ]
+    changes = changed_settings(*({"protocol": each.get("protocol"), **each["settings"]} for each in (before, now)))
     for kind in ("seeds", "variants", "tasks"):
         if gone := [name for name in before.get(kind, ()) if name not in now[kind]]:
             changes.append(f"the {kind} no longer include {listing(gone)}")
@@ -85,9 +70,3 @@ def check_continues(before: dict[str, Any], now: dict[str, Any], out: Path) -> N
         raise UsageError(
             f"--out {out} holds another study:{lines}\nUndo the change, choose another --out, or add --overwrite."
         )
-
-
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    values = {"protocol": record.get("protocol"), **record["settings"]}
-    groups = values.pop("options", {})
-    return values | {f"{group}.{name}": value for group, options in groups.items() for name, value in options.items()}

@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from farshore.study.tasks import Task
@@ -59,6 +60,10 @@ def _test(run: dict[str, Any]) -> float:
     return run["test_mean"]
 
 
+def _on_domain(domain: str, run: dict[str, Any]) -> float:
+    return run["test"][domain]
+
+
 def _validation(run: dict[str, Any]) -> float:
     return run["validation"]
 
@@ -72,10 +77,10 @@ def _best(rivals: dict[str, Runs], tasks: Sequence[Task], seeds: Sequence[int]) 
 
 def _describe(row: Runs, baseline: Runs, tasks: Sequence[Task], seeds: Sequence[int]) -> dict[str, Any]:
     means = _by_seed(row, tasks, seeds, _test)
-    domains = {}
+    domains: dict[str, dict[str, Any]] = {}
     for domain in dict.fromkeys(name for task in tasks for name in task.test):
         testing = [task for task in tasks if domain in task.test]
-        scores = _by_seed(row, testing, seeds, lambda run, domain=domain: run["test"][domain])  # type: ignore[misc]
+        scores = _by_seed(row, testing, seeds, partial(_on_domain, domain))
         interval = t_interval(list(scores.values()))
         domains[domain] = _spread(scores) | {"interval": interval and [max(interval[0], 0.0), min(interval[1], 1.0)]}
     known = all(each["mean"] is not None for each in domains.values())

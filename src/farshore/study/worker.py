@@ -47,7 +47,7 @@ def work(parcel: Parcel, trial: Trial) -> tuple[Delivery, bytes]:
     """One run, and apart from it the frozen weights, which the driver fetches only once."""
     import ray
 
-    root = _scratch(parcel.token)
+    root = Path(tempfile.gettempdir()) / parcel.token
     root.mkdir(mode=0o700, exist_ok=True)
     plugins = [root / "plugins" / f"{number}.py" for number in range(len(parcel.plugins))]
     for path, content in zip(plugins, parcel.plugins, strict=True):
@@ -79,16 +79,9 @@ def work(parcel: Parcel, trial: Trial) -> tuple[Delivery, bytes]:
             copies = (root / "shared" / "backbones").glob("*.safetensors")
             frozen = next(path for path in copies if _same(path, folder.frozen))
     shutil.rmtree(folder.path, ignore_errors=True)
-    return Delivery(outcome, warnings, files, frozen and frozen.name), frozen.read_bytes() if frozen else b""
+    name, weights = (frozen.name, frozen.read_bytes()) if frozen else (None, b"")
+    return Delivery(outcome, warnings, files, name), weights
 
 
 def _same(first: Path, second: Path) -> bool:
     return first.samefile(second) or filecmp.cmp(first, second, shallow=False)
-
-
-def tidy(token: str) -> None:
-    shutil.rmtree(_scratch(token), ignore_errors=True)
-
-
-def _scratch(token: str) -> Path:
-    return Path(tempfile.gettempdir()) / f"farshore-{token}"
