@@ -125,7 +125,7 @@ def _session(resources: Resources) -> Iterator[Any]:
             options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
             if local:
                 # Ray may have read these on an earlier import. The second would copy a `uv run` project to workers.
-                off = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
+                off: dict[str, Any] = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
                 stack.enter_context(mock.patch.multiple("ray._private.ray_constants", create=True, **off))
                 # Even with no dashboard and no usage statistics, this server asks cloud metadata hosts where it runs.
                 stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
