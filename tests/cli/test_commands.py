@@ -23,7 +23,7 @@ def test_train_evaluate_predict(capsys, data, tmp_path):
     assert trained.code == 0 and "<domain>/<class>" in trained.err
     assert metrics == json.loads((run / "metrics.json").read_text())
     assert (metrics["method"], metrics["metric"], metrics["seed"]) == ("mad+dsbf", "accuracy", 3)
-    assert metrics["samples"] == {"train": 17, "validation": 2, "unlabeled": 14, "test": 16}
+    assert metrics["samples"] == {"train": 17, "validation": 3, "unlabeled": 14, "test": 16}
     assert metrics["test_mean"] == (metrics["test"]["b"] + metrics["test"]["t"]) / 2
     assert cli(capsys, "evaluate", run, data, "--json").json["test"] == metrics["test"]
     table = cli(capsys, "evaluate", run, data, "--test", "t").out

@@ -23,7 +23,7 @@ def test_a_copied_run_gives_its_score_without_backbone_or_cache(toy, tmp_path, m
 
 
 def test_unbalanced_classes_in_one_tree_with_unlabeled_images_elsewhere(toy, tmp_path):
-    settings = toy("image")
+    settings = toy("image") | {"backbone": "convnet", "epochs": 15}
     data = settings.pop("data")
     labeled = shutil.copytree(data / "a", tmp_path / "parts")
     for path in sorted(labeled.glob("cow/*"))[1:]:

@@ -21,7 +21,9 @@ def test_scores_equal_scikit_learns():
     recalls = metrics.recall_score(truth, guess, labels=[0, 1, 3], average=None)
     assert details["recall"] == pytest.approx(dict(zip("abd", recalls, strict=True)))
     assert details["balanced_accuracy"] == pytest.approx(recalls.mean())
-    assert tally.loss == pytest.approx(metrics.log_loss(truth, logits[:80].softmax(1), labels=range(4)), 1e-5)
+    assert tally.loss == pytest.approx(
+        metrics.log_loss(truth, logits[:80].double().softmax(1).numpy(), labels=range(4)), 1e-5
+    )
     wilson = stats.binomtest(int((truth == guess).sum()), 80).proportion_ci(method="wilson")
     assert details["interval"] == pytest.approx(list(wilson), 1e-3)
     assert details["majority"] == 50 / 80

@@ -19,7 +19,7 @@ from farshore.cli.options import (
     setting_value,
     with_flags,
 )
-from farshore.cli.output import print_json, print_table, working
+from farshore.cli.output import point_to_report, print_json, print_table, working
 from farshore.errors import TrainingError
 
 
@@ -96,6 +96,7 @@ def compare(
     else:
         show(study.metrics)
         print(f"The study is in {out}")
+        point_to_report(out)
     if failures := study.metrics["failures"]:
         total = len(failures) + len(study.metrics["runs"])
         raise TrainingError(f"{len(failures)} of {total} runs failed. Repeat the command to try those again.")

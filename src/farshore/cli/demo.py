@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from farshore.cli.compare import show
-from farshore.cli.output import working
+from farshore.cli.output import point_to_report, working
 
 
 def demo(
@@ -17,4 +17,4 @@ def demo(
         study = run_demo(out)
     print(ABOUT)
     show(study.metrics)
-    print(f"Open {out / 'report.html'} for the report.")
+    point_to_report(out)

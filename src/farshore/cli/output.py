@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 _CLASS_ROWS = 30
@@ -40,6 +41,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], words: 
     for row in rows:
         table.add_row(*(Text(str(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 400).print(table)
+
+
+def point_to_report(folder: Path) -> None:
+    if (page := folder / "report.html").is_file():
+        print(f"Its report is {page}")
 
 
 def percent(value: float | None) -> str:

@@ -5,7 +5,7 @@ import typer
 
 import farshore
 from farshore.cli.options import LAYOUT, ROLES, TRAINING, Data, Json, Overwrite, Resume, keywords, with_flags
-from farshore.cli.output import print_json, print_scores, working
+from farshore.cli.output import point_to_report, print_json, print_scores, working
 
 
 @with_flags(ROLES, TRAINING, LAYOUT)
@@ -31,3 +31,4 @@ def train(
     else:
         print_scores(run.metrics)
         print(f"Trained {run.metrics['method']} in {run.metrics['seconds']:.0f} s. The run is in {out}")
+        point_to_report(out)

@@ -47,6 +47,10 @@ class Defaults:
     """Unless users set `epochs`, it is raised or lowered until the steps fall in this range."""
 
 
+FROZEN = Defaults(epochs=10, batch_size=64, optimizer="sgd", lr=0.01, weight_decay=0.1)
+"""For frozen features. Strong weight decay keeps a head near the class means, which travel better than fine margins."""
+
+
 class Modality(ABC):
     """Checks, decodes and augments one kind of data, and builds its models.
 

@@ -1,5 +1,6 @@
 """Images with one label each."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from farshore import settings as config
 from farshore.data.images import read_image
 from farshore.data.index import Index, Problem
 from farshore.modalities.augment import colour_jitter, resized_crop
-from farshore.modalities.base import Defaults
+from farshore.modalities.base import FROZEN, Defaults
 from farshore.modalities.pixels import PixelModality, as_input, as_tensor, find_problems, threaded
 from farshore.models.backbone import Backbone
 from farshore.nn.image_ops import rand_augment
@@ -50,7 +51,7 @@ class Image(PixelModality):
         if not self.pretrained():
             return Defaults(epochs=20, batch_size=64, lr=3e-3, image_size=32)
         if (self.settings.tune or self.tunes()[0]) == "head":
-            return Defaults(epochs=20, batch_size=64, lr=1e-3, image_size=224)
+            return replace(FROZEN, image_size=224)
         scale = 0.02 if self.delicate else 0.5
         return Defaults(epochs=10, batch_size=32, lr=1e-3, backbone_lr_scale=scale, image_size=224)
 

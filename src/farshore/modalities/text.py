@@ -17,7 +17,7 @@ from farshore.data.index import Index
 from farshore.errors import UsageError
 from farshore.files import digest, read_json, write_json, write_text
 from farshore.modalities import bag
-from farshore.modalities.base import Defaults, Modality, Trait, perturb_features
+from farshore.modalities.base import FROZEN, Defaults, Modality, Trait, perturb_features
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.encoder import encoder_of, longest_input, split_encoder
@@ -238,7 +238,7 @@ class Text(Modality):
             return bag.DEFAULTS
         if self.settings.tune in ("last", "all"):
             return Defaults(epochs=3, batch_size=16, lr=1e-3, backbone_lr_scale=0.05, warmup=0.1, steps=(60, 20_000))
-        return Defaults(epochs=20, batch_size=64, lr=1e-3)
+        return FROZEN
 
     def fit(self, train: Index) -> Backbone:
         return self._reader.fit(train)

@@ -67,6 +67,7 @@ def _resnet(model: Any, normalize: Normalize) -> Backbone:
 def _vit(model: Any, normalize: Normalize) -> Backbone:
     if hasattr(model, "embeddings"):
         layers = list(model.layers if hasattr(model, "layers") else model.encoder.layer)
+        model.embeddings.mask_token = None  # Only pretraining uses it.
         keywords: Any = {"interpolate_pos_encoding": True} if type(model).__name__ == "ViTModel" else {}
         embed, norm, patch = Call(model.embeddings, **keywords), model.layernorm, model.config.patch_size
     else:

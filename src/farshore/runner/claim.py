@@ -55,12 +55,7 @@ def locked(out: Path) -> Iterator[None]:
 
 
 def check_same(before: Config, now: Config, out: Path) -> None:
-    old, new = _flat(before.settings), _flat(now.settings)
-    changes = [
-        f"{name} was {old.get(name)!r} and is now {new.get(name)!r}"
-        for name in old | new
-        if old.get(name) != new.get(name) and name not in _MAY_CHANGE
-    ]
+    changes = changed_settings(before.settings.model_dump(mode="json"), now.settings.model_dump(mode="json"))
     changes += [
         f"the {name} changed"
         for name in before.fingerprints | now.fingerprints
@@ -71,7 +66,16 @@ def check_same(before: Config, now: Config, out: Path) -> None:
         raise UsageError(f"Cannot resume {out}:{lines}\nUndo the change, or start anew with another --out.")
 
 
-def _flat(settings: Settings) -> dict[str, Any]:
-    values = settings.model_dump(mode="json")
-    groups = values.pop("options")
+def changed_settings(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    old, new = _flat(before), _flat(now)
+    return [
+        f"{name} was {old.get(name)!r} and is now {new.get(name)!r}"
+        for name in old | new
+        if old.get(name) != new.get(name) and name not in _MAY_CHANGE
+    ]
+
+
+def _flat(settings: dict[str, Any]) -> dict[str, Any]:
+    values = dict(settings)
+    groups = values.pop("options", {})
     return values | {f"{group}.{name}": value for group, options in groups.items() for name, value in options.items()}

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 CLASSES = ("ant", "bee", "cow")
-DOMAINS = {"a": (7, 7, 5), "b": (5, 5, 0), "u": (5, 4, 0), "v": (2, 2, 1), "t": (3, 0, 3)}
+DOMAINS = {"a": (8, 7, 5), "b": (5, 5, 0), "u": (5, 4, 0), "v": (2, 2, 1), "t": (3, 0, 3)}
 """Samples by class. Domains lack classes, `v` has five samples, and `a` leaves 17 to train on: 8 + 8 + 1."""
 _WORDS = [f"w{number}" for number in range(24)]
 

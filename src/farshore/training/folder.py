@@ -12,7 +12,7 @@ from torch import Tensor
 
 from farshore.data.yaml_file import read_yaml
 from farshore.errors import UsageError
-from farshore.files import PARTIAL, atomic, read_json, write_json, write_text
+from farshore.files import PARTIAL, atomic, read_json, remove, write_json, write_text
 from farshore.models.network import Network
 from farshore.settings import Settings, parse
 from farshore.training.tensor_file import load_tensors, save_tensors
@@ -61,11 +61,7 @@ class RunFolder:
         return [path for path in own if path.exists()]
 
     def clear(self) -> None:
-        for path in self.contents():
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
+        remove(self.contents())
 
     def tidy(self) -> None:
         """Remove what a finished run no longer needs."""

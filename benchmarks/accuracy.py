@@ -1,0 +1,35 @@
+"""Scores on unseen domains. Each row is a study, kept in --out, so a stopped benchmark goes on where it was."""
+
+import shlex
+from pathlib import Path
+
+from common import FARSHORE, hardware, measure, parser
+
+_FROZEN = "--methods erm,mad,auto"
+_RIVALS = "erm,dsbf,mad+dsbf,mean-teacher,fixmatch,dan,mcd,mdd,ocda,btda,dann,coral,auto"
+STUDIES = {
+    "pacs-single-source": f"pacs --protocol single-source {_FROZEN}",
+    "pacs-single-labeled": "pacs --protocol single-labeled --methods ridge,auto",
+    "pacs-leave-one-out": "pacs --protocol leave-one-out --methods auto",
+    "pacs-photo-sketch": "pacs --task photo:sketch:art_painting,cartoon --methods erm,dsbf,auto",
+    "text": f"amazon-reviews.csv --protocol single-source {_FROZEN}",
+    "text-single-labeled": "amazon-reviews.csv --protocol single-labeled --methods ridge,auto",
+    "sparse": "amazon-features --protocol single-source --methods erm,mad",
+    "table": "heart.csv --protocol single-source --labeled cleveland --metric balanced-accuracy --methods erm,mad",
+    "lidar": "lidar --task dense:sparse --set points.keep_scale=true --methods erm,mad",
+    "shapes": "shapes --task psb:shrec --set points.align=true --methods erm,mad",
+    "camvid": "camvid --protocol single-source --labeled day_a --methods erm",
+    "pacs-unlabeled-rivals": f"pacs --task photo:sketch:art_painting,cartoon --methods {_RIVALS}",
+}
+
+if __name__ == "__main__":
+    options = parser(__doc__)
+    options.add_argument("--only", nargs="+", choices=STUDIES, default=list(STUDIES))
+    options.add_argument("--seeds", type=int, default=3)
+    options.add_argument("--out", type=Path, default=Path("runs/accuracy"))
+    arguments = options.parse_args()
+    print(hardware())
+    for name in arguments.only:
+        data, *words = shlex.split(STUDIES[name])
+        words += ["--seeds", arguments.seeds, "--set", "report=false", "--out", arguments.out / name]
+        print(f"\n{name}\n{measure(*FARSHORE, 'compare', arguments.data / data, *words).output}", flush=True)
