@@ -92,6 +92,4 @@ if __name__ == "__main__":
                 print(f"{name}: {2 * seconds / (before + after):.2f}", flush=True)
             before = after
         training, prediction = paired([scratch / "erm", scratch / "mad"], data)
-        print(
-            f"erm takes {before:.2f} s a step. In turn with it, mad: {training:.3f} to train, {prediction:.3f} to predict"
-        )
+        print(f"erm: {before:.2f} s a step. mad in turn with it: {training:.3f} to train, {prediction:.3f} to predict")

@@ -1,7 +1,7 @@
 from pydantic import Field
 from torch import Tensor
 
-from farshore.methods import Context, Forward, Method, Options, register
+from farshore.methods import Context, Forward, Method, register
 
 
 @register
@@ -12,7 +12,7 @@ class Smoothing(Method):
     when = "Labels are noisy, or the model is too sure of itself."
     citation = "Szegedy et al. (2016), Rethinking the Inception Architecture for Computer Vision"
 
-    class Options(Options):
+    class Options(Method.Options):
         weight: float = Field(0.1, ge=0)
         """How hard it pulls."""
 

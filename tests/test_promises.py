@@ -28,10 +28,12 @@ def python_names():
             members = {"": value} if inspect.isfunction(value) else {}
             if inspect.isclass(value):
                 own = {**dict.fromkeys(getattr(value, "__annotations__", ())), **vars(value)}
-                members = {f".{key}": each for key, each in own.items() if key[0] != "_" or key == "__init__"}
+                members = {f".{key}": each for key, each in own.items() if key[0] != "_" and key != "model_config"}
+                if name not in ("Run", "Context", "Forward", "Options") and "__init__" in own:  # Users make the others.
+                    members[""] = value.__init__
             for key, member in members.items():
                 yield path + key
-                if inspect.isfunction(member) and path + key != "farshore.Run.__init__":
+                if inspect.isfunction(member):
                     yield from (
                         f"{path}{key}({each})" for each in inspect.signature(member).parameters if each != "self"
                     )
@@ -111,7 +113,7 @@ def test_a_stored_study_opens_and_continues(capsys, tmp_path, stored):
     folder, before = shutil.copytree(stored, tmp_path / "study"), json.loads((stored / "metrics.json").read_text())
     assert cli(capsys, "report", folder).code == 0 and "mad" in (folder / "report.html").read_text()
     for run in before["runs"]:
-        assert farshore.load(folder / run["path"]).evaluate(FORMATS / "data.csv")["test"] == run["test"]
+        assert farshore.load(folder / run["path"]).evaluate(FORMATS / "data.csv", "t")["test"] == run["test"]
     command = (stored.parent / "study-command.txt").read_text().split()
     assert (
         cli(capsys, "compare", FORMATS / "data.csv", *command, "--out", folder, "--json").json["runs"] == before["runs"]

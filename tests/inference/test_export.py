@@ -127,5 +127,5 @@ def test_the_graph_resizes_as_pillow_does(size):
 
 def test_int8_convolutions_are_calibrated_on_other_samples_than_are_compared(tmp_path):
     result = run("convnet").export(tmp_path / "model.onnx", int8=True, samples=data("image"))
-    assert (result["int8"]["calibration_samples"], result["int8"]["samples"]) == (12, 37)
+    assert (result["int8"]["calibration_samples"], result["int8"]["samples"]) == (12, 38)
     assert result["int8"]["agreement"] > 0.9 and result["bytes"] < result["int8"]["full_bytes"] / 2

@@ -1,5 +1,6 @@
 import copy
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,7 @@ def test_adabn_changes_statistics_alone_and_the_first_match_the_data(kind, monke
 
 @pytest.mark.parametrize("kind", ["frozen-vit", "encoder"])
 def test_a_tent_step_moves_only_layer_norms_and_lowers_the_entropy(kind):
-    model, index = run(kind)._model, domain(kind, "b")
+    model, index = replace(run(kind)._model, temperature=1.0), domain(kind, "b")
     adapted = adaptation.adapt(model, index, "tent")
     norms = [name for name, each in model.net.named_modules() if isinstance(each, nn.LayerNorm)]
     names = changed(model.net.state_dict(), adapted.net.state_dict())

@@ -85,6 +85,13 @@ class Unseeded(Method):
 class Hoarder(Method):
     name = "hoarder"
 
+    def edit(self, run):
+        run.net.replace("backbone.readout.spare", nn.Linear(2, 2))
+
+
+class Unloadable(Method):
+    name = "unloadable"
+
     def head(self, run):
         layer = nn.Linear(run.net.width, run.net.classes)
         layer.spare = nn.Parameter(torch.ones(3))
@@ -93,7 +100,13 @@ class Hoarder(Method):
 
 @pytest.mark.parametrize(
     ("method", "promise"),
-    [(Idle, "differently from erm"), (Forgetful, "same weights"), (Unseeded, "same weights"), (Hoarder, "saved")],
+    [
+        (Idle, "differently from erm"),
+        (Forgetful, "same weights"),
+        (Unseeded, "same weights"),
+        (Hoarder, "only training needs"),
+        (Unloadable, "loads"),
+    ],
 )
 def test_the_check_catches_broken_methods(own_registry, method, promise):
     registry.register(method)

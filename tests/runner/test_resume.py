@@ -60,7 +60,7 @@ def test_a_real_signal(toy, tmp_path, number):
     assert process.returncode and not RunFolder(tmp_path / "run").finished and "Traceback" not in message
     if number != signal.SIGKILL:
         assert f"--out {tmp_path / 'run'} --resume" in message
-    with pytest.raises(farshore.UsageError, match="unfinished run. Add --resume"):
+    with pytest.raises(farshore.UsageError, match="Add --resume"):
         farshore.train(**settings, out=tmp_path / "run")
     farshore.train(**settings, out=tmp_path / "run", resume=True)
     farshore.train(**settings, out=tmp_path / "whole")

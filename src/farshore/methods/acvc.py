@@ -3,7 +3,7 @@ from pydantic import Field
 from torch import Tensor
 
 from farshore.errors import UsageError
-from farshore.methods import Batch, Context, Forward, Method, Needs, Options, register
+from farshore.methods import Batch, Context, Forward, Method, Needs, register
 from farshore.methods._views import add_views, encoded_views
 from farshore.models.backbone import Readout
 from farshore.models.network import Encoded, Network
@@ -31,7 +31,7 @@ class ACVC(Method):
         "transformer's maps come from its patch tokens, and a neck is applied at each position."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         attention: float = Field(0.06, ge=0)
         """The weight of the attention loss; 0 trains on the corruptions alone, the paper's VC."""
 

@@ -1,7 +1,7 @@
 from pydantic import Field
 from torch import Tensor
 
-from farshore.methods import Batch, Context, Forward, Method, Needs, Options, register
+from farshore.methods import Batch, Context, Forward, Method, Needs, register
 from farshore.methods._views import add_views, disagreement
 from farshore.nn.image_ops import augmix
 
@@ -16,7 +16,7 @@ class AugMix(Method):
     citation = "Hendrycks et al. (2020), AugMix: A Simple Data Processing Method to Improve Robustness and Uncertainty"
     departures = "The two views start from the batch's own crop and flip."
 
-    class Options(Options):
+    class Options(Method.Options):
         consistency: float = Field(12.0, gt=0)
         """The weight of the Jensen-Shannon divergence between the three predictions."""
         severity: float = Field(3.0, ge=0.1, lt=10)

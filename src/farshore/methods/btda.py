@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pydantic import Field
 from torch.nn import functional as F
 
-from farshore.methods import Context, Method, Needs, Options, Update, register
+from farshore.methods import Context, Method, Needs, Update, register
 from farshore.methods._alignment import domain_loss
 from farshore.nn.adversarial import perceptron, reversal_ramp, reverse_gradient
 from farshore.nn.embedded_clustering import EmbeddedClustering
@@ -25,7 +25,7 @@ class BTDA(Method):
         "the classes. The entropy and virtual adversarial terms are left out."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         clusters: int | None = Field(None, ge=1, le=256)
         """The hidden domains to look for: as many as there are unlabeled domains, and at least 2. 1 gives DANN."""
         rounds: int = Field(5, ge=1)

@@ -13,6 +13,7 @@ _SLOTS = {
     "view": "views",
     "features": "features",
     "edit": "network",
+    "build": "layers of its own",
     "head": "head",
     "extra_loss": "extra loss",
     "updates": "objective",

@@ -1,7 +1,7 @@
 from pydantic import Field
 from torch import Tensor
 
-from farshore.methods import Batch, Context, Forward, Method, Needs, Options, register
+from farshore.methods import Batch, Context, Forward, Method, Needs, register
 from farshore.methods._alignment import by_domain, with_unlabeled
 from farshore.nn.divergence import coral
 
@@ -19,7 +19,7 @@ class CORAL(Method):
         "domains are pooled as one more domain."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         weight: float = Field(1.0, ge=0)
         """The weight of the alignment loss."""
 

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from farshore.methods import Context, Method, Needs, Options, Update, register
+from farshore.methods import Context, Method, Needs, Update, register
 from farshore.methods._alignment import by_domain, domain_loss, with_unlabeled
 from farshore.nn.adversarial import perceptron, reversal_ramp
 
@@ -20,7 +20,7 @@ class DANN(Method):
         "domains; the paper has two domains."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         weight: float = Field(1.0, ge=0)
         """What the reversed gradient's coefficient rises to."""
         hidden: int = Field(256, ge=1, le=16384)

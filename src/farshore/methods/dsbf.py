@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from farshore.console import log
-from farshore.methods import Context, Head, Method, Needs, Options, Stage, Update, register
+from farshore.methods import Context, Head, Method, Needs, Stage, Update, register
 from farshore.methods.context import Pool
 from farshore.nn.bias_filtering import DomainAttention, bottleneck, cluster, information_loss
 from farshore.nn.classifier import Classifier
@@ -58,7 +58,7 @@ class DSBF(Method):
     )
     first_stage_options = ("bottleneck",)
 
-    class Options(Options):
+    class Options(Method.Options):
         lambda_: float | None = Field(None, ge=0, alias="lambda")
         """The weight of the debiasing loss: 0.3 with unlabeled domains, otherwise 1. AdamW all but cancels it."""
         gamma: float = Field(1.0, ge=0)

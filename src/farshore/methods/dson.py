@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import nn
 
 from farshore.errors import UsageError
-from farshore.methods import Batch, Context, Method, Needs, Options, register
+from farshore.methods import Batch, Context, Method, Needs, register
 from farshore.nn.domain_norm import DomainNorm
 from farshore.nn.portable import NotPortableError, describe
 
@@ -25,7 +25,7 @@ class DSON(Method):
         "whose input has no positions takes its instance statistics over the channels."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         mix: float = Field(0.5, gt=0, lt=1)
         """The share of batch statistics at the start; the rest are instance statistics."""
 

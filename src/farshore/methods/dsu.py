@@ -1,6 +1,6 @@
 from pydantic import Field
 
-from farshore.methods import Context, Options, register
+from farshore.methods import Context, Method, register
 from farshore.methods._style import OTHER_DATA, StyleMethod
 from farshore.nn.feature_statistics import UncertainStyle
 
@@ -17,7 +17,7 @@ class DSU(StyleMethod):
         f"Under --tune last there are two, round the last block. {OTHER_DATA}"
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         p: float = Field(0.5, ge=0, le=1)
         """Each layer's chance of firing in a step."""
 

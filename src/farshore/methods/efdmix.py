@@ -1,6 +1,6 @@
 from pydantic import Field
 
-from farshore.methods import Context, Options, register
+from farshore.methods import Context, Method, register
 from farshore.methods._style import OTHER_DATA, StyleMethod, early_blocks
 from farshore.nn.feature_statistics import MixedDistribution
 
@@ -20,7 +20,7 @@ class EFDMix(StyleMethod):
         f"{OTHER_DATA}"
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         p: float = Field(0.5, ge=0, le=1)
         """Each layer's chance of firing in a step."""
         alpha: float = Field(0.1, gt=0)

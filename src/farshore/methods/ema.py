@@ -1,6 +1,6 @@
 from pydantic import Field
 
-from farshore.methods import Context, Method, Needs, Options, register
+from farshore.methods import Context, Method, Needs, register
 from farshore.methods._averaging import blend
 from farshore.methods.base import Weights
 
@@ -21,7 +21,7 @@ class EMA(Method):
         "are averaged with the weights. Each stage starts a new average."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         decay: float = Field(0.999, ge=0, lt=1)
         """The most of itself that the average keeps in a step."""
         uniform: bool = False

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from farshore.console import log
-from farshore.methods import Context, Method, Needs, Options, Update, register
+from farshore.methods import Context, Method, Needs, Update, register
 
 
 @register
@@ -24,7 +24,7 @@ class FixMatch(Method):
         "and its averaged weights, use fixmatch+ema with fixmatch.ratio=7."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         threshold: float = Field(0.95, ge=0, le=1)
         """The confidence from which a prediction is trained on."""
         weight: float = Field(1.0, ge=0)

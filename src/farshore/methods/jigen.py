@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from farshore.errors import UsageError
-from farshore.methods import Batch, Context, Forward, Method, Needs, Options, register
+from farshore.methods import Batch, Context, Forward, Method, Needs, register
 from farshore.nn.jigsaw import gray_tiles, orders, shuffle_tiles
 
 
@@ -21,7 +21,7 @@ class JiGen(Method):
         "or jittered one by one. The orders are chosen greedily by Hamming distance, not read from the authors' file."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         weight: float = Field(0.7, gt=0)
         """The weight of the puzzle loss."""
         orders: int = Field(30, ge=1, le=1000)

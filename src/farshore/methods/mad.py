@@ -3,7 +3,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from farshore.console import log
-from farshore.methods import Context, Forward, Head, Method, Needs, Options, register
+from farshore.methods import Context, Forward, Head, Method, Needs, register
 from farshore.models.network import Criterion
 from farshore.nn import MADHead
 
@@ -34,7 +34,7 @@ class MAD(Method):
         "maximum over heads is a log-sum-exp. Over frozen features an adapter trains below the heads."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         heads: int = Field(5, ge=1, le=1024)
         """M, the biased heads per class; 1 is the paper's single-head ablation."""
         stage1: float = Field(0.06, ge=0, lt=1)

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from farshore.methods import Context, Head, Method, Needs, Options, Update, register
+from farshore.methods import Context, Head, Method, Needs, Update, register
 from farshore.models.network import Criterion
 from farshore.nn.classifier import Classifier
 
@@ -48,7 +48,7 @@ class MCD(Method):
         "saved as one layer."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         repeats: int = Field(4, ge=1, le=100)
         """Updates of the features against the discrepancy, in each step."""
         weight: float = Field(1.0, ge=0)

@@ -4,7 +4,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from farshore.methods import Context, Method, Needs, Options, Update, register
+from farshore.methods import Context, Method, Needs, Update, register
 from farshore.nn.adversarial import perceptron, reversal_ramp, reverse_gradient
 
 
@@ -21,7 +21,7 @@ class MDD(Method):
         "bottleneck or hidden layer, and the reversed gradient's coefficient rises over the run as in DANN."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         margin: float = Field(4.0, gt=0)
         """The weight of agreement on labeled samples."""
         weight: float = Field(0.1, ge=0)

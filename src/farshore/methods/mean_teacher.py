@@ -5,7 +5,7 @@ import torch
 from pydantic import Field
 from torch.func import functional_call
 
-from farshore.methods import Context, Method, Needs, Options, Update, register
+from farshore.methods import Context, Method, Needs, Update, register
 from farshore.methods._averaging import blend, placed
 from farshore.methods.base import Weights
 
@@ -23,7 +23,7 @@ class MeanTeacher(Method):
         "statistics, and its memory is limited to a share of the run, so that it keeps up in a short one."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         weight: float = Field(1.0, ge=0)
         """What the weight of the consistency loss rises to."""
         ramp: float = Field(0.25, gt=0, le=1)

@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from farshore.methods import Context, Forward, Method, Needs, Options, register
+from farshore.methods import Context, Forward, Method, Needs, register
 from farshore.methods.base import Frozen
 from farshore.models.backbone import Layout
 from farshore.models.network import Network
@@ -26,7 +26,7 @@ class MIRO(Method):
     departures = "It acts on the blocks that train, whatever the architecture. BatchNorm is not frozen."
     lr_scale = 10.0
 
-    class Options(Options):
+    class Options(Method.Options):
         weight: float = Field(0.1, ge=0)
         """Lambda, the weight of the regularizer; try 0.01 to 1."""
 

@@ -2,7 +2,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from farshore.methods import Batch, Context, Method, Options, register
+from farshore.methods import Batch, Context, Method, register
 from farshore.methods._views import VIEW
 
 
@@ -18,7 +18,7 @@ class Mixup(Method):
         "are blended in front of the head."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         alpha: float = Field(0.2, gt=0)
         """A batch's proportion is drawn from Beta(alpha, alpha); larger values blend more."""
 

@@ -3,7 +3,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from farshore.methods import Context, Forward, Method, Needs, Options, register
+from farshore.methods import Context, Forward, Method, Needs, register
 from farshore.methods._alignment import by_domain, domain_loss
 from farshore.nn.adversarial import perceptron
 from farshore.nn.divergence import mmd
@@ -23,7 +23,7 @@ class MMDAAE(Method):
         "within the same update. The default weights are not the paper's."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         code: int = Field(256, ge=1, le=16384)
         """The width of the code."""
         reconstruction: float = Field(0.1, ge=0)

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from farshore.methods import Context, Head, Method, Needs, Options, Stage, Update, register
+from farshore.methods import Context, Head, Method, Needs, Stage, Update, register
 from farshore.methods._alignment import domain_loss
 from farshore.nn.adversarial import perceptron, reversal_ramp
 from farshore.nn.memory import ClassMemory, CosineClassifier
@@ -35,7 +35,7 @@ class OCDA(Method):
         "is addressed by cosine similarity. There is no centroid loss and no adaptation before the ranking."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         weight: float = Field(0.1, ge=0)
         """What the reversed gradient's coefficient rises to."""
         admitted: float = Field(0.5, gt=0, le=1)

@@ -4,7 +4,7 @@ from pydantic import Field
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from farshore.methods import Context, Options, register
+from farshore.methods import Context, Method, register
 from farshore.methods._style import OTHER_DATA, StyleMethod
 from farshore.nn.feature_statistics import PermutedAdaIN
 from farshore.nn.layers import Branched
@@ -24,7 +24,7 @@ class PAdaIN(StyleMethod):
         f"backbone without BatchNorm gets one after each block. {OTHER_DATA}"
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         p: float = Field(0.01, ge=0, le=1)
         """Each layer's chance of firing in a step."""
 

@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from farshore.methods import Batch, Context, Forward, Method, Needs, Options, register
+from farshore.methods import Batch, Context, Forward, Method, Needs, register
 from farshore.methods._views import add_views, disagreement
 
 
@@ -22,7 +22,7 @@ class RandConv(Method):
         "consistency loss is the mean of the three divergences, where the paper has their sum."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         p: float = Field(1.0, gt=0, le=1)
         """The chance that a batch is filtered; the paper uses 0.5 without `mix`."""
         mix: bool = True

@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from farshore.methods import Context, Head, Method, Options, Stage, Update, register
+from farshore.methods import Context, Head, Method, Stage, Update, register
 from farshore.methods.context import Pool
 from farshore.nn import least_squares
 from farshore.nn.classifier import Classifier
@@ -29,7 +29,7 @@ class Ridge(Method):
     citation = "Hoerl and Kennard (1970), Ridge Regression: Biased Estimation for Nonorthogonal Problems"
     departures = f"It fits at most {_MOST_LABELED:,} samples, thinning the largest classes first."
 
-    class Options(Options):
+    class Options(Method.Options):
         penalty: float = Field(2.0, gt=0)
         """The strongest penalty, as a multiple of the features' mean variance."""
 

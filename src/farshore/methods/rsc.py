@@ -4,7 +4,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from farshore.methods import Batch, Context, Method, Options, register
+from farshore.methods import Batch, Context, Method, register
 
 
 @register
@@ -19,7 +19,7 @@ class RSC(Method):
         "positions of the last map. It waits until the head that predicts is being trained."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         features: float = Field(1 / 3, ge=0, lt=1)
         """The share of a sample's features to mute: those with the largest gradient of its true class's logit."""
         samples: float = Field(1 / 3, ge=0, le=1)

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from farshore.console import log
-from farshore.methods import Context, Method, Needs, Options, Stage, register
+from farshore.methods import Context, Method, Needs, Stage, register
 from farshore.methods._averaging import blend, placed
 from farshore.methods.base import Validation, Weights
 
@@ -27,7 +27,7 @@ class SWAD(Method):
         "the average, so the steps before it count as having the previous loss. Only supervised stages are averaged."
     )
 
-    class Options(Options):
+    class Options(Method.Options):
         converge: int = Field(3, ge=2)
         """The valley opens at the first validation whose loss is the lowest of so many that start there."""
         patience: int = Field(6, ge=1)

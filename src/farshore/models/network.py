@@ -109,7 +109,8 @@ class Network(nn.Module):
 
     def changing_state(self) -> dict[str, Tensor]:
         """`state_dict()` without the frozen prefix."""
-        backbone, state = self.backbone, {}
+        backbone = self.backbone
+        state: dict[str, Tensor] = {}
         parts = {f"backbone.blocks.{n}": backbone.blocks[n] for n in range(backbone.cut, len(backbone.blocks))}
         if backbone.tune != "head":
             parts |= {"backbone.readout": backbone.readout, "backbone.after": backbone.after}

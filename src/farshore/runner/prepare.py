@@ -25,6 +25,8 @@ from farshore.training.cache import weights_digest
 from farshore.training.folder import Config, RunFolder
 from farshore.training.job import Job
 
+_NOT_TRAINING = ("unlabeled", "test", "report", "figures", "tensorboard")
+
 
 @dataclass
 class Prepared:
@@ -76,7 +78,7 @@ def prepare(workspace: Workspace, settings: Settings, out: Path) -> Prepared:
 
 def _first_stage_key(config: Config, methods: Sequence[Method]) -> str:
     """Equal for runs whose first stages give the same weights."""
-    values = config.settings.model_dump(mode="json", exclude={*DataSettings.model_fields, "unlabeled", "test"})
+    values = config.settings.model_dump(mode="json", exclude={*DataSettings.model_fields, *_NOT_TRAINING})
     for method in methods:
         if (names := method.first_stage_options) is not None:
             values["options"][method.name] = {name: getattr(method.options, name) for name in names}

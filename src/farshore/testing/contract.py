@@ -16,6 +16,7 @@ from torch import Tensor
 
 from farshore import modalities
 from farshore.console import log
+from farshore.errors import UsageError
 from farshore.inference.evaluation import evaluate
 from farshore.inference.model import Model
 from farshore.methods.combine import combine, reads_unlabeled, supports
@@ -99,7 +100,10 @@ def _check(workspace: Workspace, settings: Settings, scratch: Path) -> None:
     )
     require(same, "reach the same weights under the same seed, also when it is stopped and resumed")
 
-    loaded, samples = Model.load(folder, "cpu"), workspace.index.of("t")
+    try:
+        loaded, samples = Model.load(folder, "cpu"), workspace.index.of("t")
+    except UsageError as error:
+        raise ContractError(f"{settings.method} must be saved in a form that loads without it. {error}") from None
     first, second, live = (evaluate(model, samples, "").logits for model in (loaded, loaded, run._model))
     require(torch.equal(first, second), "predict deterministically")
     require(torch.allclose(first, live, atol=1e-4), "predict the same after it is saved and loaded")
@@ -189,7 +193,13 @@ def _backbone(modality: str) -> str:
 def _settings(name: str, modality: str, given: dict[str, Any]) -> Settings:
     methods = combine(name, Settings())
     several = any(method.needs.domains == "several-labeled" for method in methods)
-    values = {"method": name, "labeled": "a,b" if several else "a", "test": "t", "epochs": 3, "batch_size": 8}
+    values: dict[str, Any] = {
+        "method": name,
+        "labeled": "a,b" if several else "a",
+        "test": "t",
+        "epochs": 3,
+        "batch_size": 8,
+    }
     values |= {"unlabeled": "u,v" if reads_unlabeled(methods) else (), "device": "cpu", "report": False}
     if modality in ("image", "text"):
         values["backbone"] = _backbone(modality)

@@ -5,6 +5,7 @@ import logging
 import pickle
 import tempfile
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def train(job: Job, loop: Loop) -> Trained:
     with tempfile.TemporaryDirectory() as scratch, deferred_stop(forward=True):
         # Through a file: as arguments, tensors would be put in memory that all processes share and write to.
         (Path(scratch) / "job").write_bytes(pickle.dumps(job))
-        make_fabric(job.settings, device).launch(_worker, Path(scratch), log.level)
+        make_fabric(job.settings, device).launch(partial(_worker, scratch=Path(scratch), level=log.level))
         result = load_tree(Path(scratch) / "result")
     if "error" in result:
         raise _RELAYED[result["error"]](result["message"])
