@@ -1,8 +1,8 @@
-"""Each method's cost per training step and per prediction, relative to erm's. Use a quiet machine.
+"""Each method's cost per training step relative to erm's, and MAD's per prediction.
 
 Every method trains ResNet-18 whole on a sample of PACS, through the command line. Its cost is all the time in its
-steps and hooks, such as clustering, over its steps in all stages. erm runs again between the methods, and each is
-divided by the mean of the two erm runs around it. MAD is also timed step by step, in turn with erm.
+steps and hooks, such as clustering, over its steps in all stages. A step of erm is timed after each of its steps, so
+that a change in the machine's speed cancels.
 """
 
 import contextlib
@@ -10,7 +10,10 @@ import io
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import torch
 from common import hardware, link_sample, parser, quiet
@@ -25,71 +28,64 @@ from farshore.training.launch import make_loop
 from farshore.training.loop import Loop
 from farshore.training.optimizer import Optimizer
 
-_BETWEEN = 6
+STEP = Loop._step
 
 
-def step_seconds(name: str, data: Path, out: Path, size: int) -> float:
-    domains = available()[name].needs.domains
-    words = f"train {data} --test sketch --method {name} --backbone resnet18.a1_in1k --tune all --image-size {size}"
-    words += f" --epochs 2 --batch-size 32 --set report=false --device cpu --overwrite --out {out} --labeled photo"
-    words += {"one": "", "several-labeled": ",cartoon"}.get(domains, " --unlabeled art_painting,cartoon")
-    spent, fit = [], Loop.fit
-
-    def timed(loop: Loop) -> None:
-        fit(loop)
-        spent.append(loop.standing.seconds / loop.run.total_step)
-
-    Loop.fit = timed
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            app(words.split(), standalone_mode=False)
-    finally:
-        Loop.fit = fit
-    return spent[0]
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
 
 
-def paired(runs: list[Path], data: Path, rounds: int = 30) -> tuple[float, float]:
-    """The second run's cost over the first's, in training and in prediction: medians of alternating calls."""
-    loops, nets = [], [farshore.load(run, device="cpu")._model.net for run in runs]
-    for run in runs:
-        settings = RunFolder(run).read_config().settings.model_copy(update={"epochs": rounds})
-        loop = make_loop(prepare(Workspace.read(data, settings), settings, run).job)
-        loop.parts.load()
-        loop.run.set_mode(True)
-        loop.optimizer, loop.run.step = Optimizer(loop.run, settings, loop.group), loop.run.stage.length // 2
+def train(name: str, data: Path, out: Path, epochs: int = 2) -> None:
+    words = f"--test sketch --method {name} --backbone resnet18.a1_in1k --tune all --image-size 64 --epochs {epochs}"
+    words += " --batch-size 32 --set report=false --device cpu --overwrite --labeled photo"
+    roles = {"one": "", "several-labeled": ",cartoon"}
+    words += roles.get(available()[name].needs.domains, " --unlabeled art_painting,cartoon")
+    with contextlib.redirect_stdout(io.StringIO()):
+        app(["train", str(data), "--out", str(out), *words.split()], standalone_mode=False)
+
+
+def endless(run: Path, data: Path) -> Loop:
+    """The run's loop, ready for more steps than the benchmark takes."""
+    settings = RunFolder(run).read_config().settings.model_copy(update={"epochs": 10_000})
+    loop = make_loop(prepare(Workspace.read(data, settings), settings, run).job)
+    loop.parts.load()
+    loop.run.set_mode(True)
+    loop.optimizer = Optimizer(loop.run, settings, loop.group)
+    return loop
+
+
+def cost(training: Callable[[], None], erm: Loop) -> float:
+    loops, plain = [], []
+
+    def in_turn(loop: Loop) -> None:
+        STEP(loop)
         loops.append(loop)
-    x = loops[0].run.labeled.draw().x
+        plain.append(seconds(partial(STEP, erm)))
 
-    def ratio(first, second) -> float:
-        ratios = []
-        for _ in range(rounds):
-            times = [time.perf_counter(), (first(), time.perf_counter())[1], (second(), time.perf_counter())[1]]
-            ratios.append((times[2] - times[1]) / (times[1] - times[0]))
-        return statistics.median(ratios)
-
-    training = ratio(loops[0]._step, loops[1]._step)
-    with torch.no_grad():
-        return training, ratio(lambda: nets[0](x), lambda: nets[1](x))
+    with mock.patch.object(Loop, "_step", in_turn):
+        training()
+    return loops[0].standing.seconds / sum(plain)
 
 
 if __name__ == "__main__":
     options = parser(__doc__)
-    options.add_argument("--image-size", type=int, default=64)
+    options.add_argument("--only", nargs="+", choices=available(), default=list(available()))
     arguments = options.parse_args()
     quiet()
     print(hardware())
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         data = link_sample(arguments.data / "pacs", scratch / "pacs", 12)
-
-        def cost(name: str) -> float:
-            return step_seconds(name, data, scratch / (name if name in ("erm", "mad") else "run"), arguments.image_size)
-
-        names, before = [name for name in available() if name != "erm"], [cost("erm"), cost("erm")][-1]
-        for start in range(0, len(names), _BETWEEN):
-            costs, after = {name: cost(name) for name in names[start : start + _BETWEEN]}, cost("erm")
-            for name, seconds in costs.items():
-                print(f"{name}: {2 * seconds / (before + after):.2f}", flush=True)
-            before = after
-        training, prediction = paired([scratch / "erm", scratch / "mad"], data)
-        print(f"erm: {before:.2f} s a step. mad in turn with it: {training:.3f} to train, {prediction:.3f} to predict")
+        train("erm", data, scratch / "erm")
+        erm = endless(scratch / "erm", data)
+        for name in arguments.only:
+            # erm against itself shows the noise; it and MAD get more steps, as their difference is small.
+            out, epochs = (scratch / name, 10) if name in ("erm", "mad") else (scratch / "run", 2)
+            print(f"{name}: {cost(partial(train, name, data, out, epochs), erm):.2f}", flush=True)
+        if "mad" in arguments.only:
+            x = erm.run.labeled.draw().x
+            mad, plain = (partial(farshore.load(scratch / name, device="cpu")._model.net, x) for name in ("mad", "erm"))
+            with torch.no_grad():
+                print(f"mad, to predict: {statistics.median(seconds(mad) / seconds(plain) for _ in range(30)):.2f}")

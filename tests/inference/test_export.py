@@ -114,7 +114,7 @@ def test_bad_options_and_a_missing_extra_exit_with_2(tmp_path, monkeypatch, caps
         assert words in capsys.readouterr().err
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     assert command("export", path, "--out", tmp_path / "model.onnx") == 2
-    assert "farshore[onnx]" in capsys.readouterr().err
+    assert "pip install onnx" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("size", [(227, 227), (40, 500), (224, 224), (1, 3)])

@@ -110,3 +110,29 @@ def test_refusals_that_depend_on_the_data_write_nothing(toy, tmp_path, modality,
     with pytest.raises(farshore.UsageError, match=message):
         farshore.train(**toy(modality) | settings, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("modality", ["image", "table"])
+def test_read_only_data_works_and_is_left_as_it_was(toy, tmp_path, modality):
+    settings, home = toy(modality), tmp_path / "données"
+    data = settings.pop("data")
+    shutil.copytree(data if data.is_dir() else data.parent, home)
+    for path in home.rglob("*"):
+        path.chmod(0o555 if path.is_dir() else 0o444)
+
+    def state():
+        return {path: path.stat().st_mtime_ns for path in (home, *home.rglob("*"))}
+
+    before, data = state(), home if data.is_dir() else home / data.name
+    run = farshore.train(data, **settings, out=tmp_path / "run")
+    assert run.evaluate(data)["test"] == run.metrics["test"] and len(run.predict(data)) == 50
+    assert state() == before
+
+
+def test_a_test_domain_that_lacks_a_class_scores_as_in_a_complete_tree(toy, tmp_path):
+    settings = toy("image")
+    run = farshore.train(**settings, test="t", out=tmp_path / "run")
+    complete = shutil.copytree(settings["data"] / "t", tmp_path / "complete")
+    shutil.copytree(settings["data"] / "b" / "bee", complete / "bee")
+    recall = run.evaluate(domains={"t": complete})["test_details"]["t"]["recall"]
+    assert run.metrics["test"]["t"] == pytest.approx((recall["ant"] + recall["cow"]) / 2)

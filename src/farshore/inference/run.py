@@ -164,7 +164,7 @@ class Run:
             reading: settings for reading `samples`.
         """
         if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if not find_spec(name)]:
-            raise UsageError(f"Export needs {listing(missing)}. Install them with: pip install 'farshore[onnx]'")
+            raise UsageError(f"Export needs {listing(missing)}. Install them with: pip install {' '.join(missing)}")
         out, settings = Path(out), self._reading(reading)
         check_out(out, self._folder, "an ONNX file")
         if out.suffix.lower() != ".onnx":

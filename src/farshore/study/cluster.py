@@ -114,7 +114,7 @@ class Cluster:
 def _session(resources: Resources) -> Iterator[Any]:
     """Ray, connected. A session that the caller has opened is used as it is, and left open."""
     if find_spec("ray") is None:
-        raise UsageError("--ray needs Ray. Install it with: pip install 'farshore[ray]'")
+        raise UsageError("--ray needs Ray. Install it with: pip install ray")
     local = resources.address == "local"
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, _LOCAL if local else {}))

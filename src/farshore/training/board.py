@@ -11,7 +11,7 @@ from farshore.settings import Settings
 
 def check_board(settings: Settings) -> None:
     if settings.tensorboard and importlib.util.find_spec("tensorboard") is None:
-        raise UsageError("--tensorboard needs TensorBoard. Run: pip install 'farshore[tensorboard]'")
+        raise UsageError("--tensorboard needs TensorBoard. Run: pip install tensorboard")
 
 
 class Board:
