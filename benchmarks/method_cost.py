@@ -56,17 +56,18 @@ def endless(run: Path, data: Path) -> Loop:
     return loop
 
 
-def cost(training: Callable[[], None], erm: Loop) -> float:
-    loops, plain = [], []
+def cost(training: Callable[[], None], erm: Loop) -> str:
+    loops, own, plain = [], [], []
 
     def in_turn(loop: Loop) -> None:
-        STEP(loop)
+        own.append(seconds(partial(STEP, loop)))
         loops.append(loop)
         plain.append(seconds(partial(STEP, erm)))
 
     with mock.patch.object(Loop, "_step", in_turn):
         training()
-    return loops[0].standing.seconds / sum(plain)
+    typical = statistics.median(first / second for first, second in zip(own, plain, strict=True))
+    return f"{loops[0].standing.seconds / sum(plain):.2f}; its median step alone {typical:.2f}"
 
 
 if __name__ == "__main__":
@@ -83,7 +84,7 @@ if __name__ == "__main__":
         for name in arguments.only:
             # erm against itself shows the noise; it and MAD get more steps, as their difference is small.
             out, epochs = (scratch / name, 10) if name in ("erm", "mad") else (scratch / "run", 2)
-            print(f"{name}: {cost(partial(train, name, data, out, epochs), erm):.2f}", flush=True)
+            print(f"{name}: {cost(partial(train, name, data, out, epochs), erm)}", flush=True)
         if "mad" in arguments.only:
             x = erm.run.labeled.draw().x
             mad, plain = (partial(farshore.load(scratch / name, device="cpu")._model.net, x) for name in ("mad", "erm"))
