@@ -175,7 +175,7 @@ def test_bad_options_are_refused_before_training(root, tmp_path, monkeypatch):
         table_run(root, tmp_path / "run", figures="grad-cam")
     find = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name, *rest: None if name == "tensorboard" else find(name))
-    with pytest.raises(UsageError, match=r"farshore\[tensorboard\]"):
+    with pytest.raises(UsageError, match="pip install tensorboard"):
         table_run(root, tmp_path / "run", tensorboard=True)
     assert not (tmp_path / "run").exists()
 
