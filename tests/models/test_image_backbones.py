@@ -1,3 +1,5 @@
+import copy
+import math
 import shutil
 
 import pytest
@@ -7,6 +9,8 @@ from torch import nn
 
 from farshore.errors import UsageError
 from farshore.modalities.image import Image
+from farshore.models.small_maps import speed_up
+from farshore.models.vision import foreground
 from farshore.settings import Settings
 
 
@@ -14,11 +18,22 @@ def image_type(backbone, size=32, module=None):
     return Image(Settings(backbone=backbone, image_size=size), module)
 
 
+def slow_foreground_mean(patches):
+    side = round(len(patches) ** 0.5)
+    grid = patches.view(side, side, -1)
+    edge = [grid[r, c] for r in range(side) for c in range(side) if min(r, c) == 0 or max(r, c) == side - 1]
+    weights = []
+    for patch in patches:
+        nearest = sorted(float(torch.cosine_similarity(patch, other, 0)) for other in edge)[-math.ceil(len(edge) / 6) :]
+        weights.append((1 - sum(nearest) / len(nearest)) ** 2 + 1e-4)
+    return sum(weight * patch for weight, patch in zip(weights, patches, strict=True)) / sum(weights)
+
+
 def own_features(kind, model, x):
     x = normalized(x)
     if kind in ("timm-vit", "hf-vit", "hf-dinov2"):
         tokens = model.forward_features(x) if kind == "timm-vit" else model(x).last_hidden_state
-        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
+        return torch.cat([tokens[:, 0], torch.stack([slow_foreground_mean(each[1:]) for each in tokens])], 1)
     if kind.startswith("hf"):
         return model(x).last_hidden_state.mean((2, 3))
     return model.forward_head(model.forward_features(x), pre_logits=True)
@@ -134,3 +149,25 @@ def test_a_module_with_its_own_code_stays_whole_and_is_needed_again(tmp_path):
 def test_a_module_that_takes_no_images_is_refused():
     with pytest.raises(UsageError, match="cannot take RGB images"):
         image_type("custom", module=nn.Linear(5, 5)).fit(None)
+
+
+@pytest.mark.parametrize("place", [(1, 1), (4, 6), (0, 3)])
+def test_pooling_favours_what_is_unlike_the_background_wherever_it_lies(place):
+    torch.manual_seed(0)
+    grid = torch.randn(32) + 0.1 * torch.randn(8, 8, 32)
+    grid[place] = torch.randn(32)
+    weights = foreground(grid.view(1, 64, 32)).view(8, 8)
+    assert weights[place] > 0.9 * weights.sum()
+    torch.testing.assert_close(foreground(torch.ones(1, 64, 32)), torch.ones(1, 64))
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 2), (5, 4), (20, 20)])
+@pytest.mark.parametrize("options", [{}, {"stride": 2}, {"stride": (1, 2), "bias": False}, {"groups": 2}])
+def test_small_maps_get_pytorch_s_outputs_and_gradients(size, options):
+    torch.manual_seed(0)
+    plain = nn.Conv2d(4, 6, 3, padding=1, **options)
+    quick = copy.deepcopy(plain)
+    speed_up(quick)
+    x = torch.randn(3, 4, *size, requires_grad=True)
+    found = [(y := layer(x), *torch.autograd.grad(y.sin().sum(), [x, *layer.parameters()])) for layer in (plain, quick)]
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)

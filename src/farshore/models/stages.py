@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from farshore.errors import UsageError
 from farshore.models.backbone import Backbone, Block, Layout, Readout
+from farshore.models.small_maps import speed_up
 from farshore.models.vision import MeanReadout, Normalize, TailReadout, TokenReadout
 
 _STAGES = 4
@@ -56,6 +57,7 @@ def _resnet(model: Any, normalize: Normalize) -> Backbone:
     else:
         stem, pool = [model.conv1, model.bn1, model.act1], model.maxpool
         stages = [model.layer1, model.layer2, model.layer3, model.layer4]
+    speed_up(model)
     x, blocks = _probe(32), []
     for layers in [normalize, *stem], [pool, stages[0]], *([stage] for stage in stages[1:]):
         body = nn.Sequential(*layers)

@@ -59,23 +59,43 @@ class TailReadout(Readout):
 
 
 class TokenReadout(Readout):
-    """After the final norm, the class token joined with the mean patch token. `extra` tokens precede the patches."""
+    """After the final norm, the class token joined with a mean of the patch tokens that favours the foreground.
+
+    `extra` tokens precede the patches. A model without any was trained on the plain mean, and keeps it.
+    """
 
     def __init__(self, norm: nn.Module, extra: int, patch: int) -> None:
         super().__init__()
         self.norm, self.extra, self.patch = norm, extra, patch
 
     def forward(self, maps: list[Tensor]) -> Tensor:
-        tokens = self.norm(maps[-1])
-        mean = tokens[:, self.extra :].mean(1)
-        return torch.cat([tokens[:, 0], mean], 1) if self.extra else mean
+        return self._joined(maps[-1], pool=True)[:, 0]
 
     def positions(self, last: Tensor) -> Tensor:
+        patches = self._joined(last, pool=False)
+        return patches.transpose(1, 2).unflatten(2, (math.isqrt(patches.shape[1]), -1))
+
+    def _joined(self, last: Tensor, pool: bool) -> Tensor:
         tokens = self.norm(last)
         patches = tokens[:, self.extra :]
         if self.extra:
-            patches = torch.cat([tokens[:, :1].expand_as(patches), patches], 2)
-        return patches.transpose(1, 2).unflatten(2, (math.isqrt(patches.shape[1]), -1))
+            patches = patches * foreground(patches.detach())[:, :, None]
+        if pool:
+            patches = patches.mean(1, keepdim=True)
+        return torch.cat([tokens[:, :1].expand_as(patches), patches], 2) if self.extra else patches
+
+
+def foreground(patches: Tensor) -> Tensor:
+    """Weights (N, L), of mean 1, for a square of patches (N, L, D): the less one is like the image's edge, the more.
+
+    Backgrounds differ most between domains. A patch is compared with the edge patches that are nearest to it.
+    """
+    side = math.isqrt(patches.shape[1])
+    edge = [row * side + column for row in range(side) for column in range(side) if {row, column} & {0, side - 1}]
+    unit = F.normalize(patches, dim=2)
+    likeness = (unit @ unit[:, edge].mT).topk(math.ceil(len(edge) / 6)).values.mean(2)
+    weights = (1 - likeness.float()).square() + 1e-4
+    return weights / weights.mean(1, keepdim=True)
 
 
 def convolution(before: int, after: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
