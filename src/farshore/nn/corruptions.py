@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from farshore.nn.image_ops import gray, pixel_centres
+from farshore.nn.image_ops import gray
 
 _SIDE = 224
 _QUANTILES = 1024
@@ -29,8 +29,10 @@ def corrupt(x: Tensor) -> Tensor:
     with torch.autocast(x.device.type, enabled=False):
         for number in choice.unique().tolist():
             (function, strength), rows = cases[number], (choice == number).nonzero()[:, 0].tolist()
-            images = x[rows[0], None] if len(rows) == 1 else torch.stack([x[row] for row in rows])
-            for row, image in zip(rows, function(images.contiguous().clamp(0, 1), *strength), strict=True):
+            images = result[rows[0], None] if len(rows) == 1 else x.new_empty(len(rows), *x.shape[1:])
+            for row, image in zip(rows, images, strict=True):
+                torch.clamp(x[row], 0, 1, out=image)
+            for row, image in zip(rows, function(images, *strength), strict=True):
                 torch.clamp(image, 0, 1, out=result[row])
     return result
 
@@ -74,17 +76,23 @@ def zoom_blur(x: Tensor, most: float) -> Tensor:
 
 
 def defocus_blur(x: Tensor, radius: float) -> Tensor:
-    radius *= _unit(x)
-    reach = math.ceil(radius)
-    padded = F.pad(x, (reach,) * 4, mode="replicate")
-    height, width = (32 * math.ceil(side / 32) for side in padded.shape[2:])
-    spectrum = torch.fft.rfft2(padded, (height, width)).mul_(_disk_spectrum(radius, height, width, x.device))
-    return torch.fft.irfft2(spectrum)[:, :, 2 * reach : padded.shape[2], 2 * reach : padded.shape[3]]
+    """A disk with a soft rim, as a sum of shifted horizontal boxes that each grow out of the one before."""
+    boxes = _disk_boxes(radius * _unit(x))
+    reach, (height, width) = len(boxes) - 1, x.shape[2:]
+    padded, result = F.pad(x, (reach,) * 4, mode="replicate"), torch.zeros_like(x)
+    box = padded.narrow(3, reach, width).clone()
+    for half, weights in enumerate(boxes):
+        if half:
+            box.add_(padded.narrow(3, reach - half, width)).add_(padded.narrow(3, reach + half, width))
+        for top, weight in enumerate(weights):
+            if weight:
+                result.add_(box.narrow(2, top, height), alpha=weight)
+    return result
 
 
 def glass_blur(x: Tensor, sigma: float, reach: int, rounds: int) -> Tensor:
     """Between two blurs, each pixel takes a short random walk and the colour of the place where it ends."""
-    walk = _bits(x, rounds, *x.shape[2:], 2).float().sum(1)
+    walk = reduce(torch.add, _bits(x, rounds, *x.shape[2:], 2).float().unbind(1))
     grid = _grid(x).add(walk, alpha=2 * reach * _unit(x) / min(x.shape[2:]) / _BITS)
     moved = F.grid_sample(gaussian_blur(x, sigma), grid, "nearest", "border", align_corners=False)
     return gaussian_blur(moved, sigma)
@@ -144,7 +152,7 @@ def pixelate(x: Tensor, share: float) -> Tensor:
 
 def elastic(x: Tensor, strength: float) -> Tensor:
     field = _blur(_bits(x, 2, _SIDE, _SIDE) / _BITS, 0.01 * _SIDE) * (0.01 * strength)
-    grid = _resized(field, x).permute(0, 2, 3, 1).contiguous().add_(_grid(x))
+    grid = torch.stack(_resized(field, x).unbind(1), 3).add_(_grid(x))
     return F.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
 
 
@@ -220,9 +228,12 @@ def _resized(layer: Tensor, x: Tensor) -> Tensor:
 
 
 def _grid(x: Tensor) -> Tensor:
-    columns, rows = pixel_centres(x)
-    pairs = F.pad(columns[:, None], (0, 1)).flatten() + rows * (torch.arange(2 * len(columns), device=x.device) % 2)
-    return pairs.unflatten(1, (-1, 2)).expand(len(x), -1, -1, -1)
+    return _one_grid(x.shape[2], x.shape[3], x.device).expand(len(x), -1, -1, -1)
+
+
+@lru_cache(maxsize=4)
+def _one_grid(height: int, width: int, device: torch.device) -> Tensor:
+    return F.affine_grid(torch.eye(2, 3, device=device)[None], [1, 1, height, width], align_corners=False)
 
 
 def _clouds(x: Tensor, decay: float) -> Tensor:
@@ -250,18 +261,20 @@ def _band_weights(sigma: float, reach: int, device: torch.device) -> Tensor:
 
 
 @lru_cache(maxsize=16)
-def _disk_spectrum(radius: float, height: int, width: int, device: torch.device) -> Tensor:
-    offsets = torch.arange(-math.ceil(radius), math.ceil(radius) + 1.0)
+def _disk_boxes(radius: float) -> list[list[float]]:
+    """For each half width, the weight of its box in each row of the disk."""
+    reach = math.ceil(radius)
+    offsets = torch.arange(-reach, reach + 1.0)
     disk = (radius + 0.5 - offsets.hypot(offsets[:, None])).clamp(0, 1)
-    return torch.fft.rfft2(disk / disk.sum(), (height, width)).to(device)
+    return (-F.pad(disk[reach:], (0, 0, 0, 1)).diff(dim=0) / disk.sum()).tolist()
 
 
 def _streak(x: Tensor, reach: int, sigma: float, degrees: float) -> Tensor:
     """Blur in one direction, with weights that fall as half a Gaussian over at most `2 * reach` pixels."""
     margin, (height, width), angle = min(2 * reach, math.ceil(3 * sigma)), x.shape[2:], math.radians(degrees)
     weights = (-(torch.arange(margin + 1) / sigma).square() / 2).softmax(0).tolist()
-    padded, result = F.pad(x, (margin,) * 4, mode="replicate"), torch.zeros_like(x)
-    for step, weight in enumerate(weights):
+    padded, result = F.pad(x, (margin,) * 4, mode="replicate"), x * weights[0]
+    for step, weight in enumerate(weights[1:], 1):
         top, left = margin + round(step * math.sin(angle)), margin + round(step * math.cos(angle))
         result.add_(padded[:, :, top : top + height, left : left + width], alpha=weight)
     return result
