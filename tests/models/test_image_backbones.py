@@ -3,6 +3,7 @@ import math
 import shutil
 
 import pytest
+import timm
 import torch
 from tiny_vision import KINDS, normalized, save_model
 from torch import nn
@@ -10,7 +11,8 @@ from torch import nn
 from farshore.errors import UsageError
 from farshore.modalities.image import Image
 from farshore.models.small_maps import speed_up
-from farshore.models.vision import foreground
+from farshore.models.stages import split
+from farshore.models.vision import Normalize, foreground
 from farshore.settings import Settings
 
 
@@ -33,7 +35,8 @@ def own_features(kind, model, x):
     x = normalized(x)
     if kind in ("timm-vit", "hf-vit", "hf-dinov2"):
         tokens = model.forward_features(x) if kind == "timm-vit" else model(x).last_hidden_state
-        return torch.cat([tokens[:, 0], torch.stack([slow_foreground_mean(each[1:]) for each in tokens])], 1)
+        means = nn.functional.normalize(torch.stack([slow_foreground_mean(each[1:]) for each in tokens]))
+        return torch.cat([tokens[:, 0], means * tokens[:, :1].norm(dim=2)], 1)
     if kind.startswith("hf"):
         return model(x).last_hidden_state.mean((2, 3))
     return model.forward_head(model.forward_features(x), pre_logits=True)
@@ -102,7 +105,7 @@ def test_damaged_weights_are_named(kind, tmp_path):
         image_type(tmp_path / "model").fit(None)
 
 
-@pytest.mark.parametrize(("kind", "scale"), [("timm-resnet", 0.5), ("timm-convnext", 0.02), ("hf-dinov2", 0.02)])
+@pytest.mark.parametrize(("kind", "scale"), [("timm-resnet", 0.2), ("timm-convnext", 0.02), ("hf-dinov2", 0.02)])
 def test_layernorm_families_get_a_low_learning_rate(kind, scale, tmp_path):
     save_model(kind, tmp_path / "model")
     assert Image(Settings(backbone=tmp_path / "model", tune="all")).defaults().backbone_lr_scale == scale
@@ -171,3 +174,22 @@ def test_small_maps_get_pytorch_s_outputs_and_gradients(size, options):
     x = torch.randn(3, 4, *size, requires_grad=True)
     found = [(y := layer(x), *torch.autograd.grad(y.sin().sum(), [x, *layer.parameters()])) for layer in (plain, quick)]
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+
+
+def test_large_kernels_shrink_without_changing_what_a_resnet_computes():
+    torch.manual_seed(0)
+    model, x = timm.create_model("resnet10t", num_classes=0), torch.rand(8, 3, 32, 32)
+    with torch.no_grad():
+        for layer in model.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.weight.normal_(std=0.5)[0] = 1e-6
+            elif isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = 1
+                layer.weight.fill_(1)
+        model(x)
+        expected = model.eval()(x)
+        backbone = split(model, Normalize(), 32, 32).eval()
+        torch.testing.assert_close(backbone(x), expected, atol=1e-3, rtol=1e-3)
+    for layer in backbone.modules():
+        if isinstance(layer, nn.Conv2d):
+            assert layer.weight.square().sum((1, 2, 3)).mean().item() == pytest.approx(2, rel=0.01)

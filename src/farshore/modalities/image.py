@@ -52,7 +52,7 @@ class Image(PixelModality):
             return Defaults(epochs=20, batch_size=64, lr=3e-3, image_size=32)
         if (self.settings.tune or self.tunes()[0]) == "head":
             return replace(FROZEN, image_size=224)
-        scale = 0.02 if self.delicate else 0.5
+        scale = 0.02 if self.delicate else 0.2
         return Defaults(epochs=10, batch_size=32, lr=1e-3, backbone_lr_scale=scale, image_size=224)
 
     def check(self, index: Index) -> list[Problem]:

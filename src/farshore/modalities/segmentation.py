@@ -85,7 +85,7 @@ class Segmentation(PixelModality):
             return replace(base, epochs=20, image_size=64)
         if self.is_deeplab:
             return replace(base, epochs=20, lr=3e-4, image_size=256)
-        return base if self._freezes() else replace(base, epochs=20, backbone_lr_scale=0.25, image_size=160)
+        return base if self._freezes() else replace(base, epochs=20, backbone_lr_scale=0.08, image_size=160)
 
     def check(self, index: Index) -> list[Problem]:
         coloured = self.legend.coloured if self.legend else bool(self.options.colours)

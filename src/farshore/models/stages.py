@@ -58,12 +58,30 @@ def _resnet(model: Any, normalize: Normalize) -> Backbone:
         stem, pool = [model.conv1, model.bn1, model.act1], model.maxpool
         stages = [model.layer1, model.layer2, model.layer3, model.layer4]
     speed_up(model)
+    _shrink_kernels(model)
     x, blocks = _probe(32), []
     for layers in [normalize, *stem], [pool, stages[0]], *([stage] for stage in stages[1:]):
         body = nn.Sequential(*layers)
         x = body(x)
         blocks.append(Block(body, "channels", x.shape[1]))
     return Backbone(blocks, MeanReadout(), x.shape[1])
+
+
+def _shrink_kernels(resnet: nn.Module) -> None:
+    """Scale each kernel that BatchNorm follows down to the size of He's initialization; outputs stay the same.
+
+    Such a kernel's size only sets how fast it learns. timm's `a1` kernels are ten times torchvision's, and would
+    hardly move at the usual rates.
+    """
+    for conv, norm in pairwise(layer for layer in resnet.modules() if not list(layer.children())):
+        if isinstance(conv, nn.Conv2d) and conv.bias is None and type(norm) is nn.BatchNorm2d:
+            factor = (2 / conv.weight.square().sum((1, 2, 3)).mean()).sqrt()
+            if factor < 1 and norm.running_mean is not None and norm.running_var is not None:
+                variance = (norm.running_var + norm.eps) * factor**2 - norm.eps
+                factors = torch.where(variance > 0, factor, 1)  # A dead channel's variance is all epsilon.
+                conv.weight.mul_(factors.view(-1, 1, 1, 1))
+                norm.running_mean.mul_(factors)
+                norm.running_var.copy_(torch.where(variance > 0, variance, norm.running_var))
 
 
 def _vit(model: Any, normalize: Normalize) -> Backbone:

@@ -69,20 +69,24 @@ class TokenReadout(Readout):
         self.norm, self.extra, self.patch = norm, extra, patch
 
     def forward(self, maps: list[Tensor]) -> Tensor:
-        return self._joined(maps[-1], pool=True)[:, 0]
+        first, patches = self._parts(maps[-1])
+        return torch.cat([first, patches.mean(1)], 1) if self.extra else patches.mean(1)
 
     def positions(self, last: Tensor) -> Tensor:
-        patches = self._joined(last, pool=False)
+        first, patches = self._parts(last)
+        if self.extra:
+            patches = torch.cat([first[:, None].expand_as(patches), patches], 2)
         return patches.transpose(1, 2).unflatten(2, (math.isqrt(patches.shape[1]), -1))
 
-    def _joined(self, last: Tensor, pool: bool) -> Tensor:
+    def _parts(self, last: Tensor) -> tuple[Tensor, Tensor]:
+        """The class token, and the patches, weighted so that their mean is as long as it."""
         tokens = self.norm(last)
-        patches = tokens[:, self.extra :]
+        first, patches = tokens[:, 0], tokens[:, self.extra :]
         if self.extra:
             patches = patches * foreground(patches.detach())[:, :, None]
-        if pool:
-            patches = patches.mean(1, keepdim=True)
-        return torch.cat([tokens[:, :1].expand_as(patches), patches], 2) if self.extra else patches
+            stretch = first.norm(dim=1) / patches.mean(1).norm(dim=1).clamp(min=1e-6)
+            patches = patches * stretch[:, None, None]
+        return first, patches
 
 
 def foreground(patches: Tensor) -> Tensor:

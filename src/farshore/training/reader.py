@@ -15,7 +15,7 @@ from farshore.models.backbone import Backbone
 from farshore.nn.tensors import Samples, stack
 from farshore.training.cache import FeatureCache, weights_digest
 
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 """Raise it when decoding or a backbone's arithmetic changes."""
 _FEATURE_ROWS = 1024
 
