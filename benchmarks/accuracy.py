@@ -6,20 +6,24 @@ from pathlib import Path
 from common import FARSHORE, hardware, measure, parser
 
 _FROZEN = "--methods erm,mad,auto"
-_RIVALS = "erm,dsbf,mad+dsbf,mean-teacher,fixmatch,dan,mcd,mdd,ocda,btda,dann,coral,auto"
+_ABLATIONS = "dsbf debias=false,dsbf calibrate=false,dsbf attention=false"
+_RIVALS = f"erm,auto,dsbf,{_ABLATIONS},mad+dsbf,mean-teacher,fixmatch,dan,mcd,mdd,ocda,btda,dann,coral"
+_FOUR = "--task photo:sketch --task sketch:art_painting --task art_painting:cartoon --task cartoon:photo"
 STUDIES = {
     "pacs-single-source": f"pacs --protocol single-source {_FROZEN}",
     "pacs-single-labeled": "pacs --protocol single-labeled --methods ridge,auto",
     "pacs-leave-one-out": "pacs --protocol leave-one-out --methods auto",
-    "pacs-photo-sketch": "pacs --task photo:sketch:art_painting,cartoon --methods erm,dsbf,auto",
     "text": f"amazon-reviews.csv --protocol single-source {_FROZEN}",
     "text-single-labeled": "amazon-reviews.csv --protocol single-labeled --methods ridge,auto",
     "sparse": "amazon-features --protocol single-source --methods erm,mad",
     "table": "heart.csv --protocol single-source --labeled cleveland --metric balanced-accuracy --methods erm,mad",
     "lidar": "lidar --task dense:sparse --set points.keep_scale=true --methods erm,mad",
     "shapes": "shapes --task psb:shrec --set points.align=true --methods erm,mad",
-    "camvid": "camvid --protocol single-source --labeled day_a --methods erm",
-    "pacs-unlabeled-rivals": f"pacs --task photo:sketch:art_painting,cartoon --methods {_RIVALS}",
+    "camvid": "camvid --protocol single-source --labeled day_a --methods erm,mad --epochs 2",
+    "pacs-unlabeled": f"pacs --protocol single-labeled {_FOUR} --methods '{_RIVALS}'",
+    "resnet-mad": "pacs --recipe mad-pacs-reduced",
+    "resnet-dsbf": "pacs --recipe dsbf-pacs-reduced",
+    "amazon-paper": "amazon-features --recipe mad-amazon-ablation",
 }
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """The command line. Each command parses, calls the library and prints; none imports it until it runs."""
 
+import atexit
 import errno
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -50,6 +52,7 @@ def _top(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    atexit.register(gc.freeze)  # Collecting PyTorch's and transformers' objects would delay the exit by seconds.
     try:
         app(prog_name="farshore")
     except (UsageError, TrainingError) as error:

@@ -42,7 +42,7 @@ class Image(PixelModality):
     def __init__(self, settings: Settings, module: nn.Module | None = None) -> None:
         super().__init__(settings, module)
         side = settings.image_size or (224 if self.pretrained() else 32)
-        self.eval_batch_size = min(max(32 * 224**2 // side**2, 2), 256)
+        self.eval_batch_size = min(max(16 * 224**2 // side**2, 2), 256)
 
     def tunes(self) -> tuple[Tune, ...]:
         return ("all", "last", "head") if self.encoder_name == "custom" else super().tunes()
