@@ -53,6 +53,9 @@ class DomainAttention(nn.Module):
     def forward(self, projections: Tensor) -> Tensor:
         attended = []
         for own, query, key, value in zip(projections, self.query, self.key, self.value, strict=True):
-            weights = (query(projections)[..., None] * key(own)[:, None]).softmax(-1)  # (J, N, D, D)
-            attended.append((weights @ value(own)[..., None]).mean(0)[..., 0])
+            # Each coordinate is a token of width 1. The fused kernel never stores the (J, N, D, D) weights.
+            parts = query(projections).transpose(0, 1).flatten(1), key(own), value(own)
+            queries, keys, values = (part[:, None, :, None] for part in parts)
+            answers = F.scaled_dot_product_attention(queries, keys, values, scale=1.0)
+            attended.append(answers.view(len(own), len(projections), -1).mean(1))
         return projections + self.alpha[:, None, None] * torch.stack(attended)
