@@ -57,7 +57,7 @@ _dsbf-ablation:
 _dsbf-sensitivity:
   extends: dsbf-pacs
   study: {methods: [erm, dsbf]}
-  reduced: {optimizer: sgd, lr: 0.03, backbone_lr_scale: 1, weight_decay: 0.0005}
+  reduced: {optimizer: sgd, lr: 0.01, backbone_lr_scale: 0.3, weight_decay: 0.0005}
 
 _dsbf-figure:
   extends: dsbf-pacs
