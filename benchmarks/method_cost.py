@@ -57,17 +57,17 @@ def endless(run: Path, data: Path) -> Loop:
 
 
 def cost(training: Callable[[], None], erm: Loop) -> str:
-    loops, own, plain = [], [], []
+    own, plain = [], []
 
     def in_turn(loop: Loop) -> None:
         own.append(seconds(partial(STEP, loop)))
-        loops.append(loop)
         plain.append(seconds(partial(STEP, erm)))
 
-    with mock.patch.object(Loop, "_step", in_turn):
+    with mock.patch.object(Loop, "_step", autospec=True, side_effect=in_turn) as step:
         training()
+    (loop,) = step.call_args.args
     typical = statistics.median(first / second for first, second in zip(own, plain, strict=True))
-    return f"{loops[0].standing.seconds / sum(plain):.2f}; its median step alone {typical:.2f}"
+    return f"{loop.standing.seconds / sum(plain):.2f}; its median step alone {typical:.2f}"
 
 
 if __name__ == "__main__":

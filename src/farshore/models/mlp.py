@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field
 from torch import nn
 
 from farshore.models.backbone import Backbone, Block, Readout
+from farshore.models.sparse_linear import SparseLinear
 
 
 def _split(value: Any) -> Any:
@@ -20,7 +21,7 @@ Hidden = Annotated[tuple[_Width, _Width], BeforeValidator(_split)]
 def mlp(inputs: int, hidden: tuple[int, int], dropout: float) -> Backbone:
     """Two flat blocks over (N, inputs)."""
     blocks = [
-        Block(nn.Sequential(nn.Linear(before, after), nn.ReLU(), nn.Dropout(dropout)), "flat", after)
-        for before, after in zip((inputs, hidden[0]), hidden, strict=True)
+        Block(nn.Sequential(layer, nn.ReLU(), nn.Dropout(dropout)), "flat", layer.out_features)
+        for layer in (SparseLinear(inputs, hidden[0]), nn.Linear(*hidden))
     ]
     return Backbone(blocks, Readout(), hidden[1])

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from farshore.nn.image_ops import gray
+from farshore.nn.image_ops import gray, pixel_centres
 
 _SIDE = 224
 _QUANTILES = 1024
@@ -228,12 +228,7 @@ def _resized(layer: Tensor, x: Tensor) -> Tensor:
 
 
 def _grid(x: Tensor) -> Tensor:
-    return _one_grid(x.shape[2], x.shape[3], x.device).expand(len(x), -1, -1, -1)
-
-
-@lru_cache(maxsize=4)
-def _one_grid(height: int, width: int, device: torch.device) -> Tensor:
-    return F.affine_grid(torch.eye(2, 3, device=device)[None], [1, 1, height, width], align_corners=False)
+    return torch.stack(torch.broadcast_tensors(*pixel_centres(x)), 2).expand(len(x), -1, -1, -1)
 
 
 def _clouds(x: Tensor, decay: float) -> Tensor:

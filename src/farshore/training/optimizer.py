@@ -43,8 +43,10 @@ class Optimizer:
             for scale in sorted({scales[parameter] for parameter in self.parameters})
         ]
         inner: torch.optim.Optimizer
-        if settings.optimizer == "sgd":  # The fused one needs all parameters to take their first step together.
-            inner = torch.optim.SGD(groups, self._lr, 0.9, weight_decay=settings.weight_decay, foreach=True)
+        if settings.optimizer == "sgd":
+            inner = torch.optim.SGD(groups, self._lr, 0.9, weight_decay=settings.weight_decay, fused=True)
+            for parameter in self.parameters:  # Or the fused kernel needs all to take their first step together.
+                inner.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         else:
             inner = torch.optim.AdamW(groups, self._lr, weight_decay=settings.weight_decay, fused=True)
         self._inner = inner
