@@ -226,3 +226,11 @@ def test_dson_starts_from_the_pretrained_statistics_and_trains_only_the_batchs_b
 def test_what_cannot_work_is_refused(name, modality, settings, message):
     with pytest.raises(UsageError, match=message):
         toy_context(name, modality, **settings)
+
+
+@pytest.mark.parametrize("name", ["btda", "dann", "mdd"])
+@pytest.mark.parametrize("tune", ["head", "last"])
+def test_adversaries_warn_over_frozen_features(name, tune, monkeypatch):
+    warnings = warnings_of(monkeypatch)
+    toy_context(name, "image", tune=tune)
+    assert any("no effect on frozen features" in warning for warning in warnings) == (tune == "head")

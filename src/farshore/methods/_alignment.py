@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from farshore.console import log
 from farshore.methods import Batch, Context, Forward
 from farshore.nn.adversarial import reverse_gradient
 
@@ -31,3 +32,9 @@ def domain_loss(adversary: nn.Module, groups: Sequence[tuple[int, Tensor]], coef
     """The adversary's cross-entropy at naming each group, averaged over groups. Its inputs learn to raise it."""
     scores = [adversary(reverse_gradient(x, coefficient)).float().log_softmax(1)[:, number] for number, x in groups]
     return -torch.stack([score.mean() for score in scores]).mean()
+
+
+def warn_if_frozen(name: str, run: Context) -> None:
+    """Over frozen features an adversary wins at once, and its reversed gradient vanishes."""
+    if run.net.backbone.tune == "head":
+        log.warning("%s has next to no effect on frozen features. Give it --tune last or all.", name)

@@ -5,7 +5,7 @@ from pydantic import Field
 from torch.nn import functional as F
 
 from farshore.methods import Context, Method, Needs, Update, register
-from farshore.methods._alignment import domain_loss
+from farshore.methods._alignment import domain_loss, warn_if_frozen
 from farshore.nn.adversarial import perceptron, reversal_ramp, reverse_gradient
 from farshore.nn.embedded_clustering import EmbeddedClustering
 
@@ -36,6 +36,7 @@ class BTDA(Method):
         """The cluster adversary's share of that coefficient; the original's is 1."""
 
     def build(self, run: Context) -> None:
+        warn_if_frozen(self.name, run)
         clusters = self.options.clusters or max(len(run.unlabeled.domains), 2)
         self.adversary = perceptron(run.net.width, 256, 2)
         self.cluster_adversary = perceptron(run.net.width, 256, clusters)

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from farshore.methods import Context, Method, Needs, Update, register
-from farshore.methods._alignment import by_domain, domain_loss, with_unlabeled
+from farshore.methods._alignment import by_domain, domain_loss, warn_if_frozen, with_unlabeled
 from farshore.nn.adversarial import perceptron, reversal_ramp
 
 
@@ -27,6 +27,7 @@ class DANN(Method):
         """The adversary's width."""
 
     def build(self, run: Context) -> None:
+        warn_if_frozen(self.name, run)
         domains = len(run.labeled.domains) + bool(len(run.unlabeled))
         self.adversary = perceptron(run.net.width, self.options.hidden, domains)
 

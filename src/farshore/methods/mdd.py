@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from farshore.methods import Context, Method, Needs, Update, register
+from farshore.methods._alignment import warn_if_frozen
 from farshore.nn.adversarial import perceptron, reversal_ramp, reverse_gradient
 
 
@@ -30,6 +31,7 @@ class MDD(Method):
         """The adversary's width."""
 
     def build(self, run: Context) -> None:
+        warn_if_frozen(self.name, run)
         self.adversary = perceptron(run.net.width, self.options.hidden, run.net.classes)
 
     def updates(self, run: Context) -> Iterator[Update]:
