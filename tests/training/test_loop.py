@@ -1,11 +1,15 @@
 import pytest
 import torch
+from lightning_fabric import Fabric
 from runs import same_weights
 
 import farshore
 from farshore.methods import Method, registry
+from farshore.settings import Settings
 from farshore.testing import toy_context
 from farshore.training.folder import RunFolder
+from farshore.training.group import Group
+from farshore.training.optimizer import Optimizer
 from farshore.training.tensor_file import load_tree
 
 
@@ -71,3 +75,21 @@ def test_a_run_trained_on_cuda_scores_alike_on_the_cpu(toy, tmp_path, modality):
     run = farshore.train(**settings, method="mad+dsbf+dsu", unlabeled="u", test="t", device="cuda", out=tmp_path)
     again = farshore.load(tmp_path, device="cpu").evaluate(settings["data"], "t")
     assert again["test_mean"] == pytest.approx(run.metrics["test_mean"], abs=0.2)
+
+
+def test_sgd_follows_its_formula_in_any_memory_layout_and_for_parameters_that_join_late():
+    run = toy_context("erm")
+    settings = Settings(optimizer="sgd", lr=0.1, backbone_lr_scale=1, weight_decay=0.01)
+    optimizer = Optimizer(run, settings, Group(Fabric(accelerator="cpu")))
+    transposed, late = run.net.backbone.blocks[0].body[0].weight, run.net.head.layer.weight
+    assert not transposed.is_contiguous()
+    expected = {each: (each.detach().clone(), 0) for each in (transposed, late)}
+    for moved in [transposed], [transposed, late], [late]:
+        gradients = {each: torch.randn(each.shape) for each in moved}
+        optimizer.apply(sum((each * gradient).sum() for each, gradient in gradients.items()), moved)
+        for each, gradient in gradients.items():
+            value, momentum = expected[each]
+            momentum = 0.9 * momentum + gradient + 0.01 * value
+            expected[each] = value - 0.1 * momentum, momentum
+    for each, (value, _) in expected.items():
+        torch.testing.assert_close(each.detach(), value)
