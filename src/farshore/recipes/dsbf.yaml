@@ -10,7 +10,7 @@ _dsbf:
   epochs: 20
   dsbf.epochs: 20
   dsbf.gamma: 1
-  reduced: {dsbf.epochs: null}
+  reduced: {dsbf.epochs: 2, dsbf.lr_scale: 0.3}
 
 _dsbf-pacs:
   extends: _dsbf
@@ -57,7 +57,7 @@ _dsbf-ablation:
 _dsbf-sensitivity:
   extends: dsbf-pacs
   study: {methods: [erm, dsbf]}
-  reduced: {optimizer: sgd, lr: 0.01, backbone_lr_scale: 0.3, weight_decay: 0.0005}
+  reduced: {optimizer: sgd, lr: 0.01, backbone_lr_scale: 0.3, weight_decay: 0.0005, dsbf.lr_scale: 1}
 
 _dsbf-figure:
   extends: dsbf-pacs

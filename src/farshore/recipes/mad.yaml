@@ -106,6 +106,7 @@ mad-amazon:
   extends: [_sgd, _mad]
   backbone: mlp
   lr: 0.001
+  schedule: constant  # Under a decay, this rate leaves the training loss near its start.
   mad.heads: 7
   sparse.max_features: 5000
   sparse.weighting: raw
