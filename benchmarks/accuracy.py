@@ -24,7 +24,7 @@ STUDIES = {
     "camvid": "camvid --protocol single-source --labeled day_a --methods erm,mad --epochs 2",
     "pacs-unlabeled": f"pacs --protocol single-labeled {_FOUR} --methods '{_RIVALS}'",
     "resnet-mad": "pacs --recipe mad-pacs-reduced",
-    "resnet-dsbf": "pacs --recipe dsbf-pacs-reduced",
+    "resnet-dsbf": "pacs --recipe dsbf-pacs-reduced --methods erm,dsbf,adabn",
     "amazon-paper": f"amazon-features --recipe mad-amazon --methods 'erm,mad,{_HEADS},{_STAGES}'",
 }
 

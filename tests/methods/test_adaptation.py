@@ -7,6 +7,7 @@ import torch
 from stepping import apply, pin, warnings_of
 from torch.nn import functional as F
 
+import farshore
 from farshore.errors import UsageError
 from farshore.nn.divergence import coral, mmd
 from farshore.testing import toy_context
@@ -234,3 +235,29 @@ def test_adversaries_warn_over_frozen_features(name, tune, monkeypatch):
     warnings = warnings_of(monkeypatch)
     toy_context(name, "image", tune=tune)
     assert any("no effect on frozen features" in warning for warning in warnings) == (tune == "head")
+
+
+@pytest.mark.parametrize("tune", ["last", "all"])
+def test_adabn_measures_the_trained_norms_on_equal_shares_of_all_domains(tune):
+    run = toy_context("adabn", "image", tune=tune, batch_size=6, **{"adabn.batches": 2})
+    backbone = run.net.backbone
+    norm = next(each for each in backbone.block(backbone.cut).modules() if isinstance(each, torch.nn.BatchNorm2d))
+    before = {name: value.clone() for name, value in run.net.state_dict().items()}
+    run.methods[0].on_stage_end(run)
+    changed = {name for name, value in run.net.state_dict().items() if not torch.equal(value, before[name])}
+    assert changed <= run.weights().keys() - dict(run.net.named_parameters()).keys()
+    assert norm.training and norm.momentum == 0.1
+
+    seen, pools = [], [run.labeled, *run.unlabeled.domains]
+    norm.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    for pool in pools:
+        rows = torch.tensor([len(pool) * quarter // 4 for quarter in range(4)])
+        run.net.eval()(pool.fetch(rows, augment=False).x)
+    close(norm.running_mean, torch.cat(seen).mean((0, 2, 3)))
+    close(norm.running_var, sum(torch.cat(seen)[start::2].var((0, 2, 3)) for start in (0, 1)) / 2)
+
+
+def test_adabn_refuses_a_backbone_without_batchnorm(toy, tmp_path):
+    linear = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 24 * 24, 4))
+    with pytest.raises(UsageError, match="the blocks that train have none"):
+        farshore.train(**toy("image") | {"backbone": linear}, unlabeled="u", method="adabn", out=tmp_path)

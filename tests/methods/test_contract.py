@@ -22,7 +22,7 @@ def test_every_method_on_every_data_type_that_it_claims(name, modality):
     check_method(name, modality, **QUICK)
 
 
-@pytest.mark.parametrize("name", [*MIXES, "mad+dsu+swad", "dsbf+mixstyle"])
+@pytest.mark.parametrize("name", [*MIXES, "mad+dsu+swad", "dsbf+mixstyle", "dsbf+adabn"])
 def test_combinations(name):
     check_method(name, "image", **QUICK)
 
