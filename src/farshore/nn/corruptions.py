@@ -107,7 +107,7 @@ def motion_blur(x: Tensor, reach: int, sigma: float) -> Tensor:
 
 
 def speckle_noise(x: Tensor, std: float) -> Tensor:
-    return x.addcmul(x, torch.randn_like(x), value=std)
+    return x.addcmul(x, _normal(x, *x.shape[1:]), value=std)
 
 
 def shot_noise(x: Tensor, photons: int) -> Tensor:
@@ -122,7 +122,7 @@ def impulse_noise(x: Tensor, share: float) -> Tensor:
 
 
 def gaussian_noise(x: Tensor, std: float) -> Tensor:
-    return torch.randn_like(x).mul_(std).add_(x)
+    return x.add(_normal(x, *x.shape[1:]), alpha=std)
 
 
 def jpeg(x: Tensor, quality: int) -> Tensor:
@@ -175,23 +175,33 @@ def contrast(x: Tensor, kept: float) -> Tensor:
 
 
 def high_pass(x: Tensor, share: float) -> Tensor:
-    height, width = x.shape[2:]
-    rows, columns = torch.fft.fftfreq(height, device=x.device) * height, torch.arange(width // 2 + 1.0, device=x.device)
-    kept = rows.round()[:, None].hypot(columns) >= max(1, int(share * height))
-    return torch.fft.irfft2(torch.fft.rfft2(x) * kept, (height, width)).abs_()
+    (height, width), spectrum = x.shape[2:], torch.fft.rfft2(x)
+    radius = max(1, int(share * height))
+    low = spectrum[..., :radius]
+    rows = (torch.fft.fftfreq(height, device=x.device) * height).round()
+    low *= rows[:, None].hypot(torch.arange(float(low.shape[3]), device=x.device)) >= radius
+    return torch.fft.irfft2(spectrum, (height, width)).abs_()
 
 
 def constant_amplitude(x: Tensor, amplitude: float) -> Tensor:
-    spectrum = torch.fft.rfft2(x).sgn()
-    return _wrapped(torch.fft.irfft2(spectrum, x.shape[2:], norm="ortho").mul_(amplitude / _SIDE))
+    real, imaginary, size = _spectrum(x)
+    size.clamp_(min=1e-15).mul_(_SIDE / amplitude)
+    return _wrapped(torch.fft.irfft2(torch.complex(real.div_(size), imaginary.div_(size)), x.shape[2:], norm="ortho"))
 
 
 def phase_scaling(x: Tensor, factor: float) -> Tensor:
-    real, imaginary = torch.view_as_real(torch.fft.rfft2(x)).movedim(-1, 0).contiguous()
-    amplitude, phase = real.hypot(imaginary), imaginary.atan2_(real).mul_(factor)
+    real, imaginary, amplitude = _spectrum(x)
+    phase = imaginary.atan2_(real).mul_(factor)
     return _wrapped(
         torch.fft.irfft2(torch.complex(phase.cos().mul_(amplitude), phase.sin_().mul_(amplitude)), x.shape[2:])
     )
+
+
+def _spectrum(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Its real part, imaginary part and size. Arithmetic on these is faster than on complex numbers."""
+    spectrum = torch.fft.rfft2(x)
+    real, imaginary = spectrum.real.contiguous(), spectrum.imag.contiguous()
+    return real, imaginary, real.square().addcmul_(imaginary, imaginary).sqrt_()
 
 
 def _wrapped(x: Tensor) -> Tensor:
@@ -216,6 +226,17 @@ def _noise(x: Tensor, side: int = _SIDE) -> Tensor:
     return torch.randn(len(x), 1, side, side, device=x.device)
 
 
+def _normal(x: Tensor, *shape: int) -> Tensor:
+    """For each image, standard normal values, looked up by a random quantile. For many, that is faster than `randn`."""
+    places = _bits(x, *shape).int().add_(_BITS)
+    return _normal_table(x.device).index_select(0, places.flatten()).view(places.shape)
+
+
+@lru_cache(maxsize=4)
+def _normal_table(device: torch.device) -> Tensor:
+    return torch.special.ndtri((torch.arange(2 * _BITS) + 0.5) / (2 * _BITS)).to(device)
+
+
 def _bits(x: Tensor, *shape: int) -> Tensor:
     """For each image, uniform integers from `-_BITS` to `_BITS`: four from a draw, which is faster than `rand`."""
     count = len(x) * math.prod(shape)
@@ -228,7 +249,12 @@ def _resized(layer: Tensor, x: Tensor) -> Tensor:
 
 
 def _grid(x: Tensor) -> Tensor:
-    return torch.stack(torch.broadcast_tensors(*pixel_centres(x)), 2).expand(len(x), -1, -1, -1)
+    return _one_grid(x.shape[2:], x.device).expand(len(x), -1, -1, -1)
+
+
+@lru_cache(maxsize=4)
+def _one_grid(size: torch.Size, device: torch.device) -> Tensor:
+    return torch.stack(torch.broadcast_tensors(*pixel_centres(torch.empty(0, 0, *size, device=device))), 2)
 
 
 def _clouds(x: Tensor, decay: float) -> Tensor:
