@@ -9,6 +9,7 @@ _FROZEN = "--methods erm,mad,auto"
 _ABLATIONS = "dsbf debias=false,dsbf calibrate=false,dsbf attention=false"
 _RIVALS = f"erm,auto,dsbf,{_ABLATIONS},mad+dsbf,mean-teacher,fixmatch,dan,mcd,mdd,ocda,btda,dann,coral"
 _FOUR = "--task photo:sketch --task sketch:art_painting --task art_painting:cartoon --task cartoon:photo"
+_GUARDED = "erm,dsbf,dsbf labeled_weight=1,auto"
 _HEADS = ",".join(f"mad heads={heads}" for heads in (1, 3, 5, 9))
 _STAGES = ",".join(f"mad stage1={share}" for share in (0, 0.02, 0.1, 0.2))
 STUDIES = {
@@ -25,6 +26,7 @@ STUDIES = {
     "pacs-unlabeled": f"pacs --protocol single-labeled {_FOUR} --methods '{_RIVALS}'",
     "resnet-mad": "pacs --recipe mad-pacs-reduced",
     "resnet-dsbf": "pacs --recipe dsbf-pacs-reduced --methods erm,dsbf,adabn",
+    "resnet-frozen": f"pacs --protocol single-labeled {_FOUR} --backbone resnet18.a1_in1k --methods '{_GUARDED}'",
     "amazon-paper": f"amazon-features --recipe mad-amazon --methods 'erm,mad,{_HEADS},{_STAGES}'",
 }
 

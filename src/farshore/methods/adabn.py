@@ -17,7 +17,10 @@ class AdaBN(Method):
     needs = Needs(domains="unlabeled", traits=frozenset({"one-label", "batchnorm"}), tunes=("last", "all"))
     when = "Unlabeled domains and a backbone with BatchNorm, alone or on top of another method. It takes seconds."
     citation = "Li et al. (2016), Revisiting Batch Normalization for Practical Domain Adaptation"
-    departures = "The paper measures the statistics on the test domain; here the training domains stand in for it."
+    departures = (
+        "The paper measures the statistics on the test domain, as `--adapt adabn` does for a trained run. Here the "
+        "training domains stand in for it."
+    )
 
     class Options(Method.Options):
         batches: int = Field(16, ge=1, le=10_000)
