@@ -2,10 +2,7 @@
 
 import copy
 import math
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +13,7 @@ from farshore.data.index import Index
 from farshore.data.keys import with_keys
 from farshore.errors import UsageError, unknown
 from farshore.inference.model import Model
+from farshore.nn.batch_statistics import new_statistics
 from farshore.nn.domain_norm import DomainNorm
 from farshore.nn.tensors import Samples
 from farshore.training.reader import move
@@ -64,7 +62,7 @@ def adapt(model: Model, index: Index, method: str) -> Model:
     net.requires_grad_(False)
     optimizer = _optimizer(adapted) if method == "tent" else None
     # Under TENT the statistics of early batches go out of date.
-    with _new_statistics(net, 0.1 if optimizer else 0), torch.set_grad_enabled(optimizer is not None):
+    with new_statistics(_statistics(net), 0.1 if optimizer else 0), torch.set_grad_enabled(optimizer is not None):
         for x in _batches(adapted, index, f"Adapting ({method})"):
             logits = net(x)
             if optimizer:
@@ -72,24 +70,6 @@ def adapt(model: Model, index: Index, method: str) -> Model:
                 optimizer.step()
                 optimizer.zero_grad()
     return adapted
-
-
-@contextmanager
-def _new_statistics(net: nn.Module, least_momentum: float) -> Iterator[None]:
-    """Layers use each batch's statistics, and keep their mean from scratch. A branched network calls them often."""
-    calls: Counter[tuple[nn.Module, int]] = Counter()
-
-    def weigh(layer: Any, _: Any) -> None:
-        calls[key := (layer, getattr(layer, "branch", 0))] += 1
-        layer.momentum = max(1 / calls[key], least_momentum)
-
-    hooks = {layer: layer.register_forward_pre_hook(weigh) for layer in _statistics(net)}
-    for layer in hooks:
-        layer.training = True  # Not train(): timm keeps dropout inside some of them.
-    yield
-    for layer, hook in hooks.items():
-        layer.training = False
-        hook.remove()
 
 
 def entropy(logits: Tensor) -> Tensor:

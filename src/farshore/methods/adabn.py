@@ -2,10 +2,10 @@ import math
 
 import torch
 from pydantic import Field
-from torch import nn
 
-from farshore.errors import UsageError
 from farshore.methods import Context, Method, Needs, register
+from farshore.methods._batchnorm import trained_norms
+from farshore.nn.batch_statistics import new_statistics
 from farshore.nn.tensors import concat
 
 
@@ -27,11 +27,7 @@ class AdaBN(Method):
         """How many batches the statistics are averaged over."""
 
     def build(self, run: Context) -> None:
-        if not _norms(run):
-            raise UsageError(
-                "adabn updates BatchNorm layers, and the blocks that train have none. "
-                "Choose a --backbone such as resnet18.a1_in1k."
-            )
+        self._norms = list(trained_norms(run, "adabn updates").values())
 
     @torch.no_grad()
     def on_stage_end(self, run: Context) -> None:
@@ -39,18 +35,7 @@ class AdaBN(Method):
         share = math.ceil(run.batch_size / len(pools))
         # Evenly spaced rows: a stage that leaves the backbone alone ends with the statistics that it began with.
         places = torch.arange(share * batches).view(share, batches).T
-        momenta = {norm: norm.momentum for norm in _norms(run)}
-        with run.evaluating():
-            for number, place in enumerate(places, 1):
-                for norm in momenta:
-                    norm.train().momentum = 1 / number
+        with run.evaluating(), new_statistics(self._norms):
+            for place in places:
                 inputs = [pool.fetch(place * len(pool) // places.numel(), augment=False).x for pool in pools]
                 run.net.backbone(concat(inputs))
-            for norm, momentum in momenta.items():
-                norm.eval().momentum = momentum
-
-
-def _norms(run: Context) -> list[nn.BatchNorm1d | nn.BatchNorm2d]:
-    frozen = set(run.net.backbone.frozen().modules())
-    kinds = nn.BatchNorm1d, nn.BatchNorm2d
-    return [each for each in run.net.backbone.modules() if isinstance(each, kinds) and each not in frozen]

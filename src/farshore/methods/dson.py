@@ -6,10 +6,9 @@ from torch import nn
 
 from farshore.errors import UsageError
 from farshore.methods import Batch, Context, Method, Needs, register
+from farshore.methods._batchnorm import ADVICE, trained_norms
 from farshore.nn.domain_norm import DomainNorm
 from farshore.nn.portable import NotPortableError, describe
-
-_ADVICE = "Choose a --backbone such as resnet18.a1_in1k."
 
 
 @register
@@ -39,12 +38,8 @@ class DSON(Method):
     def edit(self, run: Context) -> None:
         if len(run.unlabeled) and any(method.needs.domains == "unlabeled-or-several" for method in run.methods):
             raise UsageError("dson has no branch for unlabeled samples. Leave out --unlabeled, or dson.")
-        frozen = set(run.net.backbone.frozen().modules())
-        for path, module in list(run.net.backbone.named_modules(prefix="backbone")):
-            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d) and module not in frozen:
-                run.net.replace(path, self._convert(module, len(run.labeled.domains)))
-        if not run.net.branched():
-            raise UsageError(f"dson replaces BatchNorm layers, and the blocks that train have none. {_ADVICE}")
+        for path, norm in trained_norms(run, "dson replaces").items():
+            run.net.replace(path, self._convert(norm, len(run.labeled.domains)))
 
     @torch.no_grad()
     def _convert(self, norm: nn.BatchNorm1d | nn.BatchNorm2d, domains: int) -> DomainNorm:
@@ -53,7 +48,7 @@ class DSON(Method):
         try:
             describe(layer)
         except NotPortableError as error:
-            raise UsageError(f"dson cannot save this backbone's BatchNorm layers: {error}. {_ADVICE}") from None
+            raise UsageError(f"dson cannot save this backbone's BatchNorm layers: {error}. {ADVICE}") from None
         for name in ("weight", "bias", "running_mean", "running_var"):
             if (value := getattr(norm, name)) is not None:
                 getattr(layer, name).copy_(value)
