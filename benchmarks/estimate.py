@@ -22,7 +22,7 @@ from farshore.inference.model import Model
 from farshore.runner.execute import execute
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 TRANSPORTED = 1000
 

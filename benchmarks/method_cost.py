@@ -23,7 +23,7 @@ from farshore.cli import app
 from farshore.methods.registry import available
 from farshore.runner.prepare import prepare
 from farshore.runner.workspace import Workspace
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 from farshore.training.launch import make_loop
 from farshore.training.loop import Loop
 from farshore.training.optimizer import Optimizer

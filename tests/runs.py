@@ -9,7 +9,7 @@ from unittest import mock
 import torch
 
 from farshore.cli import main
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 COMMAND = [sys.executable, "-m", "farshore"]
 

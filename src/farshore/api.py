@@ -17,11 +17,11 @@ from farshore.runner.execute import execute
 from farshore.runner.resolve import check_early
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings, merge, parse
+from farshore.storage.folder import RunFolder
 from farshore.study.bench import Bench
 from farshore.study.cluster import Resources
 from farshore.study.conduct import Study, conduct
 from farshore.study.recipe import Design, Recipe, load_recipe
-from farshore.training.folder import RunFolder
 
 PathLike = str | os.PathLike[str]
 

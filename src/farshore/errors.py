@@ -1,7 +1,9 @@
 """The errors that users are meant to read."""
 
+import importlib
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class UsageError(ValueError):
@@ -26,3 +28,13 @@ def listing(items: Iterable[object], most: int = 10) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional library, or name the extra that brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UsageError(
+            f"This needs {module} ({error}). Install farshore with its extra: pip install '.[{extra}]'"
+        ) from None

@@ -45,6 +45,8 @@ class DataSettings(Options):
 
     modality: str | None = None
     """The kind of data, when it should not be detected."""
+    target_type: str | None = None
+    """What a label is, when it should not be detected: `class`, `multilabel` or `number`."""
     domains: dict[str, Text] = Field(default_factory=dict)
     """Domains that live in other places: name to path."""
     splits: Text | None = None
@@ -65,6 +67,16 @@ class DataSettings(Options):
     """Files whose paths give the same match stay on one side of the validation split."""
     sheet: str | None = None
     """The sheet of a workbook."""
+    missing: dict[str, Names] = Field(default_factory=dict)
+    """Placeholders that stand for a missing value: column to values."""
+    bands: Names = ()
+    """The bands or pages of each image to read, counted from 1."""
+    recording_column: str | None = None
+    """In a long table of readings, the column that names each recording."""
+    window: int | None = Field(None, ge=2)
+    """Cut recordings into samples of this many readings."""
+    stride: int | None = Field(None, ge=1)
+    """A window starts every so many readings; by default `window`."""
     rename: dict[str, str] = Field(default_factory=dict)
     """Classes to rename or join: old name to new."""
     classes: Names = ()
@@ -86,8 +98,10 @@ class Settings(DataSettings):
     """The share of the labeled domains held out for validation."""
     method: str = "auto"
     """A method, or several joined by `+`."""
+    effort: Literal["fast", "standard", "thorough"] | None = None
+    """How many models `auto` tries: `standard`, or `fast` where the other settings describe a model."""
     plugins: Names = ()
-    """Python files that register methods."""
+    """Python files that register methods, learners, targets or data types."""
     backbone: Text | None = None
     """A timm or Hugging Face id, a local folder or a built-in."""
     tune: Tune | None = None
@@ -112,7 +126,7 @@ class Settings(DataSettings):
     """The share of a stage over which the learning rate rises."""
     class_balance: float | None = Field(None, ge=0, le=1)
     """Classes weigh in the loss as their count to minus this power; 1 under balanced accuracy."""
-    metric: Literal["accuracy", "balanced-accuracy", "miou"] | None = None
+    metric: str | None = None
     """What selects the checkpoint and what the scores are."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Fixes the split, the initial weights and every random draw."""

@@ -13,7 +13,8 @@ from PIL import Image
 from tiny_runs import KINDS, ROOT, command, data, run
 
 import farshore
-from farshore.inference.export import preprocessing
+from farshore.modalities.image.export import Pixels
+from farshore.modalities.table import export as table_export
 
 _ALONE = """
 import runpy, sys
@@ -100,7 +101,7 @@ def test_a_run_exports_without_its_data(tmp_path, capsys):
 
 
 def test_a_wrong_graph_leaves_the_folder_as_it_was(tmp_path, monkeypatch):
-    monkeypatch.setattr(preprocessing, "LIMIT", 2.0)
+    monkeypatch.setattr(table_export, "LIMIT", 2.0)
     (tmp_path / "model.onnx").write_text("earlier")
     with pytest.raises(farshore.TrainingError, match="does not give PyTorch's answers"):
         run("table").export(tmp_path / "model.onnx")
@@ -121,7 +122,7 @@ def test_bad_options_and_a_missing_extra_exit_with_2(tmp_path, monkeypatch, caps
 def test_the_graph_resizes_as_pillow_does(size):
     pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
     expected = np.asarray(Image.fromarray(pixels).resize((224, 224), Image.Resampling.BICUBIC))
-    found = (preprocessing.Pixels(224)(torch.from_numpy(pixels)[None]) * 255).round()[0].permute(1, 2, 0).numpy()
+    found = (Pixels(224)(torch.from_numpy(pixels)[None]) * 255).round()[0].permute(1, 2, 0).numpy()
     assert np.abs(found - expected).max() <= 2 and (found != expected).mean() < 1e-3
 
 

@@ -4,8 +4,8 @@ import torch
 from PIL import Image as Picture
 from tiny_vision import index_of
 
-from farshore.modalities.augment import colour_jitter, resized_crop
-from farshore.modalities.image import Image
+from farshore.modalities.image.augment import colour_jitter, resized_crop
+from farshore.modalities.image.modality import Image
 from farshore.settings import Settings
 
 

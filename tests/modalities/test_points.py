@@ -4,7 +4,7 @@ import torch
 from small_modalities import assert_restores, fitted, index_of, model_inputs
 
 from farshore.errors import UsageError
-from farshore.modalities.points import Points
+from farshore.modalities.points.modality import Points
 
 CLOUD = np.random.default_rng(0).exponential(size=(300, 3)) * [1, 4, 2]
 

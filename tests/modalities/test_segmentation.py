@@ -5,7 +5,7 @@ from PIL import Image
 from tiny_vision import index_of, save_model
 
 from farshore.errors import UsageError
-from farshore.modalities.segmentation import Segmentation
+from farshore.modalities.segmentation.modality import Segmentation
 from farshore.models.network import Network
 from farshore.nn.classifier import IGNORE, cross_entropy
 from farshore.settings import Settings

@@ -6,7 +6,7 @@ import torch
 from small_modalities import assert_restores, fitted, index_of, model_inputs
 
 from farshore.errors import UsageError
-from farshore.modalities.sparse import Sparse
+from farshore.modalities.sparse.modality import Sparse
 
 
 def rows(*samples, labels=None):

@@ -4,7 +4,7 @@ import torch
 from small_modalities import assert_exports, assert_restores, fitted, index_of, model_inputs
 
 from farshore.errors import UsageError
-from farshore.modalities.table import Table
+from farshore.modalities.table.modality import Table
 
 AGES = [float(age) for age in range(20, 60)]
 COLOURS = ["red", "blue", "red", "green"] * 10

@@ -6,7 +6,7 @@ from small_modalities import assert_restores, fitted, index_of, model_inputs
 from tiny_text import WORDS, save_encoder
 
 from farshore.errors import UsageError
-from farshore.modalities.text import Text
+from farshore.modalities.text.modality import Text
 
 TRAIN = index_of(text=["good film", "bad book a b c", "", "good good book"])
 

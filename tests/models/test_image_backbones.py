@@ -9,7 +9,7 @@ from tiny_vision import KINDS, normalized, save_model
 from torch import nn
 
 from farshore.errors import UsageError
-from farshore.modalities.image import Image
+from farshore.modalities.image.modality import Image
 from farshore.models.small_maps import speed_up
 from farshore.models.stages import split
 from farshore.models.vision import Normalize, foreground

@@ -5,10 +5,10 @@ from small_modalities import assert_restores, fitted, index_of, model_inputs, re
 from torch import nn
 
 from farshore.errors import UsageError
-from farshore.modalities.points import Points
-from farshore.modalities.sparse import Sparse
-from farshore.modalities.table import Table
-from farshore.modalities.text import Text
+from farshore.modalities.points.modality import Points
+from farshore.modalities.sparse.modality import Sparse
+from farshore.modalities.table.modality import Table
+from farshore.modalities.text.modality import Text
 
 DATA = {
     Table: index_of(x=[1.0, 2.0], y=[5.0, 3.0]),

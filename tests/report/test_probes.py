@@ -6,7 +6,7 @@ import torch
 from tiny_vision import save_model
 from torch import nn
 
-from farshore.modalities.image import Image
+from farshore.modalities.image.modality import Image
 from farshore.models.backbone import Backbone, Block, Readout
 from farshore.models.network import Network
 from farshore.models.vision import TailReadout, TokenReadout, convnet
@@ -17,7 +17,7 @@ from farshore.report.outcome import classes, confusions
 from farshore.report.page import Page
 from farshore.report.subject import Omitted
 from farshore.settings import Settings
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 
 @pytest.mark.parametrize("shape", [(32, 32), (17, 24)])

@@ -15,8 +15,8 @@ from farshore.cli import app
 from farshore.errors import UsageError
 from farshore.report import charts, collection, embedding, write, write_report
 from farshore.report.analysis import Analysis
+from farshore.storage.folder import RunFolder
 from farshore.testing import toys
-from farshore.training.folder import RunFolder
 
 SMALL = {"labeled": "a", "epochs": 2, "batch_size": 8, "device": "cpu"}
 IMAGE = SMALL | {"backbone": "convnet", "image_size": 16, "method": "mad+dsbf", "unlabeled": "u", "test": "t"}

@@ -7,7 +7,7 @@ from torch.utils.data import TensorDataset
 
 import farshore
 from farshore.modalities import NAMES
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 
 @pytest.mark.parametrize("modality", NAMES)

@@ -11,7 +11,7 @@ from runs import COMMAND, same_weights
 
 import farshore
 from farshore.runner.claim import locked
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 
 class Killed(BaseException):

@@ -12,7 +12,7 @@ import farshore
 from farshore.cli import app
 from farshore.methods import erm
 from farshore.runner import workspace
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 from farshore.training.loop import Loop
 
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import farshore
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 PLUGIN = """
 import json, os, signal, sys

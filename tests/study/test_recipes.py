@@ -13,11 +13,11 @@ from farshore.cli import app
 from farshore.data.index import Index
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings, parse
+from farshore.storage.folder import RunFolder
 from farshore.study.bench import Bench
 from farshore.study.plan import make_plan
 from farshore.study.published import match_published
 from farshore.study.recipe import load_recipe, names
-from farshore.training.folder import RunFolder
 
 BENCHMARKS = {
     "pacs": ("image", "photo,art_painting,cartoon,sketch"),

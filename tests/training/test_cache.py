@@ -9,8 +9,8 @@ from PIL import Image
 from runs import same_weights
 
 import farshore
+from farshore.features.cache import FeatureCache
 from farshore.models.backbone import Backbone
-from farshore.training.cache import FeatureCache
 
 
 @pytest.fixture(autouse=True)

@@ -6,11 +6,11 @@ from runs import same_weights
 import farshore
 from farshore.methods import Method, registry
 from farshore.settings import Settings
+from farshore.storage.folder import RunFolder
+from farshore.storage.tensor_file import load_tree
 from farshore.testing import toy_context
-from farshore.training.folder import RunFolder
 from farshore.training.group import Group
 from farshore.training.optimizer import Optimizer
-from farshore.training.tensor_file import load_tree
 
 
 def test_each_lap_shows_every_sample_once_in_full_batches():

@@ -4,7 +4,7 @@ import pytest
 
 import farshore
 from farshore.methods import registry
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 WITNESS = """
 import json, pathlib, torch

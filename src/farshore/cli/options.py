@@ -30,12 +30,18 @@ ROWS = [
     _flag("id_column", str, "NAME", "A column that names each row."),
     _flag("ignore_columns", str, "A[,B]", "Columns to leave out."),
     _flag("sheet", str, "NAME", "The sheet of a workbook."),
+    _flag("missing", list[str], "COLUMN=VALUE", "A placeholder for a missing value; repeat for more."),
+    _flag("bands", str, "4,3,2", "The bands or pages of each image to read, counted from 1."),
+    _flag("recording_column", str, "NAME", "In a long table of readings, the column that names each recording."),
+    _flag("window", int, "N", "Cut recordings into samples of this many readings."),
+    _flag("stride", int, "N", "Start a window every N readings; by default --window."),
     _flag("skip_bad", bool, None, "Go on without unreadable samples."),
 ]
 LAYOUT = [
     _flag("domain", list[str], "NAME=PATH", "A domain that lives elsewhere; repeat for more."),
     _flag("splits", str, "DIR", "A folder of shipped split lists."),
-    _flag("modality", str, "KIND", "image, text, points, table or segmentation; detected if left out."),
+    _flag("modality", str, "KIND", "Such as image, text, table, series or audio; detected if left out."),
+    _flag("target_type", str, "class|multilabel|number", "What a label is; detected if left out."),
     _flag("domain_column", str, "NAME", "The column of domains, if not 'domain'."),
     _flag("label_column", str, "NAME", "The column of labels, if not 'label'."),
     _flag("group_column", str, "NAME", "Keep each value's rows on one side of the validation split."),
@@ -53,13 +59,14 @@ DEVICE = [_flag("device", str, "auto|cpu|cuda|mps", "Where to compute.")]
 PLUGIN = [_flag("plugin", list[str], "FILE.py", "A file that registers methods; repeat for more.")]
 SET = [_flag("set", list[str], "KEY=VALUE", "Any setting, such as lr=0.01 or mad.heads=7; see docs/settings.md.")]
 TRAINING = [
+    _flag("effort", str, "fast|standard|thorough", "How many models auto tries."),
     _flag("backbone", str, "ID", "A timm or Hugging Face id, a local folder or a built-in."),
-    _flag("tune", str, "head|last|all", "How much of the backbone trains."),
+    _flag("tune", str, "head|last|lora|all", "How much of the backbone trains."),
     _flag("epochs", int, "N", "Passes over the labeled data."),
     _flag("batch_size", int, "N", "Labeled samples in a step."),
     _flag("image_size", int, "N", "The side of an image or crop, in pixels."),
     _flag("seed", int, "N", "Fixes the split and every random draw; 0 by default."),
-    _flag("metric", str, "accuracy|balanced-accuracy", "What selects the checkpoint, and what the scores are."),
+    _flag("metric", str, "NAME", "accuracy, balanced-accuracy, auroc or f1; for numbers mae, rmse or r2."),
     *DEVICE,
     _flag("devices", int, "N", "Processes that train one run together."),
     *PLUGIN,
@@ -116,6 +123,12 @@ def keywords(flags: dict[str, Any]) -> dict[str, Any]:
         given["domains"] = pairs("--domain", given.pop("domain"))
     if "rename" in given:
         given["rename"] = pairs("--rename", given["rename"])
+    if "missing" in given:
+        placeholders: dict[str, list[str]] = {}
+        for item in given["missing"]:
+            ((column, value),) = pairs("--missing", [item]).items()
+            placeholders.setdefault(column, []).append(value)
+        given["missing"] = placeholders
     if "plugin" in given:
         given["plugins"] = given.pop("plugin")
     if "set" in given:

@@ -1,6 +1,6 @@
 """The one table that every layout is read into."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -60,6 +60,15 @@ class Index:
     def take(self, rows: Rows) -> "Index":
         """The samples at these positions, or where a boolean array is true."""
         return replace(self, meta=self.meta.iloc[rows], inputs=self.inputs.iloc[rows])
+
+    def with_inputs(self, columns: Mapping[str, Any]) -> "Index":
+        """The same samples with other content in these columns, each given as one value for each sample."""
+        changed = {
+            name: pd.Series(cells if isinstance(cells, np.ndarray) else np.fromiter(cells, object), self.inputs.index)
+            for name, cells in columns.items()
+        }
+        inputs = pd.DataFrame({name: cells.array for name, cells in (dict(self.inputs.items()) | changed).items()})
+        return replace(self, meta=self.meta.drop(columns="key", errors="ignore"), inputs=inputs)
 
     def joined(self, other: "Index") -> "Index":
         return replace(self, meta=pd.concat([self.meta, other.meta]), inputs=pd.concat([self.inputs, other.inputs]))

@@ -17,8 +17,9 @@ from farshore.data.datasets import from_values, read_dataset
 from farshore.data.encoding import printable
 from farshore.data.folders import contents
 from farshore.data.index import Index
+from farshore.data.labels import settle_labels
 from farshore.data.masks import is_mask
-from farshore.data.names import NO_DOMAIN, match_classes, settle_classes
+from farshore.data.names import NO_DOMAIN
 from farshore.data.parts import MODALITIES, build, join, suffix
 from farshore.data.places import existing, read_place
 from farshore.data.sparse import read_sparse
@@ -112,9 +113,7 @@ def read_index(data: Any, settings: Settings, run_classes: Sequence[str] | None 
         raise UsageError(f"No sample was found ({index.layout}). Check the paths.")
     if settings.splits:
         index = apply_lists(index, Path(settings.splits).expanduser())
-    index = _with_groups(settle_classes(index, settings), settings)
-    if run_classes is not None and index.modality != "segmentation":
-        index = match_classes(index, run_classes)
+    index = _with_groups(settle_labels(index, settings, run_classes), settings)
     return replace(index, meta=index.meta.reset_index(drop=True), inputs=index.inputs.reset_index(drop=True))
 
 

@@ -12,11 +12,11 @@ from farshore.console import log, progress
 from farshore.data.index import Index
 from farshore.data.keys import with_keys
 from farshore.errors import UsageError, unknown
+from farshore.features.reader import move
 from farshore.inference.model import Model
 from farshore.nn.batch_statistics import new_statistics
 from farshore.nn.domain_norm import DomainNorm
 from farshore.nn.tensors import Samples
-from farshore.training.reader import move
 
 _WITH_STATISTICS = (nn.modules.batchnorm._BatchNorm, DomainNorm)
 _NORMS = (*_WITH_STATISTICS, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)

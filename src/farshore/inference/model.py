@@ -11,13 +11,13 @@ from farshore import modalities
 from farshore.console import progress
 from farshore.data.index import Index
 from farshore.errors import UsageError
+from farshore.features.reader import Reader, to_device
 from farshore.files import read_json
 from farshore.machine import find_device, keep_freed_memory
 from farshore.modalities.base import Modality
 from farshore.models.network import Network
 from farshore.nn.tensors import Samples
-from farshore.training.folder import RunFolder
-from farshore.training.reader import Reader, to_device
+from farshore.storage.folder import RunFolder
 
 
 @dataclass

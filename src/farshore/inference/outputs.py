@@ -8,7 +8,7 @@ from typing import Any
 from farshore.data.index import Index
 from farshore.data.read import input_files
 from farshore.errors import UsageError
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 
 def check_out(out: Path, run: RunFolder, kind: str, folder: bool = False) -> None:

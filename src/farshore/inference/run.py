@@ -25,7 +25,7 @@ from farshore.inference.outputs import check_not_input, check_out
 from farshore.inference.predictions import Predictions, classify, segment
 from farshore.inference.screening import find_problems, screen
 from farshore.settings import DataSettings, Settings, merge, parse
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 _OF_THE_TRAINING_DATA: dict[str, Any] = {
     "labeled": (),
@@ -229,4 +229,6 @@ class Run:
             raise UsageError("No readable sample is left. Check the paths.")
         for note in modality.notes(index):
             log.info("%s", note)
+        for warning in modality.warnings(index):
+            log.warning("%s", warning)
         return index

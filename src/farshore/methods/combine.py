@@ -16,6 +16,7 @@ _TRAITS: dict[Trait, str] = {
     "one-label": "one label per sample",
     "mixable": "inputs that can be blended",
     "pretrained": "a pretrained backbone",
+    "features": "table columns or frozen features",
     "batchnorm": "a backbone with BatchNorm",
 }
 

@@ -12,4 +12,4 @@ def find(name: str) -> type[Modality]:
     """The module `name` defines the class `Name`."""
     if name not in NAMES:
         raise unknown("modality", name, NAMES)
-    return getattr(importlib.import_module(f"{__name__}.{name}"), name.capitalize())
+    return getattr(importlib.import_module(f"{__name__}.{name}.modality"), name.capitalize())

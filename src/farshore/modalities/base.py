@@ -1,7 +1,7 @@
 """The interface of a data type."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -13,12 +13,15 @@ from torch import Tensor, nn
 
 from farshore import settings as config
 from farshore.data.index import Index, Problem
+from farshore.errors import UsageError
+from farshore.modalities.export_input import ExportInput
+from farshore.modalities.portfolio import Candidate, Shift
 from farshore.models.backbone import Backbone
 from farshore.nn.classifier import IGNORE
 from farshore.nn.tensors import Samples, stack
 from farshore.settings import Schedule, Settings, Tune, parse
 
-Trait = Literal["pixels", "one-label", "mixable", "pretrained", "batchnorm"]
+Trait = Literal["pixels", "one-label", "mixable", "pretrained", "batchnorm", "features"]
 """What a data type can offer a method.
 
 - pixels: inputs are RGB images, (N, 3, H, W) in [0, 1]
@@ -26,6 +29,7 @@ Trait = Literal["pixels", "one-label", "mixable", "pretrained", "batchnorm"]
 - mixable: a weighted mean of two inputs is an input
 - pretrained: it has backbones with pretrained weights
 - batchnorm: it has backbones with BatchNorm layers
+- features: it has a backbone that needs no training, pretrained or fixed, on whose output a linear model or trees fit
 """
 
 
@@ -63,7 +67,11 @@ class Modality(ABC):
     metrics: ClassVar[tuple[str, ...]] = ("accuracy", "balanced-accuracy")
     """The first is the default."""
     auto: ClassVar[tuple[str, str]] = ("erm", "erm")
-    """What `--method auto` means without unlabeled domains, and with them."""
+    """What `--method auto` means at `--effort fast`, without unlabeled domains and with them."""
+    candidates: ClassVar[tuple[Candidate, ...]] = ()
+    """What `auto` tries at a greater effort. Without any, it trains what it does at `fast`."""
+    shifts: ClassVar[Mapping[str, Shift]] = {}
+    """Made-up changes of domain, by name. They judge `auto`'s candidates, and show `audit` what a shift costs."""
     eval_batch_size: int = 256
 
     class Options(config.Options):
@@ -148,6 +156,22 @@ class Modality(ABC):
     def logits(self, model: Callable[[Tensor], Tensor], samples: Samples) -> Samples:
         """(N, K); for segmentation a list of (K, H, W), each at its image's size."""
         return model(self.inputs(samples))
+
+    def export_input(self, folder: Path) -> ExportInput:
+        """What an exported graph takes. `folder` holds what `save` wrote."""
+        raise UsageError(f"{self.name} data has no ONNX input, so this run cannot be exported. Use `farshore serve`.")
+
+    def warnings(self, index: Index) -> list[str]:
+        """What may make the answers for these samples wrong: values far outside the training range, another script."""
+        return []
+
+    def readable(self, index: Index) -> np.ndarray:
+        """For each sample, whether this backbone can read it at all, as an English encoder cannot read Hindi."""
+        return np.ones(len(index), bool)
+
+    def name_features(self, names: list[str]) -> Tensor | None:
+        """Unit vectors (K, D) that stand for these class names among the frozen features, if the backbone has any."""
+        return None
 
     def preview(self, index: Index) -> list[Any]:
         """Each sample for a report: a string, a PIL image, or an array of points (P, 3)."""

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from farshore.files import atomic, read_json, write_text
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 VALIDATION = "(validation)"
 """Stands beside the names of test domains."""

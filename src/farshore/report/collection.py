@@ -13,7 +13,7 @@ from farshore.report.frequency import collect_frequency
 from farshore.report.gradcam import collect_gradcam
 from farshore.report.subject import Omitted, Subject
 from farshore.settings import Settings
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 FIGURES = ("tsne", "gradcam", "frequency", "all")
 _COLLECTORS: dict[str, Callable[[Subject], object]] = {

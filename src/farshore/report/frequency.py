@@ -8,9 +8,9 @@ from PIL import Image
 from torch import Tensor
 
 from farshore.console import progress
+from farshore.features.reader import channels_last
 from farshore.nn.tensors import stack
 from farshore.report.subject import Omitted, Subject, draw
-from farshore.training.reader import channels_last
 from farshore.training.scores import Tally
 
 _RADII, _PAPER_SIDE = (12, 16), 224

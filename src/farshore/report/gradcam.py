@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from farshore.features.reader import channels_last
 from farshore.models.backbone import Backbone
 from farshore.models.network import Network
 from farshore.report.subject import Omitted, Subject, draw, in_turns
-from farshore.training.reader import channels_last
 
 _FEW, _MANY = 6, 24
 _SECONDS = 1.5

@@ -8,7 +8,7 @@ from farshore.report import grid, insight, outcome
 from farshore.report.analysis import Stored
 from farshore.report.page import Bar, Page
 from farshore.report.words import MEANINGS, METRICS, PLAIN, counted, percent, row_name
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 _SIDE_BY_SIDE, _FAILURES = 5, 10
 _PROTOCOLS = {

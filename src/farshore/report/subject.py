@@ -12,8 +12,8 @@ from farshore.inference.evaluation import Evaluation
 from farshore.inference.model import Model
 from farshore.report.analysis import VALIDATION, Analysis
 from farshore.settings import Settings
-from farshore.training.folder import RunFolder
-from farshore.training.tensor_file import load_tensors
+from farshore.storage.folder import RunFolder
+from farshore.storage.tensor_file import load_tensors
 
 _SNAPSHOTS = 24
 

@@ -10,7 +10,7 @@ from farshore.files import read_json
 from farshore.report.analysis import Stored
 from farshore.report.run_page import run_page
 from farshore.report.study_page import study_page
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 
 
 def write_report(path: str | os.PathLike[str], metrics: dict[str, Any] | None = None) -> Path:

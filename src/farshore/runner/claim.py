@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from farshore.errors import UsageError, listing
 from farshore.settings import Settings
-from farshore.training.folder import Config, RunFolder
+from farshore.storage.folder import Config, RunFolder
 
 _MAY_CHANGE = ("device", "report", "figures", "tensorboard", "plugins", "domains", "splits")
 """Settings that do not change the result; paths are compared through the content that they lead to."""

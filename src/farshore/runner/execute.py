@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from farshore.console import log
+from farshore.features.cache import weights_digest
 from farshore.files import write_json
 from farshore.inference.calibration import fit_temperature
 from farshore.inference.estimation import reference
@@ -17,8 +18,7 @@ from farshore.runner.claim import check_free, check_outside, check_same, locked
 from farshore.runner.prepare import Prepared, prepare
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings
-from farshore.training.cache import weights_digest
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 from farshore.training.launch import make_loop, train
 
 

@@ -13,6 +13,7 @@ from farshore.console import log
 from farshore.data.index import Problem, Roles
 from farshore.data.keys import fingerprint
 from farshore.errors import UsageError
+from farshore.features.cache import weights_digest
 from farshore.files import digest
 from farshore.inference.evaluation import check_scorable
 from farshore.machine import reseed
@@ -21,8 +22,7 @@ from farshore.methods.combine import check_domains, combine, reads_unlabeled
 from farshore.runner.resolve import choose_model, fill_defaults, method_name
 from farshore.runner.workspace import Workspace
 from farshore.settings import DataSettings, Settings
-from farshore.training.cache import weights_digest
-from farshore.training.folder import Config, RunFolder
+from farshore.storage.folder import Config, RunFolder
 from farshore.training.job import Job
 
 _NOT_TRAINING = ("unlabeled", "test", "report", "figures", "tensorboard")
@@ -65,6 +65,8 @@ def prepare(workspace: Workspace, settings: Settings, out: Path) -> Prepared:
     for role, part in parts.items():
         for note in modality.notes(part) if len(part) else ():
             log.info("In the %s data: %s", role, note)
+        for warning in modality.warnings(part) if len(part) else ():
+            log.warning("In the %s data: %s", role, warning)
 
     fingerprints = {f"{role} data": fingerprint(part) for role, part in parts.items()}
     fingerprints["backbone"] = weights_digest(backbone)

@@ -24,9 +24,9 @@ from farshore.console import log
 from farshore.errors import UsageError
 from farshore.files import write_bytes
 from farshore.settings import Options, Settings
+from farshore.storage.folder import RunFolder, link
 from farshore.study import worker
 from farshore.study.bench import Bench, Outcome, Trial
-from farshore.training.folder import RunFolder, link
 
 _RETRIES = 3
 _LOCAL = {

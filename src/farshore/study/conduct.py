@@ -13,6 +13,7 @@ from farshore.files import read_json, remove, write_json, write_text
 from farshore.machine import find_device
 from farshore.report import try_report
 from farshore.runner.claim import check_outside, locked
+from farshore.storage.folder import RunFolder
 from farshore.study.bench import Bench, Outcome, Trial, saying_once
 from farshore.study.cluster import Cluster, Resources
 from farshore.study.folder import StudyFolder, check_continues
@@ -21,7 +22,6 @@ from farshore.study.published import match_published
 from farshore.study.recipe import Design, Recipe
 from farshore.study.summary import summarize
 from farshore.study.table import as_csv, make_table
-from farshore.training.folder import RunFolder
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,6 +12,7 @@ from farshore import modalities
 from farshore.data.index import Index
 from farshore.data.keys import fingerprint, with_keys
 from farshore.errors import UsageError, unknown
+from farshore.features.cache import weights_digest
 from farshore.files import digest
 from farshore.methods.base import Method
 from farshore.methods.combine import check_domains, combine, parts
@@ -23,7 +24,6 @@ from farshore.study.bench import Bench, Trial
 from farshore.study.recipe import Design
 from farshore.study.tasks import CUSTOM, PROTOCOLS, Speller, Task, make_tasks
 from farshore.study.variants import UNLABELED, Variant, make_variants, read_grid
-from farshore.training.cache import weights_digest
 from farshore.training.launch import make_loop
 
 _MOST_RUNS = 100_000

@@ -14,8 +14,8 @@ import torch
 from farshore.console import log
 from farshore.files import write_bytes
 from farshore.methods.registry import load_plugins
+from farshore.storage.folder import RunFolder
 from farshore.study.bench import Bench, Outcome, Trial
-from farshore.training.folder import RunFolder
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ from farshore.runner.execute import execute
 from farshore.runner.prepare import prepare
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings, merge, parse
+from farshore.storage.folder import RunFolder
 from farshore.testing import toys
-from farshore.training.folder import RunFolder
 from farshore.training.launch import make_loop
 from farshore.training.loop import Loop
 

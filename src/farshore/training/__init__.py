@@ -1,1 +1,1 @@
-"""The one loop, its checkpoints, the feature cache and the run folder."""
+"""The one loop that trains a network by gradient, with its batches and checkpoints."""

@@ -14,7 +14,7 @@ def check_board(settings: Settings) -> None:
         raise UsageError("--tensorboard needs TensorBoard. Run: pip install tensorboard")
 
 
-class Board:
+class TensorBoardLogger:
     """Mirrors the log. A resumed run writes it anew, so that no step is there twice."""
 
     def __init__(self, folder: Path, settings: Settings) -> None:

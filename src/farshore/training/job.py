@@ -7,6 +7,8 @@ from pathlib import Path
 import torch
 
 from farshore.data.index import Index
+from farshore.features.reader import Reader, to_device
+from farshore.features.store import Store
 from farshore.machine import gigabytes, reseed
 from farshore.methods.base import Stage
 from farshore.methods.combine import combine, objective, reads_unlabeled
@@ -17,11 +19,9 @@ from farshore.models.network import Network
 from farshore.nn.layers import Standardize
 from farshore.nn.tensors import stack
 from farshore.settings import Settings
-from farshore.training.folder import RunFolder
+from farshore.storage.folder import RunFolder
 from farshore.training.group import Group
 from farshore.training.pools import Feed, StorePool
-from farshore.training.reader import Reader, to_device
-from farshore.training.store import Store
 
 _CPU = torch.device("cpu")
 _STANDARDIZE_SAMPLES = 20_000

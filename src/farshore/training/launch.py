@@ -14,15 +14,15 @@ from lightning_fabric import Fabric
 
 from farshore.console import log
 from farshore.errors import TrainingError, UsageError
+from farshore.features.cache import weights_digest
 from farshore.machine import find_device, keep_freed_memory
 from farshore.methods.registry import load_plugins
 from farshore.models.network import Network
-from farshore.training.cache import weights_digest
+from farshore.storage.tensor_file import load_tree, save_tree
 from farshore.training.group import Group, make_fabric
 from farshore.training.job import Job
 from farshore.training.loop import Loop
 from farshore.training.signals import deferred_stop
-from farshore.training.tensor_file import load_tree, save_tree
 
 logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
 _RELAYED: dict[str, type[BaseException]] = {

@@ -16,13 +16,13 @@ from farshore.errors import TrainingError
 from farshore.machine import reseed
 from farshore.methods.base import Validation, Weights
 from farshore.methods.combine import objective
-from farshore.training.board import Board
+from farshore.storage.tensor_file import load_tree, save_tensors, save_tree
+from farshore.training.board import TensorBoardLogger
 from farshore.training.group import Group
 from farshore.training.job import Job, assemble
 from farshore.training.optimizer import Optimizer
 from farshore.training.scores import Tally
 from farshore.training.signals import deferred_stop
-from farshore.training.tensor_file import load_tree, save_tensors, save_tree
 
 _ACCELERATOR_PAUSE = 50
 """Steps between looks at the losses and the clock, each of which waits for the device."""
@@ -32,7 +32,7 @@ _MOST_VALIDATIONS = 40
 
 
 @dataclass
-class Standing:
+class LoopState:
     """The loop's own part of a checkpoint."""
 
     begun: bool = False
@@ -47,13 +47,13 @@ class Standing:
 class Loop:
     job: Job
     group: Group
-    standing: Standing = field(default_factory=Standing)
+    standing: LoopState = field(default_factory=LoopState)
 
     def __post_init__(self) -> None:
         self.parts = assemble(self.job, self.group)
         self.run, self.feed = self.parts.run, self.parts.feed
         self.objective = objective(self.run.methods)
-        self.board = Board(self.job.folder.tensorboard, self.job.settings)
+        self.board = TensorBoardLogger(self.job.folder.tensorboard, self.job.settings)
         self.optimizer: Optimizer | None = None
         self._optimizer_state: list[dict[str, Tensor]] | None = None
         self._unchecked: list[tuple[int, Tensor]] = []
@@ -199,7 +199,7 @@ class Loop:
         run.record("kept", kept_step=best["step"] if best else run.total_step)
         self._hook("on_stage_end")
         run.stage_number, run.step = run.stage_number + 1, 0
-        self.standing, self.optimizer = Standing(seconds=self.standing.seconds), None
+        self.standing, self.optimizer = LoopState(seconds=self.standing.seconds), None
         self.feed.drawn.clear()
         self._snapshot_stage()
         if run.stage_number == 1 and self.job.first_stage and self.group.rank == 0:
@@ -265,7 +265,7 @@ class Loop:
     def _restore(self, state: dict[str, Any]) -> None:
         run = self.run
         run.stage_number, run.step, run.records = state["stage"], state["step"], state["records"]
-        self.standing, self._optimizer_state = Standing(**state["standing"]), state["optimizer"]
+        self.standing, self._optimizer_state = LoopState(**state["standing"]), state["optimizer"]
         self.feed.drawn, self.feed.fetched = state["drawn"], state["fetched"]
         run.logged = {name: list(values.to(run.device)) for name, values in state["logged"].items()}
         run.load(state["weights"])

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from farshore.features.reader import move
+from farshore.features.store import Store
 from farshore.machine import derive_seed
 from farshore.methods.context import Batch, Pool
 from farshore.nn.tensors import concat, stack
 from farshore.training.group import Group
-from farshore.training.reader import move
-from farshore.training.store import Store
 
 
 @dataclass

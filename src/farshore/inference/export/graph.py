@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from farshore.errors import UsageError
-from farshore.inference.export.fronts import Feeds, Front, Input
 from farshore.inference.model import Model
+from farshore.modalities.export_input import ExportInput, Feeds, Input
 
 _OPSET = 18
 _MOST_BYTES = 2**31 - 2**24
@@ -22,7 +22,7 @@ _MOST_BYTES = 2**31 - 2**24
 
 
 class _Whole(nn.Module):
-    def __init__(self, front: Front, model: Model) -> None:
+    def __init__(self, front: ExportInput, model: Model) -> None:
         super().__init__()
         self.front, self.net, self.temperature = front.layer, model.net, model.temperature
 
@@ -46,7 +46,7 @@ def quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-def trace(model: Model, front: Front, feeds: Feeds) -> Any:
+def trace(model: Model, front: ExportInput, feeds: Feeds) -> Any:
     """`feeds` is an example, whose free sizes are all more than one."""
     whole = _Whole(front, model).eval()
     if sum(value.nbytes for value in whole.state_dict().values()) > _MOST_BYTES:
@@ -82,7 +82,7 @@ def trace(model: Model, front: Front, feeds: Feeds) -> Any:
     return graph
 
 
-def _tidy(graph: Any, front: Front, model: Model) -> None:
+def _tidy(graph: Any, front: ExportInput, model: Model) -> None:
     """Name the free sizes, and drop the exporter's notes, which hold paths of this machine."""
     del graph.graph.value_info[:]
     for part in (graph.graph, *graph.graph.node, *graph.graph.input, *graph.graph.output, *graph.graph.initializer):

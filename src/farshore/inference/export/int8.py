@@ -10,8 +10,8 @@ from typing import Any
 
 import onnx
 
-from farshore.inference.export.fronts import Feeds
 from farshore.inference.export.graph import quiet
+from farshore.modalities.export_input import Feeds
 
 
 def is_convolutional(graph: Any) -> bool:

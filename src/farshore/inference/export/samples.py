@@ -7,7 +7,7 @@ from farshore.data.keys import fingerprint
 from farshore.data.read import read_index
 from farshore.data.roles import assign_roles
 from farshore.errors import UsageError
-from farshore.training.folder import Config
+from farshore.storage.folder import Config
 
 _MOST_SAMPLES = 256
 _MOST_MASKS = 16

@@ -1,5 +1,6 @@
 """Export: nothing is written before the graph has given PyTorch's answers."""
 
+import inspect
 import json
 import time
 from collections.abc import Sequence
@@ -16,12 +17,14 @@ from farshore.console import log
 from farshore.data.index import Index
 from farshore.errors import TrainingError
 from farshore.files import write_bytes, write_text
-from farshore.inference.export.fronts import FRONTS, Feeds, Front
 from farshore.inference.export.graph import trace
 from farshore.inference.export.int8 import is_convolutional, quantize
 from farshore.inference.model import Model
-from farshore.training.folder import RunFolder
+from farshore.modalities.example import answer
+from farshore.modalities.export_input import ExportInput, Feeds
+from farshore.storage.folder import RunFolder
 
+_ANSWER_IMPORT = "from farshore.modalities.example import answer\n"
 _CHECKED = 8
 _TOLERANCE = 0.05
 """On log-probabilities, so that a saturated softmax hides nothing; it widens for very small probabilities."""
@@ -33,7 +36,7 @@ _FAILED = "Nothing was written. Train with another --backbone, or report this."
 def export(model: Model, folder: RunFolder, out: Path, real: Index | None, origin: str, int8: bool) -> dict[str, Any]:
     """`model` is on the CPU. `real` samples, from `origin`, are checked beside generated ones."""
     kind = model.modality.name
-    front = FRONTS[kind](model.modality, folder.preprocess)
+    front = model.modality.export_input(folder.preprocess)
     log.info("Tracing the model.")
     graph = trace(model, front, front.feeds(front.generated(kind, 2, 2)))
     session = _session(graph)
@@ -77,6 +80,7 @@ def export(model: Model, folder: RunFolder, out: Path, real: Index | None, origi
     for source, target in zip(front.beside.values(), beside, strict=True):
         write_bytes(target, source.read_bytes())
     example, script = out.with_suffix(".example.py"), Path(str(front.example.__file__)).read_text(encoding="utf-8")
+    script = script.replace(_ANSWER_IMPORT, f"\n{inspect.getsource(answer)}\n")
     write_text(example, script.replace('"model.onnx"', ascii(out.name)))
     write_bytes(out, graph.SerializeToString())
     files = {"file": str(out), "bytes": out.stat().st_size, "example": str(example), "beside": list(map(str, beside))}
@@ -100,7 +104,7 @@ def _run(session: Any, feeds: Feeds) -> np.ndarray:
         raise TrainingError(f"onnxruntime cannot run the exported graph: {error} {_FAILED}") from error
 
 
-def _difference(model: Model, session: Any, front: Front, samples: Index) -> float:
+def _difference(model: Model, session: Any, front: ExportInput, samples: Index) -> float:
     """The largest difference between a probability from the example and the graph, and that from `predict`."""
     logits = {
         row: each for rows, batch in model.logits(samples, "Checking") for row, each in zip(rows, batch, strict=True)
@@ -118,11 +122,11 @@ def _difference(model: Model, session: Any, front: Front, samples: Index) -> flo
     return difference
 
 
-def _batches(front: Front, samples: Index, size: int) -> list[Feeds]:
+def _batches(front: ExportInput, samples: Index, size: int) -> list[Feeds]:
     return [front.feeds(front.trim(samples.take(slice(at, at + size)))) for at in range(0, len(samples), size)]
 
 
-def _compare(full: Any, small: Any, front: Front, samples: Index, model: Model) -> dict[str, Any]:
+def _compare(full: Any, small: Any, front: ExportInput, samples: Index, model: Model) -> dict[str, Any]:
     """The two take turns on each batch, and the median ratio counts, so that a busy machine slows both alike."""
     size = 1 if model.dense else 8
     batches = _batches(front, samples, size)

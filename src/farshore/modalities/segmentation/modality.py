@@ -20,10 +20,12 @@ from farshore.data.images import read_image
 from farshore.data.index import Index, Problem
 from farshore.errors import UsageError
 from farshore.files import read_json, write_json
-from farshore.modalities.augment import colour_jitter, crop_pair, relight
 from farshore.modalities.base import Defaults
-from farshore.modalities.masks import Legend, distinct, read_colours, read_values
-from farshore.modalities.pixels import PixelModality, as_input, as_tensor, find_problems, threaded
+from farshore.modalities.export_input import ExportInput
+from farshore.modalities.image.augment import colour_jitter, crop_pair, relight
+from farshore.modalities.image.pixels import PixelModality, as_input, as_tensor, find_problems, threaded
+from farshore.modalities.segmentation import portfolio
+from farshore.modalities.segmentation.legend import Legend, distinct, read_colours, read_values
 from farshore.models.backbone import Backbone
 from farshore.models.dense import deeplab_v2, with_decoder
 from farshore.nn.classifier import IGNORE
@@ -41,6 +43,7 @@ class Segmentation(PixelModality):
 
     name = "segmentation"
     traits = frozenset({"pixels", "pretrained", "batchnorm"})
+    candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
     metrics = ("miou",)
     eval_batch_size = 4
 
@@ -126,6 +129,11 @@ class Segmentation(PixelModality):
         saved = read_json(folder / "masks.json")
         self.legend, self.crop = Legend(**saved["legend"]), tuple(saved["crop"])
         return self._decoder(super().restore(folder), frozen=False)
+
+    def export_input(self, folder: Path) -> ExportInput:
+        from farshore.modalities.segmentation.export import export_input
+
+        return export_input(self, folder)
 
     def decode(self, index: Index) -> list[Tensor]:
         return list(threaded(lambda source: as_tensor(read_image(source)), index.inputs["source"].tolist()))

@@ -17,6 +17,8 @@ from farshore.data.index import Index, Problem
 from farshore.errors import UsageError, unknown
 from farshore.files import read_json, write_json
 from farshore.modalities.base import Defaults, Modality, Trait
+from farshore.modalities.export_input import ExportInput
+from farshore.modalities.points import portfolio
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.pointnet import PointNet, small_pointnet
@@ -90,6 +92,7 @@ class Points(Modality):
 
     name = "points"
     traits = frozenset({"one-label", "batchnorm"})
+    candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
     eval_batch_size = 32
 
     class Options(config.Options):
@@ -158,6 +161,11 @@ class Points(Modality):
     def _read(self, source: tuple[object, int, bool]) -> np.ndarray:
         cloud = np.roll(read_cloud(*source).astype(np.float64), 2 - "xyz".index(self.options.up), axis=1)
         return cloud - cloud.mean(0)
+
+    def export_input(self, folder: Path) -> ExportInput:
+        from farshore.modalities.points.export import export_input
+
+        return export_input(self, folder)
 
     def decode(self, index: Index) -> Samples:
         decoded = np.empty((len(index), _SPARE * self._count, 3), np.float32)

@@ -14,6 +14,8 @@ from farshore.data.index import Index
 from farshore.errors import UsageError, listing, unknown
 from farshore.files import read_json, write_json
 from farshore.modalities.base import Defaults, Modality, Trait
+from farshore.modalities.export_input import ExportInput
+from farshore.modalities.table import portfolio
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.mlp import Hidden, mlp
@@ -118,6 +120,7 @@ class Table(Modality):
 
     name = "table"
     traits = frozenset({"one-label", "mixable"})
+    candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
     eval_batch_size = 4096
 
     class Options(config.Options):
@@ -189,6 +192,11 @@ class Table(Modality):
                 f"It has {listing(index.inputs.columns, 30)}. Add them, with empty cells if the values are unknown."
             )
         return [(column, index.inputs[name]) for column, name in zip(self._columns, found, strict=True)]
+
+    def export_input(self, folder: Path) -> ExportInput:
+        from farshore.modalities.table.export import export_input
+
+        return export_input(self, folder)
 
     def decode(self, index: Index) -> Samples:
         decoded = np.empty((len(index), len(self._columns)), np.float32)

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from farshore.modalities.example import answer
+
 MODEL = Path(__file__).with_name("model.onnx")
 
 
@@ -39,8 +41,8 @@ def prepare(rows: list[dict[str, str]], about: dict) -> dict[str, np.ndarray]:
 if __name__ == "__main__":
     session = onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
-    classes, about = json.loads(metadata["classes"]), json.loads(metadata["preprocessing"])
+    about = json.loads(metadata["preprocessing"])
     with open(sys.argv[1], encoding="utf-8-sig", newline="") as file:
         rows = [{name.strip(): cell for name, cell in row.items()} for row in csv.DictReader(file, restval="")]
-    for probabilities in session.run(None, prepare(rows, about))[0]:
-        print(json.dumps({"label": classes[probabilities.argmax()], "confidence": float(probabilities.max())}))
+    for output in session.run(None, prepare(rows, about))[0]:
+        print(json.dumps(answer(output, metadata)))

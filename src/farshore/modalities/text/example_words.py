@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from farshore.modalities.example import answer
+
 MODEL = Path(__file__).with_name("model.onnx")
 
 
@@ -25,6 +27,6 @@ def prepare(texts: list[str], about: dict) -> dict[str, np.ndarray]:
 if __name__ == "__main__":
     session = onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
-    classes, about = json.loads(metadata["classes"]), json.loads(metadata["preprocessing"])
-    for probabilities in session.run(None, prepare(sys.argv[1:], about))[0]:
-        print(json.dumps({"label": classes[probabilities.argmax()], "confidence": float(probabilities.max())}))
+    about = json.loads(metadata["preprocessing"])
+    for output in session.run(None, prepare(sys.argv[1:], about))[0]:
+        print(json.dumps(answer(output, metadata)))

@@ -8,6 +8,8 @@ import numpy as np
 import onnxruntime
 from tokenizers import Tokenizer
 
+from farshore.modalities.example import answer
+
 MODEL = Path(__file__).with_name("model.onnx")
 
 
@@ -24,7 +26,7 @@ def prepare(texts: list[str], about: dict, tokenizer: Tokenizer) -> dict[str, np
 if __name__ == "__main__":
     session = onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
-    classes, about = json.loads(metadata["classes"]), json.loads(metadata["preprocessing"])
+    about = json.loads(metadata["preprocessing"])
     tokenizer = Tokenizer.from_file(str(MODEL.with_suffix(".tokenizer.json")))
-    for probabilities in session.run(None, prepare(sys.argv[1:], about, tokenizer))[0]:
-        print(json.dumps({"label": classes[probabilities.argmax()], "confidence": float(probabilities.max())}))
+    for output in session.run(None, prepare(sys.argv[1:], about, tokenizer))[0]:
+        print(json.dumps(answer(output, metadata)))

@@ -16,8 +16,10 @@ from torch import Tensor, nn
 from farshore.data.index import Index
 from farshore.errors import UsageError
 from farshore.files import digest, read_json, write_json, write_text
-from farshore.modalities import bag
 from farshore.modalities.base import FROZEN, Defaults, Modality, Trait, perturb_features
+from farshore.modalities.export_input import ExportInput
+from farshore.modalities.sparse import bag
+from farshore.modalities.text import portfolio
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.encoder import encoder_of, longest_input, split_encoder
@@ -213,7 +215,8 @@ class Text(Modality):
     """An encoder's input is token ids plus one, (N, L), padded with 0. The MLP's is weighted counts."""
 
     name = "text"
-    traits = frozenset({"one-label", "pretrained"})
+    traits = frozenset({"one-label", "pretrained", "features"})
+    candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
     auto = ("ridge", "self-train")
     eval_batch_size = 16
 
@@ -251,6 +254,11 @@ class Text(Modality):
 
     def fingerprint(self) -> Any:
         return [self.name, self._reader.identity()]
+
+    def export_input(self, folder: Path) -> ExportInput:
+        from farshore.modalities.text.export import export_input
+
+        return export_input(self, folder)
 
     def decode(self, index: Index) -> Samples:
         return self._reader.decode(_texts(index))

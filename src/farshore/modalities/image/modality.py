@@ -1,6 +1,7 @@
 """Images with one label each."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,9 +12,11 @@ from torch import Tensor, nn
 from farshore import settings as config
 from farshore.data.images import read_image
 from farshore.data.index import Index, Problem
-from farshore.modalities.augment import colour_jitter, resized_crop
 from farshore.modalities.base import FROZEN, Defaults
-from farshore.modalities.pixels import PixelModality, as_input, as_tensor, find_problems, threaded
+from farshore.modalities.export_input import ExportInput
+from farshore.modalities.image import portfolio
+from farshore.modalities.image.augment import colour_jitter, resized_crop
+from farshore.modalities.image.pixels import PixelModality, as_input, as_tensor, find_problems, threaded
 from farshore.models.backbone import Backbone
 from farshore.nn.image_ops import rand_augment
 from farshore.nn.tensors import Samples, stack
@@ -24,7 +27,8 @@ class Image(PixelModality):
     """Each image is resized, whole, to a square."""
 
     name = "image"
-    traits = frozenset({"pixels", "one-label", "mixable", "pretrained", "batchnorm"})
+    traits = frozenset({"pixels", "one-label", "mixable", "pretrained", "batchnorm", "features"})
+    candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
     auto = ("ridge", "self-train")
 
     class Options(config.Options):
@@ -64,6 +68,11 @@ class Image(PixelModality):
 
     def fingerprint(self) -> Any:
         return [self.name, self.size, self._description]
+
+    def export_input(self, folder: Path) -> ExportInput:
+        from farshore.modalities.image.export import export_input
+
+        return export_input(self, folder)
 
     def decode(self, index: Index) -> Tensor:
         size = self.size

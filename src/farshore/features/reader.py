@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from farshore.data.index import Index
+from farshore.features.cache import FeatureCache, weights_digest
 from farshore.files import digest
 from farshore.modalities.base import Modality, perturb_features
 from farshore.models.backbone import Backbone
 from farshore.nn.tensors import Samples, stack
-from farshore.training.cache import FeatureCache, weights_digest
 
 _CACHE_VERSION = 2
 """Raise it when decoding or a backbone's arithmetic changes."""

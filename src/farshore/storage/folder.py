@@ -15,7 +15,7 @@ from farshore.errors import UsageError
 from farshore.files import PARTIAL, atomic, read_json, remove, write_json, write_text
 from farshore.models.network import Network
 from farshore.settings import Settings, parse
-from farshore.training.tensor_file import load_tensors, save_tensors
+from farshore.storage.tensor_file import load_tensors, save_tensors
 
 FORMAT = 1
 

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from farshore.console import log, progress
 from farshore.data.index import Index
+from farshore.features.reader import Reader
 from farshore.nn.tensors import Samples
-from farshore.training.reader import Reader
 
 
 class Store:

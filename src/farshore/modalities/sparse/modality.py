@@ -9,8 +9,10 @@ from torch import Tensor
 from farshore.data.index import Index
 from farshore.errors import UsageError, unknown
 from farshore.files import read_json, write_json
-from farshore.modalities.bag import DEFAULTS, Bag, BagOptions, Entries
 from farshore.modalities.base import Defaults, Modality, Trait
+from farshore.modalities.export_input import ExportInput
+from farshore.modalities.sparse import portfolio
+from farshore.modalities.sparse.bag import DEFAULTS, Bag, BagOptions, Entries
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.mlp import mlp
@@ -31,6 +33,7 @@ class Sparse(Modality):
 
     name = "sparse"
     traits = frozenset({"one-label", "mixable"})
+    candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
 
     class Options(BagOptions):
         max_features: int = Field(50_000, ge=1, le=1_000_000)
@@ -68,6 +71,11 @@ class Sparse(Modality):
         if self.settings.backbone not in (None, "mlp"):
             raise unknown("backbone for sparse features", str(self.settings.backbone), ["mlp"])
         return mlp(len(self._bag), self.options.hidden, self.options.dropout)
+
+    def export_input(self, folder: Path) -> ExportInput:
+        from farshore.modalities.sparse.export import export_input
+
+        return export_input(self, folder)
 
     def decode(self, index: Index) -> Samples:
         return self._bag.decode(_entries(index))

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from farshore.modalities.example import answer
+
 MODEL = Path(__file__).with_name("model.onnx")
 
 
@@ -21,9 +23,9 @@ def prepare(samples: list[dict[int, float]], about: dict) -> dict[str, np.ndarra
 if __name__ == "__main__":
     session = onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
-    classes, about = json.loads(metadata["classes"]), json.loads(metadata["preprocessing"])
+    about = json.loads(metadata["preprocessing"])
     for line in Path(sys.argv[1]).read_text(encoding="utf-8-sig").splitlines():
         if cells := line.partition("#")[0].split():
             pairs = [cell.split(":") for cell in cells if ":" in cell and not cell.startswith("qid:")]
-            (probabilities,) = session.run(None, prepare([{int(i): float(value) for i, value in pairs}], about))[0]
-            print(json.dumps({"label": classes[probabilities.argmax()], "confidence": float(probabilities.max())}))
+            (output,) = session.run(None, prepare([{int(i): float(value) for i, value in pairs}], about))[0]
+            print(json.dumps(answer(output, metadata)))

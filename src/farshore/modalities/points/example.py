@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from farshore.modalities.example import answer
+
 MODEL = Path(__file__).with_name("model.onnx")
 
 
@@ -34,7 +36,7 @@ def prepare(clouds: list[np.ndarray], about: dict) -> dict[str, np.ndarray]:
 if __name__ == "__main__":
     session = onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
-    classes, about = json.loads(metadata["classes"]), json.loads(metadata["preprocessing"])
+    about = json.loads(metadata["preprocessing"])
     for path in sys.argv[1:]:
-        (probabilities,) = session.run(None, prepare([read(path)], about))[0]
-        print(json.dumps({"label": classes[probabilities.argmax()], "confidence": float(probabilities.max())}))
+        (output,) = session.run(None, prepare([read(path)], about))[0]
+        print(json.dumps(answer(output, metadata)))

@@ -1,0 +1,1 @@
+"""From an index to what a network takes: decoded samples, frozen features and their cache."""

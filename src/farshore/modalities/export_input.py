@@ -1,0 +1,53 @@
+"""What stands in front of a network in an exported graph. Each data type describes its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from farshore.data.index import Index
+from farshore.data.parts import build
+
+Feeds = dict[str, np.ndarray]
+Lookup = tuple[dict[Any, int], int]
+"""The number of each key, and the number of any other."""
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    axes: tuple[str | int, ...]
+    """After the batch axis: the name of a free size, or a fixed one."""
+    meaning: str
+    lookups: tuple[Lookup, ...] = ()
+    """What the graph turns into numbers before the layer sees it: one for all cells, or one for each column."""
+
+
+@dataclass(frozen=True)
+class ExportInput:
+    layer: nn.Module
+    """From the inputs to the network's own."""
+    inputs: list[Input]
+    example: ModuleType
+    about: dict[str, Any]
+    """What the example needs to know."""
+    feeds: Callable[[Index], Feeds]
+    """Samples as one batch, by way of the example."""
+    invent: Callable[[np.random.Generator, int, int], Any]
+    """The `Index.inputs` of so many made-up samples, whose free sizes follow from the last number."""
+    trim: Callable[[Index], Index] = lambda index: index
+    """Cuts real samples to what can share one call of the graph."""
+    beside: dict[str, Path] = field(default_factory=dict)
+    """Files to copy, by the suffix that they get."""
+
+    def generated(self, modality: str, count: int, size: int) -> Index:
+        inputs = self.invent(np.random.default_rng(size), count, size)
+        return build(modality, inputs, "generated", name=[f"generated:{row}" for row in range(count)])
+
+
+def with_sources(index: Index, values: list[Any]) -> Index:
+    return build(index.modality, {"source": values}, name=index.meta["name"])
