@@ -4,7 +4,7 @@ import torch
 from PIL import Image as Picture
 from tiny_vision import index_of
 
-from farshore.modalities.image.augment import colour_jitter, resized_crop
+from farshore.modalities.image.augment import blur, colour_jitter, invert, resized_crop
 from farshore.modalities.image.modality import Image
 from farshore.settings import Settings
 
@@ -55,7 +55,7 @@ def test_crops_keep_their_share_and_shape_and_half_are_mirrored():
 def test_augmentation_can_be_turned_off_and_repeats_under_a_seed():
     samples = torch.randint(256, (4, 3, 16, 16), dtype=torch.uint8)
     torch.testing.assert_close(image_type(flip=False, crop_area=1).augment(samples, None)[0], samples / 255)
-    image, views = image_type(jitter=0.4, hue=0.4, greyscale=0.1), []
+    image, views = image_type(jitter=0.4, hue=0.4, greyscale=0.1, strong=True, rotate=30, invert=0.5), []
     for seed in 0, 0, 1:
         torch.manual_seed(seed)
         views.append(image.perturb(image.augment(samples, None)[0], strong=True))
@@ -90,3 +90,35 @@ def test_the_fingerprint_follows_the_size_but_not_augmentation():
     for image in images:
         image.fit(None)
     assert images[0].fingerprint() == images[1].fingerprint() != images[2].fingerprint()
+
+
+def test_rotation_is_rigid_and_stays_within_its_angle():
+    torch.manual_seed(0)
+    columns, rows = torch.meshgrid(torch.arange(24.0), torch.arange(16.0), indexing="xy")
+    turned = resized_crop(torch.stack([columns, rows, rows]).expand(200, 3, 16, 24), 1, flip=False, degrees=40)
+    across, down = (turned[:, :2, 8, 12] - turned[:, :2, 8, 11]).T
+    torch.testing.assert_close(across.hypot(down), torch.ones(200), atol=1e-4, rtol=0)
+    angles = down.atan2(across).rad2deg()
+    assert -40.01 < angles.min() < -37 and 37 < angles.max() < 40.01
+
+
+def test_blur_is_gaussian_with_a_width_for_each_image_and_inversion_has_its_chance():
+    from scipy.ndimage import gaussian_filter
+
+    torch.manual_seed(0)
+    x, sigmas = torch.rand(3, 3, 9, 12), [0.0, 0.6, 1.2]
+    for image, result, sigma in zip(x, blur(x, torch.tensor(sigmas)), sigmas, strict=True):
+        expected = gaussian_filter(image, sigma, mode="nearest", radius=3, axes=(1, 2))
+        np.testing.assert_allclose(result, expected, atol=1e-5)
+    assert 0.2 < invert(torch.zeros(400, 3, 1, 1), 0.25).mean() < 0.3
+
+
+def test_a_standardizing_network_ignores_each_images_gain_and_offset(tmp_path):
+    torch.manual_seed(0)
+    x, plain, standardizing = torch.rand(2, 3, 16, 16), image_type(), image_type(standardize=True)
+    changed = x * torch.tensor([0.5, 0.8, 0.6]).view(3, 1, 1) + torch.tensor([0.1, 0.2]).view(2, 1, 1, 1)
+    gaps = [
+        (net(x) - net(changed)).norm() / net(x).norm() for net in (e.encoder().eval() for e in (plain, standardizing))
+    ]
+    assert gaps[0] > 0.05 and gaps[1] < 0.005
+    assert plain.fingerprint() != standardizing.fingerprint()

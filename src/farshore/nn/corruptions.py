@@ -94,7 +94,9 @@ def glass_blur(x: Tensor, sigma: float, reach: int, rounds: int) -> Tensor:
     """Between two blurs, each pixel takes a short random walk and the colour of the place where it ends."""
     walk = reduce(torch.add, _bits(x, rounds, *x.shape[2:], 2).float().unbind(1))
     grid = _grid(x).add(walk, alpha=2 * reach * _unit(x) / min(x.shape[2:]) / _BITS)
-    moved = F.grid_sample(gaussian_blur(x, sigma), grid, "nearest", "border", align_corners=False)
+    for axis, side in zip(grid.unbind(3), reversed(x.shape[2:]), strict=True):
+        axis.clamp_(1 / side - 1, 1 - 1 / side)  # As border padding, which MPS lacks before PyTorch 2.13.
+    moved = F.grid_sample(gaussian_blur(x, sigma), grid, "nearest", align_corners=False)
     return gaussian_blur(moved, sigma)
 
 

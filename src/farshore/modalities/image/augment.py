@@ -12,8 +12,12 @@ _LUMA = (0.299, 0.587, 0.114)
 _MOST_CANDIDATES = 2**18
 
 
-def resized_crop(x: Tensor, area: float, flip: bool) -> Tensor:
-    """Of each image of (N, 3, H, W), a random box with at least `area` of it, at the image's size."""
+def resized_crop(x: Tensor, area: float, flip: bool, degrees: float = 0.0, scale: float = 1.0) -> Tensor:
+    """Of each image of (N, 3, H, W), a random box with at least `area` of it, at the image's size.
+
+    The box turns by up to `degrees`, and grows or shrinks by up to the factor `scale`. Past its edge the image is
+    mirrored. Within half a pixel of the edge that equals border padding, which MPS lacks before PyTorch 2.13.
+    """
     count = len(x)
     box = torch.ones(count, 2)
     if area < 1:
@@ -23,10 +27,51 @@ def resized_crop(x: Tensor, area: float, flip: bool) -> Tensor:
     centre = (1 - box) * (2 * torch.rand(count, 2) - 1)
     if flip:
         box[:, 0] *= torch.where(torch.rand(count) < 0.5, -1, 1)
-    theta = torch.cat([box.diag_embed(), centre[:, :, None]], 2).to(x.device, non_blocking=True)
+    if scale > 1:
+        box *= _factor(count, scale)[:, None]
+    linear = box.diag_embed()
+    if degrees:
+        angle, shape = _uniform(count, -degrees, degrees).deg2rad(), x.shape[2] / x.shape[3]
+        turn = torch.stack([angle.cos(), -angle.sin() * shape, angle.sin() / shape, angle.cos()], 1)
+        linear = turn.view(count, 2, 2) * box[:, None]
+    theta = torch.cat([linear, centre[:, :, None]], 2).to(x.device, non_blocking=True)
     with torch.autocast(x.device.type, enabled=False):
         grid = F.affine_grid(theta, list(x.shape), align_corners=False)
-        return F.grid_sample(x, grid, padding_mode="border", align_corners=False)
+        return F.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
+
+
+def other_camera(x: Tensor, strength: float, sigma: float) -> Tensor:
+    """Each image with its channels mixed, another gamma, blur of up to `sigma` pixels, and noise. No pixel moves."""
+    count = len(x)
+    mixing = torch.eye(3) + 0.25 * strength * torch.randn(count, 3, 3)
+    gamma = _factor(count, 1.8**strength).view(count, 1, 1, 1)
+    sigmas = _uniform(count, -sigma, sigma).clamp(min=0)
+    noise = _uniform(count, 0, 0.03 * strength).view(count, 1, 1, 1)
+    mixing, gamma, noise = (each.to(x.device, non_blocking=True) for each in (mixing, gamma, noise))
+    with torch.autocast(x.device.type, enabled=False):
+        pixels = x.clamp(min=1e-4).log_().mul_(gamma).exp_().flatten(2)
+        # Mixing about the mean colour keeps bright images, such as stained slides, from clipping to white.
+        mean = pixels.mean(2, keepdim=True)
+        level = mean + 0.25 * (mixing @ mean - mean)
+        x = blur(torch.baddbmm(level, mixing, pixels - mean).view(x.shape), sigmas)
+        return x.addcmul_(torch.randn_like(x), noise).clamp_(0, 1)
+
+
+def blur(x: Tensor, sigmas: Tensor) -> Tensor:
+    """A Gaussian blur with its own width for each image; 0 is none. `sigmas` is on the CPU."""
+    reach = max(math.ceil(2.5 * sigmas.max()), 1)
+    weights = (-(torch.arange(-reach, reach + 1) / sigmas.clamp(min=1e-3)[:, None]).square() / 2).softmax(1)
+    weights = weights.repeat_interleave(x.shape[1], 0).to(x.device, non_blocking=True)
+    planes = F.pad(x, (reach,) * 4, mode="replicate").flatten(0, 1)[None]
+    for kernel in weights[:, None, None], weights[:, None, :, None]:
+        planes = F.conv2d(planes, kernel, groups=len(weights))
+    return planes.reshape(x.shape)
+
+
+def invert(x: Tensor, chance: float) -> Tensor:
+    """Some images as their negatives."""
+    chosen = (torch.rand(len(x), 1, 1, 1) < chance).to(x.device, non_blocking=True)
+    return torch.where(chosen, 1 - x, x)
 
 
 def colour_jitter(x: Tensor, jitter: float, hue: float = 0.0, greyscale: float = 0.0) -> Tensor:

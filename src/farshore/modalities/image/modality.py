@@ -15,7 +15,7 @@ from farshore.data.index import Index, Problem
 from farshore.modalities.base import FROZEN, Defaults
 from farshore.modalities.export_input import ExportInput
 from farshore.modalities.image import portfolio
-from farshore.modalities.image.augment import colour_jitter, resized_crop
+from farshore.modalities.image.augment import colour_jitter, invert, other_camera, resized_crop
 from farshore.modalities.image.pixels import PixelModality, as_input, as_tensor, find_problems, threaded
 from farshore.models.backbone import Backbone
 from farshore.nn.image_ops import rand_augment
@@ -42,6 +42,14 @@ class Image(PixelModality):
         """Hues turn by up to this share of the colour circle."""
         greyscale: float = Field(0.0, ge=0, le=1)
         """The chance that a training image loses its colour."""
+        strong: float = Field(0.0, ge=0, le=2)
+        """The strength of mixing of colour channels and of changes of gamma, scale, blur and noise; 1 is usual."""
+        rotate: float = Field(0.0, ge=0, le=180)
+        """Training images turn by up to this many degrees, either way; 180 is any angle."""
+        invert: float = Field(0.0, ge=0, le=1)
+        """The chance that a training image becomes its negative."""
+        standardize: bool = False
+        """Give each channel of each image a mean of 0 and a deviation of 1, as the network's first layer."""
 
     def __init__(self, settings: Settings, module: nn.Module | None = None) -> None:
         super().__init__(settings, module)
@@ -67,7 +75,7 @@ class Image(PixelModality):
         return self.encoder()
 
     def fingerprint(self) -> Any:
-        return [self.name, self.size, self._description]
+        return [self.name, self.size, self._description, *(["standardized"] if self.options.standardize else [])]
 
     def export_input(self, folder: Path) -> ExportInput:
         from farshore.modalities.image.export import export_input
@@ -90,9 +98,14 @@ class Image(PixelModality):
 
     def augment(self, samples: Samples, targets: Samples | None) -> tuple[Tensor, Tensor | None]:
         options = self.options
-        x = resized_crop(stack(samples).float().div_(255), options.crop_area, options.flip)
+        x = stack(samples).float().div_(255)
+        x = resized_crop(x, options.crop_area, options.flip, options.rotate, scale=1.3**options.strong)
         if options.jitter or options.hue or options.greyscale:
             x = colour_jitter(x, options.jitter, options.hue, options.greyscale)
+        if options.strong:
+            x = other_camera(x, options.strong, sigma=options.strong * self.size / 48)
+        if options.invert:
+            x = invert(x, options.invert)
         return x.contiguous(memory_format=torch.channels_last), None if targets is None else stack(targets)
 
     def perturb(self, x: Tensor, strong: bool) -> Tensor:

@@ -19,6 +19,7 @@ from farshore.data.index import Index, Problem
 from farshore.errors import UsageError
 from farshore.files import read_json, write_json
 from farshore.modalities.base import Modality, Trait
+from farshore.modalities.image.standardize import Standardize
 from farshore.models.backbone import Backbone
 from farshore.models.pretrained import Architecture, find
 from farshore.models.stages import split
@@ -114,7 +115,12 @@ class PixelModality(Modality):
             native = known.get("input_size", [self.size])[-1]
             normalize = Normalize(known.get("mean", [0.0]), known.get("std", [1.0]))
         else:
-            return convnet()
+            backbone = convnet()
+            if self.options.standardize:
+                backbone.block(0).body.set_submodule("0", Standardize())
+            return backbone
+        if self.options.standardize:
+            normalize = Standardize()
         return split(model, normalize, self.size, native, description.get("whole"))
 
 

@@ -60,6 +60,8 @@ class Segmentation(PixelModality):
         """The model sees larger images shrunk to this many pixels. Masks keep the image's own size."""
         tile: int | None = Field(None, ge=8)
         """The side of a tile at prediction; by default twice the crop, and at least 512 pixels."""
+        standardize: bool = False
+        """Give each channel of each crop and tile a mean of 0 and a deviation of 1, as the network's first layer."""
         colours: config.Text | None = None
         """For coloured masks, a file with a line `R G B name` for each class."""
 
