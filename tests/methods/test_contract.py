@@ -49,7 +49,7 @@ def test_cards_are_filled(name):
 
 @pytest.fixture
 def own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_METHODS", dict(registry.available()))
+    monkeypatch.setattr(registry.METHODS, "members", dict(registry.available()))
 
 
 def test_the_worked_example(own_registry):

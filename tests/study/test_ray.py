@@ -55,7 +55,7 @@ class Broken(Method):
 
 def test_ray_survives_a_killed_worker_and_gives_the_local_weights(toy, tmp_path, monkeypatch):
     pytest.importorskip("ray")
-    monkeypatch.setattr("farshore.methods.registry._METHODS", farshore.methods.registry.available())
+    monkeypatch.setattr("farshore.methods.registry.METHODS.members", farshore.methods.registry.available())
     given, notes, plugin, scratch = toy("image"), tmp_path / "notes", tmp_path / "mine.py", tmp_path / "scratch"
     notes.mkdir(), scratch.mkdir()
     plugin.write_text(PLUGIN.format(notes=str(notes)))

@@ -54,7 +54,7 @@ def test_a_nan_loss_names_the_step_and_keeps_the_checkpoint(toy, tmp_path, monke
         def extra_loss(self, out, run):
             return out.loss * torch.nan if run.step == 4 else None
 
-    monkeypatch.setitem(registry._METHODS, "explodes", Explodes)
+    monkeypatch.setitem(registry.METHODS.members, "explodes", Explodes)
     with pytest.raises(farshore.TrainingError, match=r"step 5\..*lr=.*last good checkpoint"):
         farshore.train(**toy("table"), method="explodes", out=tmp_path)
     state = load_tree(RunFolder(tmp_path).checkpoint)

@@ -28,7 +28,7 @@ class Witness(Method):
 
 @pytest.mark.parametrize(("method", "modality"), [("mad", "points"), ("dsbf", "table"), ("mcd", "table")])
 def test_two_processes_keep_equal_weights_and_count_each_sample_once(toy, tmp_path, monkeypatch, method, modality):
-    monkeypatch.setattr(registry, "_METHODS", dict(registry.available()))
+    monkeypatch.setattr(registry.METHODS, "members", dict(registry.available()))
     plugin = tmp_path / "witness.py"
     plugin.write_text(f"{WITNESS}# {tmp_path}\n")
     settings = toy(modality) | {"unlabeled": "u,v", "validation_fraction": 0.25, "device": "cpu", "devices": 2}

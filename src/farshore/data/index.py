@@ -30,7 +30,7 @@ class Index:
 
     - `name`: what users call the sample: its path below DATA, its ID, or `file.csv:12`
     - `domain`
-    - `label`: the class name, or `""` without one. A sample with a mask has the label `"mask"`
+    - `label`: the class name, tags joined by `;` or a number; `""` without one. A sample with a mask has the label `"mask"`
     - `split`: `"train"`, `"validation"`, `"test"`, or `""` where no split is shipped
     - `group`: samples that share a group stay on one side of the validation split; `""` is no group
 
@@ -53,6 +53,8 @@ class Index:
     """Facts of the layout that JSON can hold, such as a segmentation set's `classes`."""
     problems: tuple[Problem, ...] = ()
     """Found while reading."""
+    target: str = "class"
+    """The target type of its labels."""
 
     def __len__(self) -> int:
         return len(self.meta)

@@ -1,7 +1,5 @@
 """One spelling for each class, and the classes that a run keeps."""
 
-import re
-import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
@@ -12,43 +10,11 @@ from farshore.data.index import Index, Problem
 from farshore.data.limits import MAX_CLASSES
 from farshore.errors import UsageError, listing, unknown
 from farshore.settings import Settings
+from farshore.spelling import fold, respell, spellings
+from farshore.spelling import tidy as tidy
 
 NO_DOMAIN = "\0"
 """Stands for the labeled domain while a finished run is evaluated: what only training needs may then be absent."""
-_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff\xad]")
-_WHOLE_NUMBER = re.compile(r"\+?(-?)(0*)([0-9]+?)(?:[.,]0+)?")
-
-
-def tidy(name: str) -> str:
-    """A name without stray spaces, and a whole number without its decimals."""
-    name = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", name)).split())
-    number = _WHOLE_NUMBER.fullmatch(name)
-    return "".join(number.groups()) if number else name
-
-
-def fold(name: str) -> str:
-    """What all spellings of a name share."""
-    name = tidy(unicodedata.normalize("NFKC", name)).casefold()
-    name = name.rstrip(".") or name
-    number = _WHOLE_NUMBER.fullmatch(name)
-    return number[1] + number[3] if number else name
-
-
-def spellings(names: pd.Series, rank: np.ndarray | int = 0, preferred: Collection[str] = ()) -> dict[str, str]:
-    """Each name's one spelling: a preferred one, or else the commonest among the rows of the lowest rank."""
-    counts = pd.DataFrame({"rank": rank, "name": names}).value_counts()
-    ordered = sorted((level, -count, len(name), name) for (level, name), count in counts.items())
-    best = {tidy(name) for level, *_, name in ordered if level == ordered[0][0]}
-    letters = {name for name in best if len(name) == 1 and name.swapcase() in best}  # `A` and `a` of an alphabet
-    chosen: dict[str, str] = {}
-    for name in [*preferred, *(name for *_, name in ordered)]:
-        chosen.setdefault(fold(name), tidy(name))
-    return {name: tidy(name) if tidy(name) in letters else chosen[fold(name)] for *_, name in ordered}
-
-
-def respell(names: pd.Series, spelled: dict[str, str]) -> pd.Series:
-    changes = {old: new for old, new in spelled.items() if old != new}
-    return names.mask(names.isin(list(changes)), names.map(changes)).astype("str") if changes else names
 
 
 def merged(kind: str, spelled: dict[str, str]) -> list[Problem]:
@@ -99,10 +65,6 @@ def _kept_classes(index: Index, settings: Settings, counted: np.ndarray, strict:
 
 def settle_classes(index: Index, settings: Settings) -> Index:
     """Join spellings, rename, and apply `classes`. Unlabeled domains keep only labels that other domains have."""
-    if index.modality == "segmentation":
-        if settings.rename or settings.classes:
-            raise UsageError("--rename and --classes do not apply to masks. Edit classes.txt or the masks instead.")
-        return index
     domains, labels = index.meta["domain"], index.meta["label"]
     labeled = domains.isin(settings.labeled).to_numpy()
     counted = labeled | ~domains.isin(settings.unlabeled).to_numpy()
@@ -110,7 +72,7 @@ def settle_classes(index: Index, settings: Settings) -> Index:
     if (count := labels[counted].nunique()) > MAX_CLASSES + 1:
         raise UsageError(
             f"There are {count:,} classes, past the limit of {MAX_CLASSES:,}. "
-            "Labels must be classes, not IDs or measurements: check --label-column."
+            "Labels must be classes, not IDs or measurements: check --label-column, or add --target-type number."
         )
     tested = domains.isin(settings.test or ()).to_numpy()
     rank = np.select([labeled, counted & ~tested, counted], [0, 1, 2], 3)

@@ -7,6 +7,7 @@ from shlex import quote
 
 import numpy as np
 
+from farshore import targets
 from farshore.console import log
 from farshore.data.index import Index, Roles
 from farshore.data.keys import with_keys
@@ -23,7 +24,7 @@ def _is(index: Index, column: str, *values: str) -> np.ndarray:
 def _test_rows(index: Index, domain: str) -> np.ndarray:
     rows = _is(index, "domain", domain)
     labeled = rows & index.has_label
-    for split in ("test", "validation") if index.modality == "segmentation" else ("test",):
+    for split in ("test", "validation") if targets.find(index.target).dense else ("test",):
         shipped = rows & _is(index, "split", split)
         if (shipped & labeled).any() or (shipped.any() and not labeled.any()):
             return shipped
@@ -56,7 +57,7 @@ def _domains(index: Index, settings: Settings) -> tuple[tuple[str, ...], ...]:
     labeled, unlabeled, test = (
         _known(names, domains) for names in (settings.labeled, settings.unlabeled, settings.test or ())
     )
-    how = {"segmentation": "Add a masks folder"}.get(index.modality, "Add class folders or fill the label column")
+    how = "Add a masks folder" if targets.find(index.target).dense else "Add class folders or fill the label column"
     if not labeled:
         free = [domain for domain in domains if domain not in unlabeled + test or len(domains) == 1]
         labeled = tuple(domain for domain in free if domain in with_labels)
@@ -96,21 +97,25 @@ def _labeled(index: Index, domains: Sequence[str], settings: Settings) -> tuple[
     for domain in domains:
         if not (_is(pool, "domain", domain) & ~held).any():
             raise UsageError(f"The labeled domain '{domain}' has no labels in a train split. Add one, or use --test.")
+    target = targets.find(index.target)
     classes = pool.meta["label"][~held].unique()
-    if index.modality != "segmentation" and len(classes) < 2:
+    if target.has_classes and not target.dense and len(classes) < 2:
         raise UsageError(
             f"Training needs at least two classes, and {listing(domains)} has only '{classes[0]}' ({index.layout}). "
             "Add samples of another class."
         )
-    if len(classes) > MAX_CLASSES:
+    if target.has_classes and len(classes) > MAX_CLASSES:
         raise UsageError(f"{len(classes):,} classes are past the limit of {MAX_CLASSES:,}. Check --label-column.")
     unsplit = ~_is(pool, "domain", *pool.meta["domain"][held].unique())
-    unseen = held & ~_is(pool, "label", *classes)
+    unseen = held & ~_is(pool, "label", *classes) if target.has_classes else np.zeros_like(held)
     if unseen.any():
         log.warning("Left out, as only validation has them: %s.", listing(pool.meta["label"][unseen].unique()))
     if unsplit.any():
         required = not (held & ~unseen).any()
-        held[unsplit] = hold_out(pool.meta[unsplit], settings.validation_fraction, settings.seed, required)
+        meta = pool.meta[unsplit]
+        held[unsplit] = hold_out(
+            meta.assign(label=target.strata(meta["label"]).array), settings.validation_fraction, settings.seed, required
+        )
     if not (held & ~unseen).any():
         raise UsageError("The shipped validation split has no class of the train split. Mend it or remove it.")
     return pool.take(~held), pool.take(held & ~unseen)
@@ -128,7 +133,7 @@ def _unlabeled(index: Index, domains: Sequence[str], labeled: Sequence[str]) -> 
     order = part.meta[["key"]].assign(place=places).reset_index(drop=True).sort_values(["place", "key"]).index
     part = part.take(order.to_numpy())
     meta = part.meta.assign(name="", label="", group="", split="").reset_index(drop=True)
-    inputs = part.inputs.assign(mask="") if index.modality == "segmentation" else part.inputs
+    inputs = part.inputs.assign(mask="") if targets.find(index.target).dense else part.inputs
     return replace(part, meta=meta, inputs=inputs.reset_index(drop=True), problems=())
 
 

@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from farshore import settings as config
+from farshore import targets as target_types
 from farshore.data.index import Index, Problem
 from farshore.errors import UsageError
 from farshore.modalities.export_input import ExportInput
 from farshore.modalities.portfolio import Candidate, Shift
 from farshore.models.backbone import Backbone
-from farshore.nn.classifier import IGNORE
 from farshore.nn.tensors import Samples, stack
 from farshore.settings import Schedule, Settings, Tune, parse
 
@@ -25,7 +24,7 @@ Trait = Literal["pixels", "one-label", "mixable", "pretrained", "batchnorm", "fe
 """What a data type can offer a method.
 
 - pixels: inputs are RGB images, (N, 3, H, W) in [0, 1]
-- one-label: a sample has one class and one feature vector; segmentation has neither
+- one-label: a sample has one label and one feature vector; segmentation has neither
 - mixable: a weighted mean of two inputs is an input
 - pretrained: it has backbones with pretrained weights
 - batchnorm: it has backbones with BatchNorm layers
@@ -64,8 +63,6 @@ class Modality(ABC):
     name: ClassVar[str]
     """As in `Index.modality`, and the prefix of its options: `--set points.align=true`."""
     traits: ClassVar[frozenset[Trait]]
-    metrics: ClassVar[tuple[str, ...]] = ("accuracy", "balanced-accuracy")
-    """The first is the default."""
     auto: ClassVar[tuple[str, str]] = ("erm", "erm")
     """What `--method auto` means at `--effort fast`, without unlabeled domains and with them."""
     candidates: ClassVar[tuple[Candidate, ...]] = ()
@@ -81,8 +78,17 @@ class Modality(ABC):
         """`module` is a backbone that a user gave in Python; `settings.backbone` is then `custom`."""
         self.settings, self.module = settings, module
         self.options: Any = parse(self.Options, settings.options.get(self.name, {}), f"{self.name}.")
-        self.classes: list[str] = []
-        """Set before `fit` and `restore`."""
+        self.target = target_types.find(settings.target_type or "class")(settings.target_type and settings.metric)
+        """Ready before `fit` and `restore`."""
+
+    @property
+    def classes(self) -> list[str]:
+        """The names of the model's outputs: classes or tags."""
+        return self.target.names
+
+    @classes.setter
+    def classes(self, names: list[str]) -> None:
+        self.target.names = names
 
     @classmethod
     @abstractmethod
@@ -106,7 +112,7 @@ class Modality(ABC):
         return []
 
     def find_classes(self, labeled: Index) -> list[str]:
-        return sorted(set(labeled.meta["label"].unique()) - {""})
+        return self.target.names_in(labeled.meta["label"])
 
     @abstractmethod
     def fit(self, train: Index) -> Backbone:
@@ -133,9 +139,8 @@ class Modality(ABC):
         return []
 
     def targets(self, index: Index) -> Samples:
-        """Class numbers: a tensor (N,), or a list of masks. No label or an unknown class gives `IGNORE`."""
-        codes = pd.Index(self.classes).get_indexer(index.meta["label"])
-        return torch.from_numpy(np.where(codes < 0, IGNORE, codes).astype(np.int64))
+        """As `Target.encode` gives them, or a list of masks."""
+        return self.target.encode(index.meta["label"])
 
     def lengths(self, index: Index) -> np.ndarray | None:
         """Rough lengths, where batching samples of like length saves work."""

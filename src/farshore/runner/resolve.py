@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from torch import nn
 
-from farshore import modalities
+from farshore import modalities, targets
 from farshore.errors import UsageError, unknown
 from farshore.machine import find_device
 from farshore.methods import combine
@@ -64,9 +64,7 @@ def choose_model(
 def fill_defaults(modality: Modality, methods: Sequence[Method], samples: int) -> Settings:
     """Give every open setting its value, so that a stored run does not depend on a later release's defaults."""
     settings, defaults = modality.settings, asdict(modality.defaults())
-    metric = settings.metric or modality.metrics[0]
-    if metric not in modality.metrics:
-        raise UsageError(f"--metric {metric} does not suit {modality.name} data. Use {' or '.join(modality.metrics)}.")
+    metric = targets.find("class" if "one-label" in modality.traits else "mask").check_metric(settings.metric).name
     if metric == "balanced-accuracy":
         defaults["class_balance"] = 1.0
     fewest, most = defaults.pop("steps")

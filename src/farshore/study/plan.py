@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from farshore import modalities
+from farshore import modalities, targets
 from farshore.data.index import Index
 from farshore.data.keys import fingerprint, with_keys
 from farshore.errors import UsageError, unknown
@@ -105,8 +105,7 @@ def _cell(common: Settings, variant: Variant, task: Task, kind: type[Modality]) 
         raise UsageError(f"--grid {strange[0]} changes nothing on {kind.name} data. Drop it.")
     roles = {"labeled": task.labeled, "unlabeled": task.unlabeled[:count], "test": task.test}
     settings = parse(Settings, merge(common.model_dump(), point, roles, {"method": variant.method}))
-    if (metric := settings.metric or kind.metrics[0]) not in kind.metrics:
-        raise UsageError(f"--metric {metric} does not suit {kind.name} data. Use {' or '.join(kind.metrics)}.")
+    metric = targets.find("class" if "one-label" in kind.traits else "mask").check_metric(settings.metric).name
     method = method_name(settings, kind)
     options = {group: each for group, each in settings.options.items() if group in (kind.name, *parts(method))}
     return settings.model_copy(update={"method": method, "metric": metric, "options": options})

@@ -44,7 +44,6 @@ class Segmentation(PixelModality):
     name = "segmentation"
     traits = frozenset({"pixels", "pretrained", "batchnorm"})
     candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
-    metrics = ("miou",)
     eval_batch_size = 4
 
     class Options(config.Options):

@@ -1,0 +1,92 @@
+"""Registries of methods, learners, predictors, targets and data types, and the files and packages that add to them."""
+
+import hashlib
+import importlib
+import importlib.util
+import pkgutil
+import re
+import sys
+from collections.abc import Collection, Iterable
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from farshore.errors import UsageError, unknown
+
+_PLUGIN = "farshore_plugin_"
+Member = TypeVar("Member")
+AnyClass = TypeVar("AnyClass", bound=type)
+
+
+class Registry(Generic[Member]):
+    """Classes by their `name`. They register where they are defined, so there is no list to keep.
+
+    Built-in ones are the modules of `package`; installed ones are the entry points of the group of that name.
+    A plugin may take the name of a built-in one unless that is `reserved`, so a new name never breaks a plugin.
+    """
+
+    def __init__(self, kind: str, package: str, reserved: Collection[str] = ()) -> None:
+        self.kind, self.package, self.reserved = kind, package, reserved
+        self.members: dict[str, Any] = {}
+        self._loaded: set[str] = set()
+
+    def register(self, member: AnyClass) -> AnyClass:
+        """A class decorator that makes a class available under its `name`."""
+        name, built_in = member.__dict__.get("name", ""), self.is_built_in(member)
+        if not re.fullmatch(r"[a-z][a-z0-9_-]*", name) or (name == "auto" and not built_in):
+            raise UsageError(f"{member.__name__} needs a `name` of lower-case letters, digits and dashes, not 'auto'.")
+        taken = self.members.get(name)
+        if built_in:
+            self.members.setdefault(name, member)
+            return member
+        replaceable = not taken or self.is_built_in(taken) or taken.__module__.startswith(_PLUGIN)
+        if name in self.reserved or not (replaceable or taken.__module__ == member.__module__):
+            owner = "farshore" if name in self.reserved else taken.__module__
+            raise UsageError(f"The {self.kind} name '{name}' is taken by {owner}. Choose another.")
+        self.members[name] = member
+        return member
+
+    def available(self) -> dict[str, type[Member]]:
+        self._load()
+        return dict(sorted(self.members.items()))
+
+    def find(self, name: str) -> type[Member]:
+        if name not in (known := self.available()):
+            raise unknown(self.kind, name, known)
+        return known[name]
+
+    @staticmethod
+    def is_built_in(member: type) -> bool:
+        return member.__module__.startswith("farshore.")
+
+    def _load(self) -> None:
+        if "built-in" not in self._loaded:
+            for module in pkgutil.iter_modules(importlib.import_module(self.package).__path__):
+                importlib.import_module(f"{self.package}.{module.name}")
+            self._loaded.add("built-in")
+        if "installed" not in self._loaded:
+            for entry in entry_points(group=self.package):
+                try:
+                    entry.load()
+                except Exception as error:
+                    raise UsageError(f"The installed {self.kind} '{entry.value}' failed to load: {error}") from error
+            self._loaded.add("installed")
+
+
+def load_plugins(paths: Iterable[str]) -> None:
+    """Run users' files. A file runs once, and again if it changes."""
+    for path in map(Path, paths):
+        if not path.is_file():
+            raise UsageError(f"The plugin {path} is not a file. Give --plugin the path of a Python file.")
+        name = _PLUGIN + hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+        if name in sys.modules:
+            continue
+        spec = importlib.util.spec_from_file_location(name, path)
+        if spec is None or spec.loader is None:
+            raise UsageError(f"The plugin {path} is not a Python file. Its name must end in .py.")
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except Exception as error:
+            del sys.modules[name]
+            raise UsageError(f"The plugin {path} failed to load: {type(error).__name__}: {error}") from error

@@ -1,0 +1,213 @@
+"""The interface of a target: all that depends on what a label is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from farshore.errors import UsageError, unknown
+from farshore.plugins import Registry
+from farshore.settings import Settings
+from farshore.targets.scores import Metric, Scores
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from farshore.nn.tensors import Samples
+
+Calibration = dict[str, float]
+Note = tuple[str, str]
+"""What users should hear about their labels, and what to do about it."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The labels of a data set, as they were read."""
+
+    text: pd.Series
+    """`""` where a sample has none."""
+    numbers: np.ndarray
+    """The same as numbers, or NaN."""
+    trained: np.ndarray
+    """Which of them may be trained on. Only these decide anything."""
+    lists: bool = False
+    """Whether the cells were lists, which are now joined by `;`."""
+    masks: bool = False
+
+
+class Target(ABC):
+    """Reads labels, and turns a model's outputs into a loss, scores and answers.
+
+    A model's *outputs* are (N, K), one for each of `names`: logits, or scaled numbers. Its *answers* are what users
+    get: calibrated probabilities, or numbers in the label's units.
+    """
+
+    name: ClassVar[str]
+    metrics: ClassVar[tuple[Metric, ...]]
+    """The first is the default."""
+    link: ClassVar[Literal["softmax", "sigmoid", "identity"]]
+    """What turns outputs into the scale of `as_matrix`. Learners choose their objective by it."""
+    has_classes: ClassVar[bool] = False
+    """Whether each sample or pixel is of exactly one class."""
+    dense: ClassVar[bool] = False
+    """Whether pixels are labeled, not samples."""
+    output_meaning: ClassVar[str]
+    """Of `exported`, for the graph's metadata."""
+
+    def __init__(self, metric: str | None = None) -> None:
+        self.metric = self.check_metric(metric)
+        self.names: list[str] = []
+        self.constant: list[float] = []
+        """The outputs of the best model that ignores its input."""
+
+    @classmethod
+    def check_metric(cls, name: str | None) -> Metric:
+        known = {metric.name: metric for metric in cls.metrics}
+        if name and name not in known:
+            find_metric(name)
+            raise UsageError(f"--metric {name} does not suit the target type {cls.name}. Use {' or '.join(known)}.")
+        return known[name] if name else cls.metrics[0]
+
+    # Reading labels.
+
+    @classmethod
+    def claims(cls, labels: Labels, settings: Settings) -> int:
+        """How sure it is that these labels are of its kind. The highest claim wins, and 0 is none."""
+        return 0
+
+    @classmethod
+    def tidy(cls, labels: Labels, settings: Settings, known: Sequence[str] | None) -> tuple[pd.Series, list[Note]]:
+        """Each label in the one form that `encode` reads. `known` are a finished run's `names`."""
+        return labels.text, []
+
+    @classmethod
+    def strata(cls, labels: pd.Series) -> pd.Series:
+        """Validation takes the same share of each of these groups."""
+        return labels
+
+    @classmethod
+    @abstractmethod
+    def names_in(cls, labels: pd.Series) -> list[str]:
+        """What a model of these labels has outputs for."""
+
+    @classmethod
+    @abstractmethod
+    def describe(cls, labels: pd.Series) -> str:
+        """One line for `farshore check`."""
+
+    @abstractmethod
+    def fit(self, labels: pd.Series) -> None:
+        """Learn what `encode` needs beside `names`, and `constant`. Refuse labels from which nothing can be learned."""
+
+    def state(self) -> dict[str, Any]:
+        """What `restore` needs: by default every attribute, which JSON must be able to hold."""
+        return {name: value for name, value in vars(self).items() if name != "metric"}
+
+    def restore(self, state: dict[str, Any]) -> Self:
+        vars(self).update(state)
+        return self
+
+    def scorable(self, labels: pd.Series) -> np.ndarray:
+        """Which labels the model could have got right."""
+        return (labels != "").to_numpy()
+
+    def unknown_names(self, labels: pd.Series) -> list[str]:
+        """What these labels hold that the model has no output for."""
+        return list(labels[~self.scorable(labels) & (labels != "")].unique())
+
+    # Training.
+
+    @property
+    def absolute_error(self) -> bool:
+        """Whether learners should fit medians, not means."""
+        return False
+
+    @abstractmethod
+    def encode(self, labels: pd.Series) -> Tensor:
+        """The targets of the loss: class numbers with `IGNORE`, or floats (N, K) with NaN, where there is no label."""
+
+    def has_value(self, targets: Tensor) -> Tensor:
+        """Which rows of `encode`'s result hold a label."""
+        return ~targets.isnan().any(1)
+
+    def as_matrix(self, targets: Tensor) -> Tensor:
+        """(N, K) floats, for learners that fit by least squares."""
+        return targets
+
+    @abstractmethod
+    def loss(self, outputs: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
+        """The mean over a batch."""
+
+    def loss_weights(self, targets: Iterable[Samples], power: float) -> Tensor | None:
+        """(K,), to make up for rare labels as far as `class_balance` asks."""
+        return None
+
+    # Scores and answers.
+
+    def scores(self) -> Scores:
+        """Empty, to `add` batches to."""
+        return Scores(self)
+
+    def score(self, outputs: Tensor, targets: Tensor) -> float:
+        scores = self.scores()
+        scores.add(outputs, targets)
+        return scores.score()
+
+    def breakdown(self, answers: np.ndarray, targets: np.ndarray, calibration: Calibration) -> dict[str, Any]:
+        """More keys for a domain's details."""
+        return {}
+
+    def truth(self, targets: Tensor) -> Tensor:
+        """Targets on the scale of answers."""
+        return targets
+
+    @abstractmethod
+    def calibrate(self, outputs: Tensor, targets: Tensor) -> Calibration:
+        """From samples that the model was not trained on."""
+
+    @abstractmethod
+    def answers(self, outputs: Tensor, calibration: Calibration) -> Tensor:
+        """An empty `calibration` changes nothing."""
+
+    @abstractmethod
+    def outputs_of(self, answers: Tensor) -> Tensor:
+        """Undo `answers`. An ensemble averages answers, and is calibrated again."""
+
+    @abstractmethod
+    def columns(self, answers: np.ndarray, calibration: Calibration, abstain: float) -> dict[str, Any]:
+        """What `predict` writes, in order. A row of NaN is an input that was skipped."""
+
+    def exported(self, outputs: Tensor, calibration: Calibration) -> dict[str, Tensor]:
+        """The outputs of an ONNX graph, by name."""
+        return {"probabilities": self.answers(outputs, calibration)}
+
+    @staticmethod
+    @abstractmethod
+    def answer(output: np.ndarray, metadata: dict) -> dict:
+        """One row of a graph's first output, in words. Its source is copied into the export's example script."""
+
+
+TARGETS: Registry[Target] = Registry("target type", "farshore.targets")
+register, available, find = TARGETS.register, TARGETS.available, TARGETS.find
+
+
+def detect(labels: Labels, settings: Settings) -> type[Target]:
+    kind = max(available().values(), key=lambda each: each.claims(labels, settings))
+    if settings.target_type is None:
+        return kind
+    if (given := find(settings.target_type)).dense != kind.dense:
+        have = "masks" if kind.dense else "no masks"
+        raise UsageError(f"--target-type {given.name} does not suit this data, which has {have}. Leave it out.")
+    return given
+
+
+def find_metric(name: str) -> Metric:
+    known = {metric.name: metric for kind in available().values() for metric in kind.metrics}
+    if name not in known:
+        raise unknown("metric", name, known)
+    return known[name]
