@@ -44,7 +44,7 @@ def table(title, options, prefix=""):
 
 def pages():
     built_in = [method for method in available().values() if method.__module__.startswith("farshore.")]
-    kinds = [table(name, describe_options(modalities.find(name).Options), f"{name}.") for name in modalities.NAMES]
+    kinds = [table(name, describe_options(modalities.find(name).Options), f"{name}.") for name in modalities.names()]
     return {
         "methods.md": "\n".join([METHODS, *(as_markdown(card(method)) for method in built_in)]),
         "settings.md": SETTINGS + table("Every run", describe_options(Settings)) + "".join(kinds) + ENVIRONMENT,

@@ -45,7 +45,7 @@ def flags_and_settings():
     yield from (f"--set {key}" for key in Settings.model_fields)
     methods = [each for each in available().values() if each.__module__.startswith("farshore.")]
     yield from (f"--method {each.name}" for each in methods)
-    for owner in (*methods, *map(modalities.find, modalities.NAMES)):
+    for owner in (*methods, *map(modalities.find, modalities.names())):
         yield from (f"--set {owner.name}.{key}" for key in describe_options(owner.Options))
 
 

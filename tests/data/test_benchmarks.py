@@ -10,10 +10,10 @@ import pytest
 from data_files import column, counts, fatal, make, read, tree, write
 from PIL import Image
 
-from farshore.data.clouds import read_cloud
-from farshore.data.images import read_image, read_mask
 from farshore.data.roles import assign_roles
 from farshore.errors import UsageError
+from farshore.modalities.image.images import read_image, read_mask
+from farshore.modalities.points.clouds import read_cloud
 from farshore.settings import Settings
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from farshore.data.images import read_image
 from farshore.data.keys import with_keys
 from farshore.data.read import read_inputs
 from farshore.errors import UsageError
+from farshore.modalities.image.images import read_image
 from farshore.settings import Settings
 
 CLEAN = "domain,label,size,city\na,ill,1.5,Köln\na,well,1200,Bonn\nb,ill,,Bonn\n"

@@ -6,11 +6,11 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 import farshore
-from farshore.modalities import NAMES
+from farshore.modalities import names
 from farshore.storage.folder import RunFolder
 
 
-@pytest.mark.parametrize("modality", NAMES)
+@pytest.mark.parametrize("modality", names())
 def test_a_copied_run_gives_its_score_without_backbone_or_cache(toy, tmp_path, monkeypatch, modality):
     settings = toy(modality) | {"test": "t"}
     if modality in ("image", "text"):

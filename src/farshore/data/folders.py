@@ -1,5 +1,6 @@
-"""Folders of images, point clouds or text files, with a folder for each class."""
+"""Folders of samples, with a folder for each class."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -7,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from farshore.data.encoding import printable, read_text
-from farshore.data.index import Index, Problem
+from farshore.data.index import Problem
 from farshore.data.limits import MAX_ROW_CHARACTERS
 from farshore.data.names import fold
-from farshore.data.parts import SPLITS, build
+from farshore.data.parts import SPLITS
 from farshore.data.tree import File, Tree
 from farshore.errors import UsageError, listing
 
@@ -92,28 +93,31 @@ def _label_and_split(files: Sequence[File]) -> tuple[list[File], list[tuple[str,
     return list(files), cells, "<class>/<file>" if any(label for label, _ in cells) else "<file>"
 
 
-def contents(modality: str, paths: Sequence[str], names: Sequence[str]) -> tuple[dict[str, Any], list[Problem]]:
-    """The `inputs` columns of these files. Only texts are read now."""
-    if modality != "text":
-        return {"source": paths}, []
-    texts, problems = [], []
-    for path, name in zip(paths, names, strict=True):
-        try:
-            texts.append(read_text(Path(path), MAX_ROW_CHARACTERS).strip())
-        except UsageError as error:
-            texts.append("")
-            problems.append(Problem(name, printable(str(error)), "Replace or remove it.", fatal=True))
-    return {"text": texts}, problems
-
-
-def read_classes(tree: Tree, domain: str, modality: str, place: str) -> Index:
-    """One domain. `place` starts the pattern that the layout shows."""
+def class_folders(tree: Tree, domain: str) -> tuple[list[File], dict[str, Any], str, list[Problem]]:
+    """The samples of one domain: their files, their `meta` columns, the pattern that they follow, and what is left."""
     files, cells, pattern = _label_and_split(tree.files)
-    names = [tree.name(file) for file in files]
-    inputs, problems = contents(modality, [tree.path(file) for file in files], names)
-    labels, splits = [printable(label) for label, _ in cells], [split for _, split in cells]
+    problems = []
     if len(files) < len(tree.files):
         left = {file[0] for file in tree.files} - {file[0] for file in files}
         what = f"Not read, as they are in no split: {listing(map(printable, sorted(left)), 5)}."
         problems.append(Problem(domain, what, "Move them into a split folder if they are further samples."))
-    return build(modality, inputs, place + pattern, problems, name=names, domain=domain, label=labels, split=splits)
+    meta = {
+        "name": [tree.name(file) for file in files],
+        "domain": domain,
+        "label": [printable(label) for label, _ in cells],
+        "split": [split for _, split in cells],
+    }
+    return files, meta, pattern, problems
+
+
+def read_class_list(folder: Path) -> list[str] | None:
+    """The names in a folder's classes.txt, whose first line names index 0."""
+    path = folder / "classes.txt"
+    if not path.is_file():
+        return None
+    names = [line.strip() for line in read_text(path, MAX_ROW_CHARACTERS).splitlines() if line.strip()]
+    numbered = [re.fullmatch(rf"{place}[\s:,]+(.+)", name) for place, name in enumerate(names)]
+    names = [match[1] for match in numbered if match] if all(numbered) else names
+    if not names or len(set(names)) < len(names):
+        raise UsageError(f"{path} is empty or repeats a name. Write each class once, one a line, from index 0.")
+    return names

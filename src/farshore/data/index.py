@@ -34,14 +34,7 @@ class Index:
     - `split`: `"train"`, `"validation"`, `"test"`, or `""` where no split is shipped
     - `group`: samples that share a group stay on one side of the validation split; `""` is no group
 
-    `inputs` holds the content, or says where it is:
-
-    - image: `source`, a path, encoded bytes, or a `DatasetItem`
-    - segmentation: `source`, and `mask` (a path, or `""`)
-    - points: `source`, and optionally `row` (of an HDF5 file; -1 otherwise) and `turn` (PointDA's rotation)
-    - text: `text`
-    - table: one column per feature, either float64 or string, with NaN for a missing value
-    - sparse: `indices` (int32 arrays) and `values` (float32 arrays)
+    `inputs` holds the content, or says where it is, in the columns that the data type's `Layout` describes.
     """
 
     modality: str

@@ -24,6 +24,17 @@ def as_array(value: Any) -> np.ndarray:
     return np.asarray(value)
 
 
+def numeric_shape(value: Any, kinds: str = "fiub") -> tuple[int, ...]:
+    """The shape of an array, list or tensor whose dtype is of these kinds; otherwise `()`."""
+    if not (isinstance(value, list | tuple) or hasattr(value, "shape")):
+        return ()
+    try:
+        values = as_array(value)
+    except ValueError:  # Rows of different lengths.
+        return ()
+    return values.shape if values.dtype.kind in kinds else ()
+
+
 @dataclass(frozen=True, eq=False)
 class DatasetItem:
     """One item of a data set, fetched only when it is needed."""

@@ -10,14 +10,14 @@ import pandas as pd
 from farshore.data.index import Index, Problem
 from farshore.errors import UsageError, listing
 
-MODALITIES = ("image", "text", "points", "table", "segmentation", "sparse")
+TABLES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx", ".xlsm")
+"""The suffixes of tables, which can hold or list samples of any data type."""
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "crossval", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _META = ("name", "domain", "label", "split", "group")
-_FILLERS = {"row": -1, "turn": False, "mask": "", "mask_ids": ""}
 
 
 def _column(values: Any, rows: int, dtype: Any) -> pd.Series:
@@ -39,10 +39,12 @@ def build(
     """An index from columns, of which only `name` is needed. A single value stands for a whole column."""
     rows = len(meta["name"])
     if not isinstance(inputs, pd.DataFrame):
-        usual = {"points": ("row", "turn"), "segmentation": ("mask", "mask_ids")}.get(modality, ())
-        columns = {**inputs, **{name: _FILLERS[name] for name in usual if name not in inputs}}
-        types = {"text": "str", "mask_ids": "str", "row": "int64", "turn": "bool"}
-        inputs = pd.DataFrame({name: _column(each, rows, types.get(name, object)) for name, each in columns.items()})
+        inputs = pd.DataFrame(
+            {
+                name: _column(each, rows, None if isinstance(each, pd.Series) else object)
+                for name, each in inputs.items()
+            }
+        )
     frame = pd.DataFrame({name: _column(meta.get(name, ""), rows, "str") for name in _META})
     return Index(modality, frame, inputs.reset_index(drop=True), layout, dict(extras or {}), tuple(problems))
 
@@ -58,8 +60,6 @@ def join(parts: Sequence[Index]) -> Index:
     extras: dict[str, Any] = {}
     for part in parts:
         for key, value in part.extras.items():
-            if key == "width":
-                value = extras[key] = max(value, extras.get(key, 0))
             if extras.setdefault(key, value) != value:
                 raise UsageError(
                     f"The domains list different {key}: {listing(extras[key], 5)} against {listing(value, 5)}. "

@@ -7,17 +7,16 @@ from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
-from farshore.data.benchmarks import apply_lists, is_packed, read_hdf5, read_packed, turn_shapenet
-from farshore.data.clouds import HDF5
+from farshore.data.benchmarks import apply_lists
 from farshore.data.encoding import printable
-from farshore.data.folders import are_splits, holds_domains, read_classes
+from farshore.data.folders import are_splits
 from farshore.data.index import Index, Problem
-from farshore.data.masks import has_masks, is_one_domain, read_class_list, read_pairs
+from farshore.data.layout import Layout
 from farshore.data.names import NO_DOMAIN, fold, tidy
-from farshore.data.parts import SPLITS, join, suffix
-from farshore.data.sparse import read_sparse
+from farshore.data.parts import SPLITS, TABLES, join, suffix
+from farshore.data.registry import best_layout, layout_of, layouts
 from farshore.data.tables import read_table
-from farshore.data.tree import SUFFIXES, File, Tree
+from farshore.data.tree import File, Tree
 from farshore.errors import UsageError, listing
 from farshore.settings import Settings
 
@@ -51,17 +50,27 @@ def _domain_name(folder: str, settings: Settings) -> str:
     return next((given for given in _named(settings) if tidy(given) == tidy(name) and not name.isascii()), name)
 
 
-def _read_file(path: Path, name: str, settings: Settings, domain: str, fixed: bool, split: str = "") -> Index:
-    ending = suffix(path.name)
-    if ending in SUFFIXES["sparse"] or (settings.modality == "sparse" and ending not in SUFFIXES["table"]):
-        return read_sparse(path, name, domain, split)
-    if ending in HDF5:
-        return replace(read_hdf5(path, name, read_class_list(path.parent), domain=domain), layout="HDF5 files")
+def read_file(
+    path: Path,
+    name: str,
+    settings: Settings,
+    domain: str = "",
+    fixed: bool = False,
+    split: str = "",
+    predicting: bool = False,
+) -> Index:
+    """A file of many samples: a table, or a format of one data type's own."""
+    ending, known = suffix(path.name), layouts()
+    owner = next((layout for layout in known.values() if ending in layout.packed_suffixes), None)
+    if (chosen := known.get(settings.modality or "")) and chosen.packed_suffixes and ending not in TABLES:
+        owner = chosen if ending in chosen.packed_suffixes else owner or (None if chosen.sample_per_file else chosen)
+    if owner:
+        return owner.read_file(path, name, settings, domain=domain, split=split)
     if ending in _ARCHIVES:
         raise UsageError(f"{path} is an archive. Unpack it, and give what it holds.")
-    if ending != ".txt" and ending in SUFFIXES["image"] + SUFFIXES["points"]:
+    if not predicting and ending not in (".txt", *TABLES) and any(ending in each.suffixes for each in known.values()):
         raise UsageError(f"{path} is a single sample. Give the folder that holds the class folders.")
-    return read_table(path, name, settings, domain, fixed=fixed, split=split)
+    return read_table(path, name, settings, domain, fixed=fixed, split=split, predicting=predicting)
 
 
 def _read_files(tree: Tree, settings: Settings, own_name: str, fixed: bool) -> list[Index]:
@@ -76,34 +85,35 @@ def _read_files(tree: Tree, settings: Settings, own_name: str, fixed: bool) -> l
         elif len(file) > 1 and file[0] != "data":
             domain = file[0]
         domain = own_name if fixed or not domain else _domain_name(domain, settings)
-        parts.append(_read_file(Path(tree.path(file)), tree.name(file), settings, domain, fixed, split))
+        parts.append(read_file(Path(tree.path(file)), tree.name(file), settings, domain, fixed, split))
     return parts
 
 
-def _detect(tree: Tree, settings: Settings) -> tuple[str, Tree]:
-    """The kind of data, as the labeled domains show it, and the files of that kind."""
+def _detect(tree: Tree, settings: Settings) -> tuple[Layout | None, Tree]:
+    """The data type, as the labeled domains show it, and its files; or `None` and files that hold many samples each."""
     labeled = tree.keep(file for file in tree.files if len(file) > 1 and file[0] in settings.labeled)
     others = tree.keep(file for file in tree.files if file[0] not in settings.unlabeled)
     judged = labeled if labeled.files else others if others.files else tree
-    modality = settings.modality or judged.modality()
-    if modality == "image" and not settings.modality and has_masks(judged.of("image")):
-        modality = "segmentation"
-    if modality and not tree.of(modality).files and tree.of("table").files:
-        modality = "table"
-    if not modality or not (kept := tree.of(modality)).files:
-        endings = Counter(suffix(file[-1]) or "no extension" for file in tree.files)
-        found = (
-            f"only {listing(f'{printable(e)} ({n:,})' for e, n in endings.most_common())}" if endings else "no files"
-        )
-        kinds = listing(SUFFIXES[modality], 20) if modality else "images, point clouds, .txt files, tables or svmlight"
-        fix = "Unpack the archives" if set(endings) & set(_ARCHIVES) else f"Give a folder of {kinds}"
-        raise UsageError(f"{printable(str(tree.root))} holds no {modality or 'readable'} data: {found}. {fix}.")
-    return modality, kept
+    if settings.modality:
+        layout: Layout | None = layout_of(settings.modality)
+    else:
+        layout = best_layout(lambda each: each.score_folder(judged, settings))
+    if layout and (kept := layout.select(tree, settings)).files:
+        return layout if layout.sample_per_file else None, kept
+    if layout and (tables := tree.with_suffixes(TABLES)).files:
+        return None, tables
+    endings = Counter(suffix(file[-1]) or "no extension" for file in tree.files)
+    found = f"only {listing(f'{printable(e)} ({n:,})' for e, n in endings.most_common())}" if endings else "no files"
+    kinds = listing(layout.suffixes, 20) if layout else f"one of these kinds of data: {listing(layouts(), 20)}"
+    fix = "Unpack the archives" if set(endings) & set(_ARCHIVES) else f"Give a folder of {kinds}"
+    raise UsageError(
+        f"{printable(str(tree.root))} holds no {layout.name if layout else 'readable'} data: {found}. {fix}."
+    )
 
 
-def _unread(tree: Tree, used: Tree, modality: str) -> list[Problem]:
+def _unread(tree: Tree, used: Tree, layout: Layout) -> list[Problem]:
     """Files in class folders that look like samples of another format, and are no notes beside a sample."""
-    if modality == "segmentation":
+    if layout.target:
         return []
     stems = {(*file[:-1], file[-1].rpartition(".")[0]) for file in used.files}
     folders = {file[:-1] for file in used.files}
@@ -117,18 +127,8 @@ def _unread(tree: Tree, used: Tree, modality: str) -> list[Problem]:
     ]
     if not left:
         return []
-    what = f"{len(left):,} files are not {modality} data and were not read: {listing(map(tree.name, left), 3)}."
+    what = f"{len(left):,} files are not {layout.name} data and were not read: {listing(map(tree.name, left), 3)}."
     return [Problem(printable(str(tree.root)), what, "Convert them if they are samples.")]
-
-
-def _read_domain(tree: Tree, domain: str, modality: str, settings: Settings, place: str, above: Path) -> Index:
-    if modality == "segmentation":
-        unlabeled = domain in settings.unlabeled
-        return read_pairs(tree, domain, place, read_class_list(above), unlabeled)
-    if modality == "points" and is_packed(tree):
-        return read_packed(tree, domain, place, read_class_list(tree.root))
-    index = read_classes(tree, domain, modality, place)
-    return turn_shapenet(index, tree) if modality == "points" else index
 
 
 def _by_split_then_domain(tree: Tree, settings: Settings) -> dict[tuple[str, str], Tree]:
@@ -142,19 +142,11 @@ def _by_split_then_domain(tree: Tree, settings: Settings) -> dict[tuple[str, str
     return inside if nested and named else {}
 
 
-def _is_several(tree: Tree, modality: str, settings: Settings, own_name: str) -> bool:
-    if modality == "segmentation":
-        return not is_one_domain(tree, _named(settings))
-    if modality == "points" and any(map(is_packed, (tree, *tree.folders().values()))):
-        return not is_packed(tree)
-    return holds_domains(tree, _named(settings), own_name)
-
-
-def _read_domains(tree: Tree, modality: str, settings: Settings, own_name: str, fixed: bool) -> list[Index]:
+def _read_domains(tree: Tree, layout: Layout, settings: Settings, own_name: str, fixed: bool) -> list[Index]:
     shown = printable(str(tree.root)).rstrip("/")
 
     def read(folder: Tree, name: str, pattern: str) -> Index:
-        return _read_domain(folder, _domain_name(name, settings), modality, settings, f"{shown}/{pattern}/", tree.root)
+        return layout.read_domain(folder, _domain_name(name, settings), settings, f"{shown}/{pattern}/", tree.root)
 
     if not fixed and (inside := _by_split_then_domain(tree, settings)):
         parts = []
@@ -162,9 +154,9 @@ def _read_domains(tree: Tree, modality: str, settings: Settings, own_name: str, 
             part = read(folder, name, "<split>/<domain>")
             parts.append(replace(part, meta=part.meta.assign(split=SPLITS.get(split.casefold(), ""))))
         return parts
-    if fixed or not _is_several(tree, modality, settings, own_name):
+    if fixed or not layout.holds_domains(tree, _named(settings), own_name):
         place = f"domain '{own_name}' in {shown}/"
-        return [_read_domain(tree, own_name, modality, settings, place, tree.root.absolute().parent)]
+        return [layout.read_domain(tree, own_name, settings, place, tree.root.absolute().parent)]
     parts = [read(folder, name, "<domain>") for name, folder in tree.folders().items()]
     if loose := [tree.name(file) for file in tree.files if len(file) == 1 and suffix(file[0]) != ".txt"]:
         note = Problem(shown, f"Files in no domain were not read: {listing(loose, 3)}.", "Move them into a domain.")
@@ -177,14 +169,14 @@ def read_place(path: Path, settings: Settings, domain: str | None = None) -> lis
     fixed = domain is not None
     if not path.is_dir():
         name = printable(f"{domain}/{path.name}" if fixed else path.name)
-        return [_read_file(path, name, settings, domain or _domain_name(path.stem, settings), fixed)]
+        return [read_file(path, name, settings, domain or _domain_name(path.stem, settings), fixed)]
     if not fixed and (path / "images").is_dir() and any((path / "splits").glob("*_kfold.txt")):
         index = join(read_place(path / "images", settings))
-        return [index if settings.splits else apply_lists(index, path / "splits")]
+        return [index if settings.splits else apply_lists(index, path / "splits", settings)]
     own_name = domain or _domain_name(os.path.basename(os.path.abspath(path)) or "data", settings)
     whole = Tree.scan(path, f"{domain}/" if fixed else "")
-    modality, tree = _detect(whole, settings)
-    if modality in ("table", "sparse"):
+    layout, tree = _detect(whole, settings)
+    if layout is None:
         return _read_files(tree, settings, own_name, fixed)
-    parts = _read_domains(tree, modality, settings, own_name, fixed)
-    return [replace(parts[0], problems=(*parts[0].problems, *_unread(whole, tree, modality))), *parts[1:]]
+    parts = _read_domains(tree, layout, settings, own_name, fixed)
+    return [replace(parts[0], problems=(*parts[0].problems, *_unread(whole, tree, layout))), *parts[1:]]

@@ -10,22 +10,19 @@ from typing import Any
 
 import pandas as pd
 
-from farshore.data.benchmarks import apply_lists, read_hdf5
-from farshore.data.clouds import HDF5
-from farshore.data.columns import align_features
-from farshore.data.datasets import from_values, read_dataset
+from farshore.data.benchmarks import apply_lists
+from farshore.data.datasets import read_dataset
 from farshore.data.encoding import printable
-from farshore.data.folders import contents
 from farshore.data.index import Index
 from farshore.data.labels import settle_labels
-from farshore.data.masks import is_mask
+from farshore.data.layout import Layout
 from farshore.data.names import NO_DOMAIN
-from farshore.data.parts import MODALITIES, build, join, suffix
-from farshore.data.places import existing, read_place
-from farshore.data.sparse import read_sparse
+from farshore.data.parts import TABLES, join
+from farshore.data.places import existing, read_file, read_place
+from farshore.data.registry import layout_of
 from farshore.data.tables import read_table
-from farshore.data.tree import SUFFIXES, Tree
-from farshore.errors import UsageError, listing, unknown
+from farshore.data.tree import Tree
+from farshore.errors import UsageError, listing
 from farshore.settings import Settings
 
 
@@ -34,9 +31,7 @@ def _read_source(source: Any, domain: str | None, settings: Settings) -> list[In
         return read_place(existing(os.fspath(source)), settings, domain)
     if isinstance(source, pd.DataFrame):
         return [read_table(source, domain or "data", settings, domain or "data", fixed=domain is not None)]
-    domain = domain or "data"
-    unlabeled = domain in settings.unlabeled and domain not in settings.labeled
-    return [read_dataset(source, domain, settings.modality, unlabeled)]
+    return [read_dataset(source, domain or "data", settings)]
 
 
 def _read_parts(data: Any, settings: Settings) -> list[Index]:
@@ -91,6 +86,12 @@ def _with_groups(index: Index, settings: Settings) -> Index:
     return replace(index, meta=index.meta.assign(group=groups))
 
 
+def _join_aligned(parts: Sequence[Index], deciding: Sequence[bool]) -> Index:
+    if len(parts) > 1 and len({part.modality for part in parts}) == 1:
+        parts = layout_of(parts[0].modality).align(parts, deciding)
+    return join(parts)
+
+
 def read_index(data: Any, settings: Settings, run_classes: Sequence[str] | None = None) -> Index:
     """Read DATA and `settings.domains`.
 
@@ -101,81 +102,63 @@ def read_index(data: Any, settings: Settings, run_classes: Sequence[str] | None 
     if run_classes is not None:
         kept = tuple(run_classes) if settings.classes else ()
         settings = settings.model_copy(update={"labeled": (NO_DOMAIN,), "classes": kept})
-    if settings.modality not in (None, *MODALITIES):
-        raise unknown("modality", str(settings.modality), MODALITIES)
+    if settings.modality:
+        layout_of(settings.modality)
     parts = _read_parts(data, settings)
-    if len(parts) > 1 and all(part.modality == "table" for part in parts):
-        others = {*settings.unlabeled, *(settings.test or ())}
-        labeled = set(settings.labeled) or {domain for part in parts for domain in part.domains} - others
-        parts = align_features(parts, [bool(labeled & set(part.domains)) for part in parts])
-    index = join(parts)
+    others = {*settings.unlabeled, *(settings.test or ())}
+    labeled = set(settings.labeled) or {domain for part in parts for domain in part.domains} - others
+    index = _join_aligned(parts, [bool(labeled & set(part.domains)) for part in parts])
     if not len(index):
         raise UsageError(f"No sample was found ({index.layout}). Check the paths.")
     if settings.splits:
-        index = apply_lists(index, Path(settings.splits).expanduser())
-    index = _with_groups(settle_labels(index, settings, run_classes), settings)
+        index = apply_lists(index, Path(settings.splits).expanduser(), settings)
+    index = layout_of(index.modality).expand(_with_groups(index, settings), settings)
+    index = settle_labels(index, settings, run_classes)
     return replace(index, meta=index.meta.reset_index(drop=True), inputs=index.inputs.reset_index(drop=True))
 
 
-def _read_input_files(paths: Sequence[str], modality: str, settings: Settings) -> list[Index]:
-    def kind(path: str) -> str:
-        if suffix(path) in SUFFIXES["table"] or modality == "table":
-            return "table"
-        return "hdf5" if modality == "points" and suffix(path) in HDF5 else "sparse" if modality == "sparse" else ""
-
+def _read_input_files(paths: Sequence[str], layout: Layout, settings: Settings) -> list[Index]:
     parts = []
-    for whole, run in groupby(paths, kind):
+    for are_samples, run in groupby(paths, lambda path: layout.is_sample_file(path, settings)):
         files = list(run)
         names = [printable(path) for path in files]
-        pairs = zip(map(Path, files), names, strict=True)
-        if whole == "table":
-            parts += [read_table(path, name, settings, predicting=True) for path, name in pairs]
-        elif whole:
-            parts += [(read_hdf5 if whole == "hdf5" else read_sparse)(path, name) for path, name in pairs]
+        if are_samples:
+            inputs, problems = layout.from_files(files, names, settings)
+            parts.append(layout.build(inputs, "files", problems, name=names))
         else:
-            inputs, problems = contents(modality, files, names)
-            parts.append(build(modality, inputs, "files", problems, name=names))
+            parts += [
+                read_file(Path(path), name, settings, predicting=True) for path, name in zip(files, names, strict=True)
+            ]
     return parts
 
 
-def input_files(given: str, modality: str) -> list[str]:
+def input_files(given: str, modality: str, settings: Settings | None = None) -> list[str]:
     """The file itself, or the samples below a folder."""
-    path = existing(given)
+    path, layout = existing(given), layout_of(modality)
     given = os.path.expanduser(given)
     if not path.is_dir():
         return [given]
     tree = Tree.scan(path)
-    files = tree.of(modality).files or tree.of("table").files
-    if modality == "segmentation":
-        files = tuple(file for file in files if not is_mask(file))
+    files = (
+        layout.select_inputs(tree, settings or Settings(modality=modality)).files or tree.with_suffixes(TABLES).files
+    )
     if not files:
-        raise UsageError(f"{printable(given)} holds no {modality} data. Give {listing(SUFFIXES[modality], 8)} files.")
+        raise UsageError(f"{printable(given)} holds no {modality} data. Give {listing(layout.suffixes, 8)} files.")
     return [os.path.join(given, *file) for file in files]
-
-
-def _is_path(value: Any, modality: str) -> bool:
-    """Among texts, a string is a path if it exists, or is one word that ends as a readable file does."""
-    if not isinstance(value, str) or modality != "text":
-        return isinstance(value, str | os.PathLike)
-    named = suffix(value) in SUFFIXES["table"] + SUFFIXES["text"] and len(value.split()) == 1
-    return named or (bool(value.strip("./ ")) and os.path.exists(value))
-
-
-def _is_matrix(value: Any) -> bool:
-    return getattr(value, "ndim", 0) == 2 and not isinstance(value, pd.DataFrame)
 
 
 def read_inputs(inputs: Sequence[Any], modality: str, settings: Settings) -> Index:
     """One unlabeled row for each thing to predict, in order: files, folders, tables, images, arrays or texts."""
     if isinstance(inputs, str | os.PathLike | pd.DataFrame):
         inputs = [inputs]
-    if modality == "table":  # A matrix is one input for each row.
-        inputs = [row for each in inputs for row in (each if _is_matrix(each) else [each])]
-    settings = settings.model_copy(update={"modality": modality})
+    layout, settings = layout_of(modality), settings.model_copy(update={"modality": modality})
+    inputs = [sample for value in inputs for sample in layout.split_value(value)]
 
     def kind(numbered: tuple[int, Any]) -> str:
         value = numbered[1]
-        return "frame" if isinstance(value, pd.DataFrame) else "path" if _is_path(value, modality) else "value"
+        if isinstance(value, pd.DataFrame | Mapping):
+            return "row" if isinstance(value, Mapping) else "frame"
+        return "path" if layout.is_path(value) else "value"
 
     parts = []
     for held, run in groupby(enumerate(inputs), kind):
@@ -183,13 +166,15 @@ def read_inputs(inputs: Sequence[Any], modality: str, settings: Settings) -> Ind
         if held == "frame":
             parts += [read_table(frame, "data", settings, predicting=True) for frame in values]
         elif held == "path":
-            paths = [path for value in values for path in input_files(os.fspath(value), modality)]
-            parts += _read_input_files(paths, modality, settings)
-        elif modality == "table" and all(isinstance(value, Mapping) for value in values):
+            paths = [path for value in values for path in input_files(os.fspath(value), modality, settings)]
+            parts += _read_input_files(paths, layout, settings)
+        elif held == "row":
             parts.append(read_table(pd.DataFrame(list(values)), "input", settings, predicting=True))
         else:
-            parts.append(from_values(values, modality, [f"input:{place}" for place in places]))
+            names = [f"input:{place}" for place in places]
+            content, problems = layout.from_values(values, names, settings)
+            parts.append(layout.build(content, "", problems, name=names))
     if not parts:
         raise UsageError("There is nothing to predict. Give files, folders or a table.")
-    index = join(align_features(parts, [True] * len(parts)) if modality == "table" and len(parts) > 1 else parts)
+    index = layout.expand(_join_aligned(parts, [True] * len(parts)), settings)
     return replace(index, meta=index.meta.assign(label="", domain=""))

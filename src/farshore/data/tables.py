@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +13,18 @@ import pandas as pd
 
 from farshore.data.columns import as_text, read_features
 from farshore.data.encoding import printable
-from farshore.data.folders import contents
 from farshore.data.formats import read_sheet
 from farshore.data.index import Index, Problem
+from farshore.data.layout import Layout
 from farshore.data.names import NO_DOMAIN, fold, merged, respell, spellings
-from farshore.data.parts import SPLITS, build, suffix
-from farshore.data.sheets import Sheet, cell_text, from_frame
-from farshore.data.tree import SUFFIXES
+from farshore.data.parts import SPLITS
+from farshore.data.registry import best_layout, layout_of, layouts
+from farshore.data.sheets import Sheet, from_frame
 from farshore.errors import UsageError, listing, unknown
 from farshore.settings import Settings
 
-_SOURCES = ("path", "image", "img", "file", "filename", "file_name", "filepath", "file_path", "image_path")
 
-
-class _Columns:
+class Columns:
     """Finds columns by name, whatever their case; those not asked for are the features."""
 
     def __init__(self, frame: pd.DataFrame, where: str, ignored: Iterable[str]) -> None:
@@ -61,6 +61,14 @@ class _Columns:
         idle = {name for name, each in cells.items() if (each == "").all() or name == "Unnamed: 0"}
         return [name for name in self.left if name not in idle]
 
+    def among(self, names: Iterable[str]) -> list[str]:
+        """The columns with these names that are not yet taken."""
+        return [name for name in map(self.find, names) if name is not None and name in self.left]
+
+    def listing_files(self, modality: str, names: Iterable[str]) -> str | None:
+        """The first of these columns whose cells are files of this data type."""
+        return next((name for name in self.among(names) if _kind_of_sources(self.frame[name]) == modality), None)
+
 
 def _source(cell: Any, folder: Path) -> Any:
     """Encoded bytes, an image or an array as it is; a path as seen from the table's folder, or else from here."""
@@ -80,48 +88,10 @@ def _source(cell: Any, folder: Path) -> Any:
 def _kind_of_sources(column: pd.Series) -> str | None:
     """What the first filled cells of a column point to."""
     for cell in column.dropna().iloc[:20]:
-        if isinstance(cell, dict | bytes) or hasattr(cell, "getbands"):
-            return "image"
-        if isinstance(cell, np.ndarray) and cell.ndim > 1:
-            return "points" if cell.ndim == 2 and cell.dtype.kind == "f" and cell.shape[1] <= 16 else "image"
-        for kind in ("image", "text", "points"):
-            if suffix(cell_text(cell).strip()) in SUFFIXES[kind]:
-                return kind
+        value = Path(cell.strip()) if isinstance(cell, str) else cell
+        if layout := best_layout(methodcaller("score_value", value), least=1):
+            return layout.name
     return None
-
-
-def _joined(columns: Iterable[pd.Series]) -> pd.Series:
-    first, *others = columns
-    for other in others:
-        first = (first + "\n" + other).str.strip()
-    return first
-
-
-def _modality(columns: _Columns, settings: Settings) -> tuple[str, str | None]:
-    """The kind of data, and the column of files if it has one."""
-    if settings.modality == "table" or (settings.text_column and settings.modality in (None, "text")):
-        return settings.modality or "text", None
-    found = [name for name in map(columns.find, _SOURCES) if name in columns.left]
-    for name in found:
-        kind = _kind_of_sources(columns.frame[name])
-        if kind and settings.modality in (None, kind) and not (kind == "text" and columns.find("text")):
-            masks = kind == "image" and not settings.modality and (mask := columns.find("mask")) in columns.left
-            return "segmentation" if masks and _kind_of_sources(columns.frame[mask]) else kind, name
-    if settings.modality in ("image", "points", "segmentation"):
-        if not found:
-            raise UsageError(f"{columns.where} has no column 'path' or 'image'. Add one that names each row's file.")
-        return settings.modality, found[0]
-    if settings.modality == "sparse":
-        raise UsageError(f"{columns.where} is a table, not sparse features. Give svmlight files, or drop --modality.")
-    return settings.modality or ("text" if columns.find("text") in columns.left else "table"), None
-
-
-def _texts(columns: _Columns, settings: Settings) -> tuple[dict[str, pd.Series], str]:
-    names = list(settings.text_column) or (["text"] if columns.find("text") else columns.features())
-    if not settings.text_column and len(names) != 1:
-        raise UsageError(f"{columns.where} has no column 'text'. Choose from {listing(names)} with --text-column.")
-    cells = [columns.take(name, "--text-column", True) for name in names]
-    return {"text": _joined(cells)}, f"text from {listing(map(repr, names))}"
 
 
 def _splits(cells: pd.Series, sheet: Sheet) -> pd.Series:
@@ -143,7 +113,8 @@ def _sheet(table: Path | pd.DataFrame, settings: Settings, strict: bool) -> Shee
     if isinstance(table, pd.DataFrame):
         return from_frame(table)
     named = (settings.label_column, settings.domain_column, settings.id_column, *settings.text_column)
-    content = () if settings.modality == "table" else ("text", "path", "image")
+    possible = [layout_of(settings.modality)] if settings.modality else layouts().values()
+    content = [settings.recording_column, *(word for layout in possible for word in layout.header_words)]
     wanted = {fold(name) for name in ("label", "domain", *content, *named) if name}
     return read_sheet(table, wanted, settings.sheet, strict)
 
@@ -160,17 +131,82 @@ def _domains(cells: pd.Series, sheet: Sheet, settings: Settings) -> tuple[pd.Ser
     return respell(cells, spelled).where(cells.isin(list(spelled)), host), merged("domain", spelled)
 
 
-def _files(
-    columns: _Columns, source: str, modality: str, folder: Path, names: pd.Series, sheet: Sheet
-) -> tuple[dict[str, Any], list[Problem]]:
-    sources = [_source(cell, folder) for cell in columns.frame[source]]
-    for line, each in zip(sheet.lines, sources, strict=True):
-        if isinstance(each, str) and not each:
-            sheet.faults.setdefault(int(line), f"The row has nothing in the column '{source}'.")
-    inputs, problems = contents(modality, sources, list(names))
-    if modality == "segmentation" and (mask := columns.find("mask")):
-        inputs["mask"] = [_source(cell, folder) for cell in as_text(columns.frame[mask])]
-    return inputs, problems
+@dataclass
+class Table:
+    """A table whose rows have their domains, labels, splits and groups. A `Layout` reads the other columns."""
+
+    columns: Columns
+    sheet: Sheet
+    settings: Settings
+    name: str
+    folder: Path
+    """Where the paths in its cells start."""
+    meta: dict[str, Any]
+    ids: pd.Series | None
+    prefix: str
+    """Starts each name that is an ID."""
+    predicting: bool
+    trained: np.ndarray
+    """The rows that are trained on; none where the table is only scored or predicted."""
+    pattern: str
+    problems: list[Problem]
+
+    @property
+    def names(self) -> pd.Series:
+        places = f"{self.name}:" + pd.Series(self.sheet.lines).astype("str")
+        return places if self.ids is None else self.prefix + _names(places, self.ids, unique=not self.predicting)
+
+    def file_column(self, modality: str, names: Sequence[str]) -> str:
+        """The column that lists each row's file."""
+        if not (found := self.columns.among(names)):
+            called = " or ".join(map(repr, names[:2]))
+            raise UsageError(f"{self.columns.where} has no column {called}. Add one that names each row's file.")
+        return self.columns.listing_files(modality, names) or found[0]
+
+    def sources(self, column: str) -> list[Any]:
+        """What each cell points to or holds; `""` for an empty one."""
+        return [_source(cell, self.folder) for cell in self.columns.frame[column]]
+
+    def files(self, column: str) -> list[Any]:
+        """The `sources` that are the samples: each row needs one, and is named by its path unless it has an ID."""
+        cells, sources = self.columns.frame[column], self.sources(column)
+        if self.ids is None and isinstance(cells.iloc[0], str | os.PathLike):
+            self.ids = as_text(cells)
+        for line, each in zip(self.sheet.lines, sources, strict=True):
+            if isinstance(each, str) and not each:
+                self.sheet.faults.setdefault(int(line), f"The row has nothing in the column '{column}'.")
+        return sources
+
+    def features(self) -> tuple[pd.DataFrame, list[Problem]]:
+        """The columns that are not taken, each as numbers or as strings."""
+        where, trains = self.columns.where, bool(self.trained.any())
+        if not (features := self.columns.features()):
+            raise UsageError(f"{where} has no column left to learn from. Add features, or a column 'text' or 'path'.")
+        deciding = ~np.isin(self.sheet.lines, list(self.sheet.faults)) & (self.trained if trains else True)
+        return read_features(self.columns.frame[features], deciding, self.sheet.delimiter, where, trains)
+
+    def index(self, layout: Layout, inputs: Any, content: str, problems: Iterable[Problem] = (), **meta: Any) -> Index:
+        """One sample for each row. `content` tells users what was read, and `meta` replaces the table's own."""
+        sheet, names, meta = self.sheet, self.names, self.meta | meta
+        bad = np.isin(sheet.lines, list(sheet.faults))
+        faults = [
+            Problem(each, sheet.faults[line], "Mend or remove the row.", fatal=True)
+            for each, line in zip(names[bad], sheet.lines[bad], strict=True)
+        ]
+        if (labels := meta.get("label")) is not None and bad.any():
+            meta["label"] = labels.where(labels.isin(labels[~bad].unique()), "")
+        wanted = ("domain",) if self.predicting else meta
+        meta = {column: meta[column] for column in wanted if meta[column] is not None}
+        found = [*self.problems, *problems, *faults]
+        return layout.build(inputs, f"{self.name}: {self.pattern}, {content}", found, name=names, **meta)
+
+
+def _layout(columns: Columns, settings: Settings) -> Layout:
+    if settings.modality:
+        return layout_of(settings.modality)
+    layout = best_layout(lambda each: each.score_table(columns, settings))
+    assert layout, "Any table can be read as features."
+    return layout
 
 
 def read_table(
@@ -195,7 +231,7 @@ def read_table(
     frame = sheet.frame.reset_index(drop=True)
     if frame.empty:
         raise UsageError(f"{where} has no rows. Give a table with a header and at least one row.")
-    columns = _Columns(frame, where, settings.ignore_columns)
+    columns = Columns(frame, where, settings.ignore_columns)
     problems = []
     if sheet.total:
         problems.append(Problem(f"{name}:{sheet.total}", "A last row of totals was left out.", "Remove it."))
@@ -215,37 +251,17 @@ def read_table(
     splits = split if splits is None or predicting else _splits(splits, sheet)
     for each in settings.ignore_columns:
         columns.take(each, "--ignore-columns", trains)
-    modality, source = _modality(columns, settings)
-    if labels is None and trains and not fixed and modality != "segmentation":
+    layout = _layout(columns, settings)
+    if labels is None and trains and not fixed and not layout.target:
         raise UsageError(
             f"{where} has no column 'label'. Name the column of classes with --label-column; "
             f"it has: {listing(frame.columns, 30)}."
         )
-    if source and ids is None and isinstance(frame[source].iloc[0], str | os.PathLike):
-        ids = as_text(frame[source])
-    names = _names(f"{name}:" + pd.Series(sheet.lines).astype("str"), ids, unique=not predicting)
-    names = f"{domain}/" + names if fixed and ids is not None else names
-    inputs: Any
-    if source:
-        folder = Path() if isinstance(table, pd.DataFrame) else table.parent
-        (inputs, notes), content = _files(columns, source, modality, folder, names, sheet), f"files from '{source}'"
-        if "mask" in inputs:
-            labels = pd.Series(["mask" if each else "" for each in inputs["mask"]])
-    elif modality == "text":
-        (inputs, content), notes = _texts(columns, settings), []
-    else:
-        if not (features := columns.features()):
-            raise UsageError(f"{where} has no column left to learn from. Add features, or a column 'text' or 'path'.")
-        deciding = ~np.isin(sheet.lines, list(sheet.faults)) & (trained if trains else True)
-        inputs, notes = read_features(frame[features], deciding, sheet.delimiter, where, trains)
-        content = f"{len(features):,} feature columns"
-    bad = np.isin(sheet.lines, list(sheet.faults))
-    problems += notes + [
-        Problem(each, sheet.faults[line], "Mend or remove the row.", fatal=True)
-        for each, line in zip(names[bad], sheet.lines[bad], strict=True)
-    ]
-    if labels is not None and bad.any():
-        labels = labels.where(labels.isin(labels[~bad].unique()), "")
-    optional = {} if predicting else {"label": labels, "split": splits, "group": groups}
-    meta: dict[str, Any] = {column: cells for column, cells in optional.items() if cells is not None}
-    return build(modality, inputs, f"{name}: {pattern}, {content}", problems, name=names, domain=domains, **meta)
+    folder = Path() if isinstance(table, pd.DataFrame) else table.parent
+    meta = {"domain": domains, "label": labels, "split": splits, "group": groups}
+    prefix = f"{domain}/" if fixed else ""
+    return layout.from_table(
+        Table(
+            columns, sheet, settings, name, folder, meta, ids, prefix, predicting, trained & trains, pattern, problems
+        )
+    )

@@ -2,32 +2,17 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from farshore.data.clouds import HDF5, is_point
-from farshore.data.encoding import open_text, printable
+from farshore.data.encoding import printable
 from farshore.data.parts import suffix
 from farshore.errors import UsageError
 
 File = tuple[str, ...]
 """The parts of a path below a folder."""
 
-IMAGES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
-    *(".ppm", ".pgm", ".pbm", ".jp2", ".avif", ".heic", ".heif"),
-)
-"""HEIC cannot be decoded, but is listed so that such photos are named and not passed over."""
-SUFFIXES = {
-    "image": IMAGES,
-    "segmentation": IMAGES,
-    "points": (".npy", ".npz", ".xyz", ".pts", ".ply", ".off", ".obj", ".las", *HDF5, ".txt"),
-    "text": (".txt",),
-    "sparse": (".svmlight", ".libsvm", ".svm"),
-    "table": (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx", ".xlsm"),
-}
 _LITTER = re.compile(
     r"\..*|~\$.*|__MACOSX|__pycache__|@eaDir|@Recycle|@Recently-Snapshot|#recycle|#snapshot|~snapshot|\$RECYCLE\.BIN"
     r"|System Volume Information|lost\+found|Thumbs\.db|desktop\.ini|Icon\r|.*Zone\.Identifier"
@@ -81,12 +66,8 @@ class Tree:
     def keep(self, files: Iterable[File]) -> "Tree":
         return replace(self, files=tuple(files))
 
-    def of(self, modality: str) -> "Tree":
-        """Only the files of this kind."""
-        files = [file for file in self.files if suffix(file[-1]) in SUFFIXES[modality]]
-        if modality == "points" and not _holds_points(self.of("text")):
-            files = [file for file in files if suffix(file[-1]) != ".txt"]
-        return self.keep(files)
+    def with_suffixes(self, suffixes: Collection[str]) -> "Tree":
+        return self.keep(file for file in self.files if suffix(file[-1]) in suffixes)
 
     def folders(self) -> dict[str, "Tree"]:
         """The folders at the top that hold files."""
@@ -95,25 +76,3 @@ class Tree:
             if len(file) > 1:
                 below.setdefault(file[0], []).append(file[1:])
         return {name: Tree(self.root / name, tuple(files), f"{self.prefix}{name}/") for name, files in below.items()}
-
-    def modality(self) -> str | None:
-        """The kind that most files are. Text files and tables also come as notes beside samples, so count less."""
-        weights = {"image": 1.0, "points": 1.1, "sparse": 1.0, "text": 0.4, "table": 0.45}
-        counts = Counter({kind: weight * len(self.of(kind).files) for kind, weight in weights.items()})
-        ((kind, count),) = counts.most_common(1)
-        return kind if count else None
-
-
-def _holds_points(texts: Tree) -> bool:
-    """Whether most of a few text files are rows of coordinates, and stand beside no image, as YOLO's boxes do."""
-    votes = []
-    for file in texts.files[:: max(1, len(texts.files) // 9)]:
-        path = Path(texts.path(file))
-        try:
-            with open_text(path) as opened:
-                lines = [line for line in opened.read(2000).splitlines()[:5] if line.strip()]
-        except UsageError:
-            continue
-        beside = any(path.with_suffix(ending).exists() for ending in IMAGES)
-        votes.append(not beside and 2 * sum(map(is_point, lines)) >= len(lines) > 0)
-    return 2 * sum(votes) > len(votes)

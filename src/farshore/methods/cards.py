@@ -32,7 +32,7 @@ def card(method: type[Method]) -> dict[str, Any]:
     return {
         "name": method.name,
         "summary": " ".join(inspect.cleandoc(method.__doc__ or "").split()),
-        "modalities": [name for name in modalities.NAMES if supports([method], name)],
+        "modalities": [name for name in modalities.names() if supports([method], name)],
         "needs_unlabeled": method.needs.domains in ("unlabeled", "unlabeled-or-several"),
         "domains": method.needs.domains,
         "tunes": list(method.needs.tunes),

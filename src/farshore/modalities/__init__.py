@@ -1,15 +1,30 @@
-"""One module per data type, each behind `base.Modality`."""
+"""One folder for each data type: a `Layout` reads it, and a `Modality` turns it into tensors and models.
 
-import importlib
+Importing this package does not import PyTorch.
+"""
 
-from farshore.errors import unknown
-from farshore.modalities.base import Modality
+from typing import TYPE_CHECKING, Any
 
-NAMES = ("image", "text", "sparse", "points", "table", "segmentation")
+from farshore.data.layout import Layout
+from farshore.data.registry import layout_of, layouts, register
+
+if TYPE_CHECKING:
+    from farshore.modalities.base import Modality
+
+__all__ = ["Layout", "Modality", "find", "names", "register"]
 
 
-def find(name: str) -> type[Modality]:
-    """The module `name` defines the class `Name`."""
-    if name not in NAMES:
-        raise unknown("modality", name, NAMES)
-    return getattr(importlib.import_module(f"{__name__}.{name}.modality"), name.capitalize())
+def names() -> tuple[str, ...]:
+    return tuple(layouts())
+
+
+def find(name: str) -> "type[Modality]":
+    return layout_of(name).modality()
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Modality":
+        from farshore.modalities.base import Modality
+
+        return Modality
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

@@ -10,7 +10,7 @@ import numpy as np
 from torch import nn
 
 from farshore.data.index import Index
-from farshore.data.parts import build
+from farshore.data.registry import layout_of
 
 Feeds = dict[str, np.ndarray]
 Lookup = tuple[dict[Any, int], int]
@@ -46,8 +46,8 @@ class ExportInput:
 
     def generated(self, modality: str, count: int, size: int) -> Index:
         inputs = self.invent(np.random.default_rng(size), count, size)
-        return build(modality, inputs, "generated", name=[f"generated:{row}" for row in range(count)])
+        return layout_of(modality).build(inputs, "generated", name=[f"generated:{row}" for row in range(count)])
 
 
 def with_sources(index: Index, values: list[Any]) -> Index:
-    return build(index.modality, {"source": values}, name=index.meta["name"])
+    return layout_of(index.modality).build({"source": values}, name=index.meta["name"])

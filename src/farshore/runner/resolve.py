@@ -28,8 +28,8 @@ def check_early(settings: Settings) -> None:
         modalities.find(settings.modality)
     known = available()
     for group, options in settings.options.items():
-        if group not in known and group not in modalities.NAMES:
-            raise unknown("method or data type in a setting", group, [*known, *modalities.NAMES])
+        if group not in known and group not in modalities.names():
+            raise unknown("method or data type in a setting", group, [*known, *modalities.names()])
         parse((known.get(group) or modalities.find(group)).Options, options, f"{group}.")
     if named := [part for part in combine.parts(settings.method) if part != "auto"]:
         methods = combine.combine("+".join(named), settings)

@@ -101,7 +101,7 @@ def _cell(common: Settings, variant: Variant, task: Task, kind: type[Modality]) 
             f"--grid unlabeled goes up to {count}, and the task {task.name} has {len(task.unlabeled)} unlabeled "
             "domains. Lower it, or give more with --unlabeled or --protocol single-labeled."
         )
-    if strange := [key for key in point if key.partition(".")[0] in set(modalities.NAMES) - {kind.name}]:
+    if strange := [key for key in point if key.partition(".")[0] in set(modalities.names()) - {kind.name}]:
         raise UsageError(f"--grid {strange[0]} changes nothing on {kind.name} data. Drop it.")
     roles = {"labeled": task.labeled, "unlabeled": task.unlabeled[:count], "test": task.test}
     settings = parse(Settings, merge(common.model_dump(), point, roles, {"method": variant.method}))

@@ -103,8 +103,8 @@ def _typed(key: str, value: Any) -> Any:
         if owners and name not in Settings.model_fields:
             raise UsageError(f"{name} is an option of a method. Write {' or '.join(owners)}.")
         return parse(Settings, merge({key: value})).model_dump(mode="json")[key]
-    if group not in available() and group not in modalities.NAMES:
-        raise unknown("method or data type in a setting", group, [*available(), *modalities.NAMES])
+    if group not in available() and group not in modalities.names():
+        raise unknown("method or data type in a setting", group, [*available(), *modalities.names()])
     options = parse((available().get(group) or modalities.find(group)).Options, {name: value}, f"{group}.")
     return options.model_dump(mode="json", by_alias=True)[name]
 

@@ -30,12 +30,6 @@ from farshore.testing import toys
 from farshore.training.launch import make_loop
 from farshore.training.loop import Loop
 
-_SMALL: dict[str, dict[str, Any]] = {
-    "image": {"image_size": 48},
-    "segmentation": {"image_size": 24, "backbone": "convnet"},
-    "points": {"points.count": 16},
-}
-
 
 class ContractError(AssertionError):
     """A method broke a promise."""
@@ -53,7 +47,7 @@ def check_method(name: str, modality: str | None = None, **settings: Any) -> Non
         settings: any settings of the toy runs, such as `tune="last"` or `**{"mad.heads": 2}`.
     """
     methods = combine(name, Settings())
-    for kind in [modality] if modality else [each for each in modalities.NAMES if supports(methods, each)]:
+    for kind in [modality] if modality else [each for each in modalities.names() if supports(methods, each)]:
         with tempfile.TemporaryDirectory() as scratch, _isolated():
             _check(_workspace(kind), _settings(name, kind, settings), Path(scratch))
 
@@ -201,6 +195,6 @@ def _settings(name: str, modality: str, given: dict[str, Any]) -> Settings:
         "batch_size": 8,
     }
     values |= {"unlabeled": "u,v" if reads_unlabeled(methods) else (), "device": "cpu", "report": False}
-    if modality in ("image", "text"):
+    if toys.toy(modality).write_backbone:
         values["backbone"] = _backbone(modality)
-    return parse(Settings, merge(values, _SMALL.get(modality, {}), given))
+    return parse(Settings, merge(values, toys.toy(modality).settings, given))

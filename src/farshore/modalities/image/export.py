@@ -8,10 +8,10 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from farshore.data.images import read_image
 from farshore.data.index import Index
 from farshore.modalities.export_input import ExportInput, Feeds, Input, with_sources
 from farshore.modalities.image import example
+from farshore.modalities.image.images import read_image
 
 
 def _bicubic(length: int, side: int) -> Tensor:

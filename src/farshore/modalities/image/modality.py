@@ -10,12 +10,12 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from farshore import settings as config
-from farshore.data.images import read_image
 from farshore.data.index import Index, Problem
 from farshore.modalities.base import FROZEN, Defaults
 from farshore.modalities.export_input import ExportInput
 from farshore.modalities.image import portfolio
 from farshore.modalities.image.augment import colour_jitter, invert, other_camera, resized_crop
+from farshore.modalities.image.images import read_image
 from farshore.modalities.image.pixels import PixelModality, as_input, as_tensor, find_problems, threaded
 from farshore.models.backbone import Backbone
 from farshore.nn.image_ops import rand_augment

@@ -14,11 +14,11 @@ from PIL import Image
 from torch import Tensor, nn
 
 from farshore.console import progress
-from farshore.data.images import read_image
 from farshore.data.index import Index, Problem
 from farshore.errors import UsageError
 from farshore.files import read_json, write_json
 from farshore.modalities.base import Modality, Trait
+from farshore.modalities.image.images import read_image
 from farshore.modalities.image.standardize import Standardize
 from farshore.models.backbone import Backbone
 from farshore.models.pretrained import Architecture, find

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from farshore.data.clouds import read_cloud
 from farshore.data.index import Index
 from farshore.data.parts import build
 from farshore.files import read_json
 from farshore.modalities.export_input import ExportInput, Input, with_sources
 from farshore.modalities.points import example
+from farshore.modalities.points.clouds import read_cloud
 
 
 class Cloud(nn.Module):

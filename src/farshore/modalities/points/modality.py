@@ -12,13 +12,13 @@ from torch import Tensor
 
 from farshore import settings as config
 from farshore.console import progress
-from farshore.data.clouds import read_cloud
 from farshore.data.index import Index, Problem
 from farshore.errors import UsageError, unknown
 from farshore.files import read_json, write_json
 from farshore.modalities.base import Defaults, Modality, Trait
 from farshore.modalities.export_input import ExportInput
 from farshore.modalities.points import portfolio
+from farshore.modalities.points.clouds import read_cloud
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.pointnet import PointNet, small_pointnet

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from farshore.data.images import read_image
 from farshore.data.index import Index
 from farshore.modalities.export_input import ExportInput, Input, with_sources
 from farshore.modalities.image.export import Pixels, pictures
+from farshore.modalities.image.images import read_image
 from farshore.modalities.segmentation import example
 
 _CHECKED_SIDE = 256

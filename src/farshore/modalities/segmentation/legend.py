@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from farshore.console import log
-from farshore.data.images import IGNORE as VOID
-from farshore.data.images import read_image, read_mask
 from farshore.errors import UsageError, listing, unknown
+from farshore.modalities.image.images import IGNORE as VOID
+from farshore.modalities.image.images import read_image, read_mask
 from farshore.nn.classifier import IGNORE
 from farshore.settings import DataSettings
 

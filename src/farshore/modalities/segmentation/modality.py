@@ -15,14 +15,14 @@ from torch.nn import functional as F
 
 from farshore import settings as config
 from farshore.console import progress
-from farshore.data.images import IGNORE as VOID
-from farshore.data.images import read_image
 from farshore.data.index import Index, Problem
 from farshore.errors import UsageError
 from farshore.files import read_json, write_json
 from farshore.modalities.base import Defaults
 from farshore.modalities.export_input import ExportInput
 from farshore.modalities.image.augment import colour_jitter, crop_pair, relight
+from farshore.modalities.image.images import IGNORE as VOID
+from farshore.modalities.image.images import read_image
 from farshore.modalities.image.pixels import PixelModality, as_input, as_tensor, find_problems, threaded
 from farshore.modalities.segmentation import portfolio
 from farshore.modalities.segmentation.legend import Legend, distinct, read_colours, read_values

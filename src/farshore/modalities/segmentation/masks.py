@@ -3,18 +3,16 @@
 import os
 import re
 from collections.abc import Collection
-from pathlib import Path
 
 from PIL import Image
 
-from farshore.data.encoding import read_text
-from farshore.data.folders import are_splits
+from farshore.data.folders import are_splits, read_class_list
 from farshore.data.index import Index, Problem
-from farshore.data.limits import MAX_ROW_CHARACTERS
 from farshore.data.names import fold
-from farshore.data.parts import SPLITS, build, suffix
+from farshore.data.parts import SPLITS, suffix
+from farshore.data.registry import layout_of
 from farshore.data.tree import File, Tree
-from farshore.errors import UsageError, listing
+from farshore.errors import listing
 
 CITYSCAPES_CLASSES = (
     *("road", "sidewalk", "building", "wall", "fence", "pole", "traffic light", "traffic sign", "vegetation"),
@@ -48,19 +46,6 @@ def is_one_domain(tree: Tree, named: Collection[str]) -> bool:
     if folders & {name.casefold() for name in named}:
         return False
     return not folders or bool(folders & _IMAGE_FOLDERS) or are_splits(folders)
-
-
-def read_class_list(folder: Path) -> list[str] | None:
-    """The names in a folder's classes.txt, whose first line names index 0."""
-    path = folder / "classes.txt"
-    if not path.is_file():
-        return None
-    names = [line.strip() for line in read_text(path, MAX_ROW_CHARACTERS).splitlines() if line.strip()]
-    numbered = [re.fullmatch(rf"{place}[\s:,]+(.+)", name) for place, name in enumerate(names)]
-    names = [match[1] for match in numbered if match] if all(numbered) else names
-    if not names or len(set(names)) < len(names):
-        raise UsageError(f"{path} is empty or repeats a name. Write each class once, one a line, from index 0.")
-    return names
 
 
 def _is_gta5(tree: Tree, masks: list[File]) -> bool:
@@ -122,8 +107,7 @@ def read_pairs(tree: Tree, domain: str, place: str, listed: list[str] | None, un
         "mask": [tree.path(mask) if mask else "" for mask in paired],
         "mask_ids": ids,
     }
-    return build(
-        "segmentation",
+    return layout_of("segmentation").build(
         inputs,
         place + pattern,
         problems,

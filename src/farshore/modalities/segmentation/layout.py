@@ -1,0 +1,68 @@
+"""Where images with masks are found."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from farshore.data.folders import read_class_list
+from farshore.data.hashing import source_keys
+from farshore.data.index import Index
+from farshore.data.registry import register
+from farshore.data.tables import Columns, Table
+from farshore.data.tree import Tree
+from farshore.modalities.image.layout import ImageLayout
+from farshore.modalities.segmentation.masks import has_masks, is_mask, is_one_domain, read_pairs
+from farshore.settings import Settings
+
+
+@register
+class SegmentationLayout(ImageLayout):
+    """`Index.inputs` also has `mask`, a path or `""`, and `mask_ids`, the benchmark whose label ids it holds."""
+
+    name = "segmentation"
+    optional_inputs: ClassVar[Mapping[str, Any]] = {"mask": "", "mask_ids": ""}
+    target = "mask"
+
+    def modality(self) -> type[Any]:
+        from farshore.modalities.segmentation.modality import Segmentation
+
+        return Segmentation
+
+    def toy(self) -> Any:
+        from farshore.modalities.segmentation.toy import TOY
+
+        return TOY
+
+    def score_folder(self, tree: Tree, settings: Settings) -> float:
+        """Just above the score of images, where they have masks."""
+        images = self.select(tree, settings)
+        return len(images.files) + 0.01 if has_masks(images) else 0.0
+
+    def score_table(self, columns: Columns, settings: Settings) -> float:
+        listed = all(columns.listing_files(ImageLayout.name, names) for names in (self.file_columns, ["mask"]))
+        return 3.0 * listed
+
+    def score_value(self, value: Any) -> float:
+        return 0.0
+
+    def from_table(self, table: Table) -> Index:
+        column = table.file_column(ImageLayout.name, self.file_columns)
+        inputs, meta = {"source": table.files(column)}, {}
+        if mask := table.columns.find("mask"):
+            inputs["mask"] = table.sources(mask)
+            meta["label"] = pd.Series(["mask" if each else "" for each in inputs["mask"]])
+        return table.index(self, inputs, f"files from '{column}'", **meta)
+
+    def holds_domains(self, tree: Tree, named: Collection[str], own_name: str) -> bool:
+        return not is_one_domain(tree, named)
+
+    def read_domain(self, tree: Tree, domain: str, settings: Settings, place: str, above: Path) -> Index:
+        return read_pairs(tree, domain, place, read_class_list(above), domain in settings.unlabeled)
+
+    def select_inputs(self, tree: Tree, settings: Settings) -> Tree:
+        return tree.keep(file for file in self.select(tree, settings).files if not is_mask(file))
+
+    def target_keys(self, index: Index) -> Sequence[str]:
+        return source_keys(index.inputs["mask"])
