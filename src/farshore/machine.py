@@ -1,21 +1,32 @@
-"""The process that a run lives in: its device, its random generators and its allocator."""
+"""The process that a run lives in: its device, its random generators and its allocator. It imports PyTorch on use."""
 
 import ctypes
 import hashlib
 import os
 import platform
 import random
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
+import platformdirs
 
 from farshore.errors import UsageError
+
+if TYPE_CHECKING:
+    import torch
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def find_device(name: str) -> torch.device:
+def find_device(name: str) -> "torch.device":
+    import torch
+
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":
         name = next(kind for kind, found in present.items() if found)
@@ -24,12 +35,24 @@ def find_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+@cache
+def has_bfloat16() -> bool:
+    """Whether the processor has bfloat16 instructions. Without them bfloat16 is emulated, and slower than 32 bits."""
+    try:
+        flags = Path("/proc/cpuinfo").read_text().split()
+    except OSError:
+        return False
+    return not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(flags)
+
+
 def derive_seed(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=7).digest())
 
 
-def reseed(device: torch.device, *parts: object) -> None:
+def reseed(device: "torch.device", *parts: object) -> None:
     """Make every global generator a function of `parts`, so that no random state needs saving."""
+    import torch
+
     seed = derive_seed(*parts)
     random.seed(seed)
     np.random.seed(seed % 2**32)
@@ -39,13 +62,55 @@ def reseed(device: torch.device, *parts: object) -> None:
         torch.manual_seed(seed)
 
 
+@contextmanager
+def keeping_global_state() -> Iterator[None]:
+    """Puts back the host's random generators, thread count, warning filters and environment. Also a decorator."""
+    with ExitStack() as undo:
+        undo.enter_context(warnings.catch_warnings())
+        undo.callback(_set_environment, dict(os.environ))
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())
+        if "torch" in sys.modules:  # Otherwise the host has no state in it.
+            import torch
+
+            undo.callback(_set_threads, torch.get_num_threads())
+            undo.callback(torch.set_rng_state, torch.get_rng_state())
+            if torch.cuda.is_initialized():
+                undo.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+            elif torch.cuda.is_available():  # Its generators are still as the host seeded them.
+                undo.callback(torch.cuda.manual_seed_all, torch.initial_seed())
+            if torch.backends.mps.is_available():
+                undo.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+        yield
+
+
+def _set_environment(variables: dict[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update({name: value for name, value in variables.items() if os.environ.get(name) != value})
+
+
+def _set_threads(count: int) -> None:
+    import torch
+
+    if torch.get_num_threads() != count:
+        torch.set_num_threads(count)
+
+
 @cache
 def keep_freed_memory() -> None:
-    """Have glibc reuse the large buffers of a step; by default it maps and faults them in anew each time."""
+    """Have glibc reuse the large buffers of a step; by default it maps and faults them in anew each time.
+
+    This cannot be undone, so it is for the command line and its worker processes, never for a host program.
+    """
     if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**28)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("FARSHORE_CACHE") or platformdirs.user_cache_dir("farshore"))
 
 
 def gigabytes(variable: str, default: float) -> int:

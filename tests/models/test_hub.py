@@ -4,7 +4,7 @@ import huggingface_hub
 import pytest
 
 from farshore.errors import UsageError
-from farshore.models.hub import locate
+from farshore.models.hub import ModelUnavailableError, locate
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_a_half_fetched_model_is_fetched_again_or_named(snapshot):
     folder, tried = snapshot
     (folder / "config.json").touch()
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"w": "model-1.safetensors"}}))
-    with pytest.raises(UsageError, match=r"'some/model'.*no network.*--backbone PATH"):
+    with pytest.raises(ModelUnavailableError, match=r"'some/model'.*no network.*--backbone PATH"):
         locate("some/model")
     assert tried == ["some/model"]
 

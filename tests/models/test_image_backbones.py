@@ -37,8 +37,13 @@ def own_features(kind, model, x):
         tokens = model.forward_features(x) if kind == "timm-vit" else model(x).last_hidden_state
         means = nn.functional.normalize(torch.stack([slow_foreground_mean(each[1:]) for each in tokens]))
         return torch.cat([tokens[:, 0], means * tokens[:, :1].norm(dim=2)], 1)
+    if kind in ("hf-siglip", "hf-clip"):
+        return getattr(model, "visual_projection", nn.Identity())(model.vision_model(x).pooler_output)
+    if kind == "hf-mae":
+        model.config.mask_ratio = 0.0
+        return model(x).last_hidden_state[:, 0]
     if kind.startswith("hf"):
-        return model(x).last_hidden_state.mean((2, 3))
+        return model(x).pooler_output.flatten(1)
     return model.forward_head(model.forward_features(x), pre_logits=True)
 
 
@@ -50,7 +55,7 @@ def test_a_backbone_gives_the_library_s_features_and_restores_without_its_folder
     image = image_type(tmp_path / "model", size)
     backbone = image.fit(None)
     assert all(layer.training for layer in backbone.modules())
-    assert len(backbone.blocks) == {"timm-swin": 1, "hf-convnext": 1, "timm-convnext": 4}.get(kind, 5)
+    assert len(backbone.blocks) == {"timm-swin": 1, "hf-dinov3-convnext": 4, "timm-convnext": 4}.get(kind, 5)
 
     x = torch.rand(3, 3, size, size)
     features = backbone.eval()(x)
@@ -59,7 +64,7 @@ def test_a_backbone_gives_the_library_s_features_and_restores_without_its_folder
     maps = backbone.maps(x)
     for block, output in zip(backbone.blocks, maps, strict=True):
         assert output.shape[2 if block.layout == "tokens" else 1] == block.width
-    if kind not in ("timm-swin", "timm-convnext"):
+    if kind.endswith(("resnet", "vit", "dinov2")):
         torch.testing.assert_close(backbone.readout.positions(maps[-1]).mean((2, 3)), features)
 
     image.save(tmp_path / "preprocess")
@@ -69,7 +74,7 @@ def test_a_backbone_gives_the_library_s_features_and_restores_without_its_folder
     assert torch.equal(restored.eval()(x), features)
 
 
-@pytest.mark.parametrize("kind", ["timm-vit", "timm-swin", "timm-convnext", "hf-vit", "hf-dinov2"])
+@pytest.mark.parametrize("kind", ["timm-vit", "timm-swin", "timm-convnext", *(kind for kind in KINDS if "hf" in kind)])
 @pytest.mark.parametrize("size", [8, 43])
 def test_any_image_size_works(kind, size, tmp_path):
     save_model(kind, tmp_path / "model")

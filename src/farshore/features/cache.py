@@ -9,21 +9,16 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 import torch
 from torch import Tensor, nn
 
 from farshore.console import log
 from farshore.files import atomic
-from farshore.machine import gigabytes
+from farshore.machine import cache_root, gigabytes
 
 _HEADER = struct.Struct("<I4i")
 """A CRC-32 of the key and of all that follows, and the shape, filled up with -1. Then float32 values."""
 _BLOCK = 4096
-
-
-def cache_root() -> Path:
-    return Path(os.environ.get("FARSHORE_CACHE") or platformdirs.user_cache_dir("farshore"))
 
 
 def weights_digest(module: nn.Module) -> str:

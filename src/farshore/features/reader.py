@@ -45,7 +45,7 @@ def pack(samples: list[Tensor]) -> Samples:
 
 
 class Reader:
-    """Samples are on the CPU until they become a batch. Those of an index with a `key` column are cached."""
+    """Samples are on the CPU until they become a batch. A pretrained prefix's outputs are cached by `key`."""
 
     def __init__(self, modality: Modality, backbone: Backbone, device: torch.device) -> None:
         self.modality, self.backbone, self.device = modality, backbone, device
@@ -67,7 +67,8 @@ class Reader:
     def stream(self, index: Index) -> Iterator[tuple[np.ndarray, Samples]]:
         """Every sample once, in batches and in any order, with its position."""
         rows = np.arange(len(index))
-        keys = index.meta["key"].to_numpy() if self.frozen and "key" in index.meta else None
+        cached = self.frozen and self.modality.pretrained() and "key" in index.meta
+        keys = index.meta["key"].to_numpy() if cached else None
         if keys is not None:
             missing, size = [], self.batch_size
             for chunk in np.split(rows, range(size, len(rows), size)):
@@ -78,19 +79,25 @@ class Reader:
             rows = np.array(missing, dtype=np.int64)
         for chunk, samples in self._decoded(index, rows):
             if self.frozen:
-                outputs = self._prefix(samples)
+                samples = self._prefix(samples)
                 if keys is not None:
-                    for row, output in zip(chunk, outputs, strict=True):
+                    for row, output in zip(chunk, samples, strict=True):
                         self.cache.put(keys[row], output)
-                samples = pack(outputs)
             yield chunk, samples
 
     def read(self, index: Index) -> Samples:
         """In order."""
         if not self.frozen:
             return self.modality.decode(index)
-        found = {row: sample for rows, samples in self.stream(index) for row, sample in zip(rows, samples, strict=True)}
-        return pack([found[row] for row in range(len(index))])
+        if not len(index):
+            return []
+        rows, batches = zip(*self.stream(index), strict=True)
+        order = np.concatenate(rows).argsort()
+        stacked = [batch for batch in batches if isinstance(batch, Tensor)]
+        if len(stacked) == len(batches) and len({batch.shape[1:] for batch in stacked}) == 1:
+            return torch.cat(stacked)[torch.from_numpy(order)]
+        samples = [sample for batch in batches for sample in batch]
+        return pack([samples[position] for position in order])
 
     def inputs(self, samples: Samples) -> Tensor:
         samples = move(samples, self.device)
@@ -112,12 +119,12 @@ class Reader:
         return self.modality.logits(model, move(samples, self.device))
 
     @torch.no_grad()
-    def _prefix(self, samples: Samples) -> list[Tensor]:
+    def _prefix(self, samples: Samples) -> Samples:
         with torch.autocast(self.device.type, enabled=False):
             outputs = self.backbone.prefix(self.modality.inputs(move(samples, self.device))).float().cpu()
         if isinstance(samples, list) and self.backbone.tune == "last":  # Cut off the padding.
-            return [output[: len(sample)] for output, sample in zip(outputs, samples, strict=True)]
-        return list(outputs)
+            return pack([output[: len(sample)] for output, sample in zip(outputs, samples, strict=True)])
+        return outputs
 
     def _decoded(self, index: Index, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Samples]]:
         """Batches of like length. The next one is decoded while the caller works on this one."""

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from farshore.models.backbone import Backbone, Block, Readout
+from farshore.models.backbone import Backbone, Block
+from farshore.models.pooling import Pipeline, Pooling
 from farshore.nn.tensors import token_mask
 
 _BERT_FAMILY = ("bert", "roberta", "xlm-roberta", "camembert", "distilbert", "electra")
@@ -51,11 +52,6 @@ class _Whole(nn.Module):
         return self.model(inputs_embeds=tokens, attention_mask=real[..., 0].long()).last_hidden_state * real
 
 
-class _Mean(Readout):
-    def forward(self, maps: list[Tensor]) -> Tensor:
-        return maps[-1].sum(1) / token_mask(maps[-1]).sum(1).clamp(min=1)
-
-
 def encoder_of(model: Any) -> Any:
     """The part of a transformers model that reads text."""
     model.config.use_cache = False
@@ -72,21 +68,22 @@ def longest_input(encoder: Any) -> int | None:
     return positions - 1 - getattr(getattr(encoder, "embeddings", None), "padding_idx", -1)
 
 
-def split_encoder(encoder: Any) -> Backbone:
+def split_encoder(encoder: Any, pooling: Pooling | None = None) -> Backbone:
     """Embeddings and up to four stages for the BERT family; word vectors and one stage otherwise. Spoils `encoder`."""
     config = encoder.config
     width, padding = config.hidden_size, getattr(config, "pad_token_id", None) or 0
+    pooling = pooling or Pooling(Pipeline(), width)
     if config.model_type in _BERT_FAMILY and not getattr(config, "is_decoder", False):
         embeddings = nn.Sequential(encoder.embeddings, getattr(encoder, "embeddings_project", nn.Identity()))
         layers = list((encoder.transformer if config.model_type == "distilbert" else encoder.encoder).layer)
         count = min(_STAGES, len(layers))
         ends = [len(layers) * stage // count for stage in range(count + 1)]
         bodies = [_Embed(embeddings, padding), *(_Layers(layers[start:end]) for start, end in pairwise(ends))]
-        return Backbone([Block(body, "tokens", width) for body in bodies], _Mean(), width)
+        return Backbone([Block(body, "tokens", width) for body in bodies], pooling, pooling.width)
     words = encoder.get_input_embeddings()
     # Each weight has one owner, and every weight gets a gradient.
     encoder.set_input_embeddings(nn.Embedding.from_pretrained(torch.zeros(1, words.embedding_dim)))
     if hasattr(encoder, "pooler"):
         encoder.pooler = None
     blocks = [Block(_Embed(words, 0), "tokens", words.embedding_dim), Block(_Whole(encoder), "tokens", width)]
-    return Backbone(blocks, _Mean(), width)
+    return Backbone(blocks, pooling, pooling.width)

@@ -1,9 +1,11 @@
 """Finds a pretrained model's files: in a folder, in the Hugging Face cache, or on the hub."""
 
 import json
-import os
-import sys
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from farshore.console import log
 from farshore.errors import UsageError
@@ -19,68 +21,161 @@ _WANTED = (
     "special_tokens_map.json",
     "added_tokens.json",
     *_PREPROCESSING,
+    # The pipeline of sentence-transformers:
+    "modules.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "[0-9]_*/config.json",
+    "[0-9]_*/model.safetensors",
 )
 _OWN_FOLDER = "Give a local folder that holds config.json and model.safetensors with --backbone PATH."
 
 
-def locate(name: str) -> Path:
-    """The folder of a Hugging Face id, or the folder `name` itself. A cached model needs no network."""
-    silence()
+class ModelUnavailableError(UsageError):
+    """A model that is not cached and cannot be downloaded."""
+
+
+def locate(name: str, optional: Sequence[str] = ()) -> Path:
+    """The folder of a Hugging Face id, which may end in `@revision`, or the folder `name` itself.
+
+    A cached model needs no network, unless the cache does not know whether the model has the `optional` files.
+    """
     folder = Path(name).expanduser()
     if folder.is_dir():
         if not _has_weights(folder):
             raise UsageError(f"The backbone folder {folder} lacks config.json or safetensors weights. {_OWN_FOLDER}")
         return folder
-    if name.startswith((".", "~")) or folder.is_absolute() or len(folder.parts) > 2:
+    repository, _, revision = name.partition("@")
+    if name.startswith((".", "~")) or folder.is_absolute() or len(Path(repository).parts) > 2:
         raise UsageError(f"The backbone folder {name} does not exist. {_OWN_FOLDER}")
-    return _fetch(name)
+    return _fetch(repository, revision or None, optional)
 
 
-def silence() -> None:
-    """Turn off transformers' notes and progress bars, without importing it."""
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    if "transformers" in sys.modules:
-        from transformers.utils import logging
-
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-    else:
-        from huggingface_hub.utils import disable_progress_bars
-
-        disable_progress_bars()
+def revision_of(folder: Path) -> str | None:
+    """The commit that a folder in the Hugging Face cache holds."""
+    return folder.name if folder.parent.name == "snapshots" and re.fullmatch("[0-9a-f]{40}", folder.name) else None
 
 
-def _fetch(name: str) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-
-    cached = None
-    try:
-        config = try_to_load_from_cache(name, "config.json")
-        if isinstance(config, str) and _has_weights(Path(config).parent):
-            cached = Path(config).parent
-            if name.startswith("timm/") or any(any(cached.glob(pattern)) for pattern in _PREPROCESSING):
-                return cached
-        else:
-            log.info("Downloading %s", name)
-        folder = Path(snapshot_download(name, allow_patterns=list(_WANTED)))
-    except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
-        if cached:
-            return cached
-        reason = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
-        raise UsageError(
-            f"The model '{name}' is not cached and cannot be downloaded ({reason}). "
-            f"Check the name and the network. {_OWN_FOLDER}"
-        ) from None
-    if not _has_weights(folder):
-        raise UsageError(f"The model '{name}' has no safetensors weights, or could not be downloaded. {_OWN_FOLDER}")
-    return folder
-
-
-def _has_weights(folder: Path) -> bool:
-    if not (folder / "config.json").is_file():
-        return False
+def weight_files(folder: Path) -> list[Path]:
     try:
         shards = json.loads((folder / "model.safetensors.index.json").read_bytes())["weight_map"].values()
     except (OSError, ValueError, KeyError):
-        return (folder / "model.safetensors").is_file()
-    return all((folder / shard).is_file() for shard in shards)
+        shards = ["model.safetensors"]
+    return [folder / shard for shard in sorted(set(shards))]
+
+
+def load_pretrained(kind: Any, folder: Path, unused: str, **arguments: Any) -> Any:
+    """A transformers model in 32 bits. Only weights whose names match the pattern `unused` may be missing."""
+    with silence():
+        model, report = kind.from_pretrained(
+            folder,
+            use_safetensors=True,
+            trust_remote_code=False,
+            dtype="float32",
+            output_loading_info=True,
+            **arguments,
+        )
+    refuse_missing([key for key in report["missing_keys"] if not re.search(unused, key)], folder)
+    return model
+
+
+def refuse_missing(missing: Sequence[str], folder: Path) -> None:
+    if missing:
+        raise UsageError(
+            f"The weights in {folder} lack {min(missing)} ({len(missing):,} missing in all): they do not belong to its "
+            "config.json, or their names have a prefix such as _orig_mod. Save the plain model with save_pretrained."
+        )
+
+
+@contextmanager
+def silence() -> Iterator[None]:
+    """Turn off transformers' notes and progress bars for a while."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    with _without_download_bars():
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        try:
+            yield
+        finally:
+            logging.set_verbosity(verbosity)
+            if bars:
+                logging.enable_progress_bar()
+
+
+@contextmanager
+def _without_download_bars() -> Iterator[None]:
+    from huggingface_hub import utils
+
+    disabled = utils.are_progress_bars_disabled()
+    utils.disable_progress_bars()
+    try:
+        yield
+    finally:
+        (utils.disable_progress_bars if disabled else utils.enable_progress_bars)()
+
+
+def _fetch(name: str, revision: str | None, optional: Sequence[str]) -> Path:
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = None
+    try:
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+        if isinstance(config, str) and _has_weights(Path(config).parent):
+            cached = Path(config).parent
+            revision = cached.name
+            prepared = name.startswith("timm/") or any(any(cached.glob(pattern)) for pattern in _PREPROCESSING)
+            if prepared and all(try_to_load_from_cache(name, file, revision=revision) for file in optional):
+                return cached
+        with _without_download_bars():
+            folder = _download(name, revision, optional, announce=not cached)
+    except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
+        if not cached:
+            raise _unavailable(name, error) from None
+        if unknown := [file for file in optional if not try_to_load_from_cache(name, file, revision=revision)]:
+            log.info("%s is used as it is cached: the hub cannot be asked whether it has a %s.", name, unknown[0])
+        return cached
+    if not _has_weights(folder):
+        raise ModelUnavailableError(
+            f"The model '{name}' has no safetensors weights, or could not be downloaded. {_OWN_FOLDER}"
+        )
+    return folder
+
+
+def _download(name: str, revision: str | None, optional: Sequence[str], announce: bool) -> Path:
+    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    wanted: dict[str, Any] = {"revision": revision, "allow_patterns": list(_WANTED)}
+    if announce:
+        files = snapshot_download(name, **wanted, dry_run=True)
+        size = sum(file.file_size or 0 for file in files if file.will_download)
+        log.info("Downloading %s (%s MB), once.", name, f"{size / 1e6:,.0f}")
+    folder = Path(snapshot_download(name, **wanted))
+    for file in optional:
+        with suppress(RemoteEntryNotFoundError):  # Asking makes the cache remember that there is no such file.
+            hf_hub_download(name, file, revision=folder.name)
+    return folder
+
+
+def _unavailable(name: str, error: BaseException) -> ModelUnavailableError:
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    causes = [error]
+    while causes[-1].__cause__:
+        causes.append(causes[-1].__cause__)
+    reason = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
+    advice = "Check the name and the network."
+    if any(isinstance(cause, GatedRepoError) for cause in causes):
+        reason = "it is gated"
+        advice = f"Accept its terms at https://huggingface.co/{name}, and log in with `hf auth login` or HF_TOKEN."
+    elif any(isinstance(cause, RepositoryNotFoundError) for cause in causes):
+        advice = "Check the name; for a private model, log in with `hf auth login` or HF_TOKEN."
+    return ModelUnavailableError(
+        f"The model '{name}' is not cached and cannot be downloaded ({reason}). {advice} {_OWN_FOLDER}"
+    )
+
+
+def _has_weights(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and all(file.is_file() for file in weight_files(folder))

@@ -12,8 +12,14 @@ from torch.overrides import TorchFunctionMode
 
 from farshore.errors import UsageError
 from farshore.files import read_json
-from farshore.models.hub import locate, silence
+from farshore.models.hub import load_pretrained, locate, revision_of, silence
+from farshore.models.transformer import PlainViT, Shape
 
+VERSION = 2
+"""Of the way from a model to its features. A run saves it, and keeps the features that it was trained on.
+
+In version 1, the models of transformers other than ViT, DINOv2 and ResNet gave the mean of their last hidden state.
+"""
 _IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 _RANDOM_FILLS = frozenset({"uniform_", "normal_", "kaiming_uniform_", "kaiming_normal_", "trunc_normal_"})
 
@@ -26,6 +32,8 @@ class Architecture:
     """Its `config.json`."""
     mean: list[float]
     std: list[float]
+    revision: str | None = None
+    """The commit on the hub that its weights came from."""
 
     @property
     def is_timm(self) -> bool:
@@ -39,9 +47,15 @@ class Architecture:
         side = self.config.get("vision_config", self.config).get("image_size", 224)
         return side if isinstance(side, int) else side[-1]
 
-    def build(self, weights: Path | None) -> nn.Module:
+    def build(self, weights: Path | None, version: int = VERSION) -> nn.Module:
         """The model without its classifier; without `weights`, it is only fit to have some loaded."""
         try:
+            if version > 1 and (shape := Shape.of(self.config)):
+                with NoRandomFill():
+                    model = PlainViT(shape)
+                if weights:
+                    model.load(weights)
+                return model
             return self._timm(weights) if self.is_timm else self._transformers(weights)
         except UsageError:
             raise
@@ -57,7 +71,7 @@ class Architecture:
         name, arguments = self.config["architecture"], {"num_classes": 0}
         if timm.models.is_model_in_modules(name, ["vision_transformer", "deit"]):
             arguments["dynamic_img_size"] = True
-        with _NoRandomFill():
+        with NoRandomFill():
             if weights:
                 return timm.create_model(f"local-dir:{weights}", pretrained=True, **arguments)
             arguments = self.config.get("model_args", {}) | arguments
@@ -68,24 +82,20 @@ class Architecture:
     def _transformers(self, weights: Path | None) -> nn.Module:
         from transformers import AutoConfig, AutoModel
 
-        silence()
-        arguments = {"dtype": torch.float32, "trust_remote_code": False}
         if weights:
-            model, report = AutoModel.from_pretrained(
-                weights, use_safetensors=True, output_loading_info=True, **arguments
-            )
-            if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key and "mask" not in key):
-                raise UsageError(f"The weights in {weights} lack {missing[0]}: they do not belong to its config.json.")
+            model = load_pretrained(AutoModel, weights, unused="pooler|mask")
         else:
-            with _NoRandomFill():
-                model = AutoModel.from_config(AutoConfig.for_model(**self.config), **arguments)
+            with silence(), NoRandomFill():
+                config = AutoConfig.for_model(**self.config)
+                model = AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False)
         return getattr(model, "vision_model", model)
 
 
 def find(name: str) -> tuple[Architecture, Path]:
     """A timm name, a Hugging Face id or a folder, as its architecture and the folder of its weights."""
-    is_timm_name = len(Path(name).parts) == 1 and not name.startswith((".", "~")) and not Path(name).is_dir()
-    folder = locate(_timm_id(name) if is_timm_name else name)
+    model, at, revision = name.partition("@")
+    is_timm_name = len(Path(model).parts) == 1 and not name.startswith((".", "~")) and not Path(name).is_dir()
+    folder = locate(_timm_id(model) + at + revision if is_timm_name else name)
     config = read_json(folder / "config.json")
     if "pretrained_cfg" in config:
         mean, std = config["pretrained_cfg"].get("mean"), config["pretrained_cfg"].get("std")
@@ -94,7 +104,7 @@ def find(name: str) -> tuple[Architecture, Path]:
         processor = read_json(path) if path.is_file() else {}
         plain = not processor.get("do_normalize", True)
         mean, std = ([0.0], [1.0]) if plain else (processor.get("image_mean"), processor.get("image_std"))
-    return Architecture(config, mean or _IMAGENET[0], std or _IMAGENET[1]), folder
+    return Architecture(config, mean or _IMAGENET[0], std or _IMAGENET[1], revision_of(folder)), folder
 
 
 def _timm_id(name: str) -> str:
@@ -112,7 +122,7 @@ def _timm_id(name: str) -> str:
     )
 
 
-class _NoRandomFill(TorchFunctionMode):
+class NoRandomFill(TorchFunctionMode):
     """Writes zeros where a constructor draws initial weights, which takes longer than loading the real ones."""
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -1,5 +1,6 @@
 """Splits an image model into a stem and four stages."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -9,8 +10,10 @@ from torch import Tensor, nn
 
 from farshore.errors import UsageError
 from farshore.models.backbone import Backbone, Block, Layout, Readout
+from farshore.models.pretrained import VERSION
 from farshore.models.small_maps import speed_up
-from farshore.models.vision import MeanReadout, Normalize, TailReadout, TokenReadout
+from farshore.models.transformer import PlainViT
+from farshore.models.vision import MeanReadout, Normalize, PooledTokens, TailReadout, TokenReadout
 
 _STAGES = 4
 _LAYOUTS: dict[int, Layout] = {2: "flat", 3: "tokens", 4: "channels"}
@@ -30,7 +33,9 @@ class Call(nn.Module):
         return result if isinstance(result, Tensor) else result[0]
 
 
-def split(model: Any, normalize: Normalize, size: int, native: int, whole: bool | None = None) -> Backbone:
+def split(
+    model: Any, normalize: Normalize, size: int, native: int, whole: bool | None = None, version: int = VERSION
+) -> Backbone:
     """`model` as blocks, the first of which begins with `normalize`.
 
     An unfamiliar model that refuses images of side `size` gets them resized to `native`. It is cut between its
@@ -39,12 +44,16 @@ def split(model: Any, normalize: Normalize, size: int, native: int, whole: bool 
     kind = type(model).__name__ if type(model).__module__.startswith(("timm.", "transformers.")) else ""
     model.eval()
     with torch.no_grad():
-        if kind in ("ResNet", "ResNetModel"):
+        if isinstance(model, PlainViT):
+            backbone = _plain_vit(model, normalize)
+        elif version > 1 and kind in _OWN_POOLING:
+            backbone = _OWN_POOLING[kind](model, normalize)
+        elif kind in ("ResNet", "ResNetModel"):
             backbone = _resnet(model, normalize)
         elif kind in ("ViTModel", "Dinov2Model", "Dinov2WithRegistersModel") or (
             kind in ("VisionTransformer", "VisionTransformerDistilled") and model.dynamic_img_size
         ):
-            backbone = _vit(model, normalize)
+            backbone = _vit(model, normalize, version)
         else:
             backbone = _unfamiliar(model, normalize, size, native, whole)
     return nn.Module.train(backbone)
@@ -84,7 +93,9 @@ def _shrink_kernels(resnet: nn.Module) -> None:
                 norm.running_var.copy_(torch.where(variance > 0, variance, norm.running_var))
 
 
-def _vit(model: Any, normalize: Normalize) -> Backbone:
+def _vit(model: Any, normalize: Normalize, version: int) -> Backbone:
+    pool: nn.Module | None = None
+    class_token = False
     if hasattr(model, "embeddings"):
         layers = list(model.layers if hasattr(model, "layers") else model.encoder.layer)
         model.embeddings.mask_token = None  # Only pretraining uses it.
@@ -93,14 +104,97 @@ def _vit(model: Any, normalize: Normalize) -> Backbone:
     else:
         layers, patch = list(model.blocks), model.patch_embed.patch_size[0]
         norm = model.fc_norm if isinstance(model.norm, nn.Identity) else model.norm
+        if version > 1 and model.attn_pool is not None:  # SigLIP
+            pool, norm = nn.Sequential(model.attn_pool, model.fc_norm), model.norm
+        elif version > 1 and model.global_pool == "token" and not isinstance(model.norm_pre, nn.Identity):  # CLIP
+            pool, class_token = nn.Identity(), True
         model.blocks = model.norm = model.fc_norm = model.attn_pool = model.head = nn.Identity()
         embed = Call(model, "forward_features")
+    return _token_stages(normalize, embed, [*map(Call, layers)], norm, patch, pool, class_token)
+
+
+def _token_stages(
+    normalize: Normalize,
+    embed: nn.Module,
+    layers: Sequence[nn.Module],
+    norm: nn.Module,
+    patch: int,
+    pool: nn.Module | None = None,
+    class_token: bool = False,
+) -> Backbone:
+    """Without a `pool` of the model's own, features are those of `TokenReadout`."""
     normalize.patch = patch
-    _, tokens, width = embed(_probe(patch)).shape
+    tokens = embed(_probe(patch))
+    extra, width = tokens.shape[1] - 1, tokens.shape[2]
     blocks = [Block(nn.Sequential(normalize, embed), "tokens", width)]
     for start, stop in pairwise(sorted({len(layers) * stage // _STAGES for stage in range(_STAGES + 1)})):
-        blocks.append(Block(nn.Sequential(*map(Call, layers[start:stop])), "tokens", width))
-    return Backbone(blocks, TokenReadout(norm, tokens - 1, patch), width * (2 if tokens > 1 else 1))
+        blocks.append(Block(nn.Sequential(*layers[start:stop]), "tokens", width))
+    readout = TokenReadout(norm, extra, patch) if pool is None else PooledTokens(norm, extra, patch, pool, class_token)
+    return Backbone(blocks, readout, readout([tokens]).shape[1])
+
+
+def _plain_vit(model: PlainViT, normalize: Normalize) -> Backbone:
+    family = model.shape.family
+    pool = None if family == "dinov2" else model.pool
+    return _token_stages(normalize, model.embed, [*model.layers], model.norm, model.shape.patch, pool, family == "clip")
+
+
+def _keep_all_patches(patches: Tensor, noise: Any = None) -> tuple[Tensor, None, None]:
+    return patches, None, None
+
+
+def _mae(model: Any, normalize: Normalize) -> Backbone:
+    """No patch is masked or shuffled, and the features are the class token, as in the paper's linear probes."""
+    model.embeddings.random_masking = _keep_all_patches
+    embed = Call(model.embeddings, interpolate_pos_encoding=True)
+    layers = [*map(Call, model.layers if hasattr(model, "layers") else model.encoder.layer)]
+    return _token_stages(normalize, embed, layers, model.layernorm, model.config.patch_size, nn.Identity(), True)
+
+
+class _Rotary(nn.Module):
+    """A layer of DINOv3, with the rotary positions of a square image."""
+
+    def __init__(self, layer: nn.Module, rotary: nn.Module, extra: int, patch: int) -> None:
+        super().__init__()
+        self.layer, self.rotary, self.extra, self.patch = layer, rotary, extra, patch
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        side = math.isqrt(tokens.shape[1] - self.extra) * self.patch
+        return self.layer(tokens, position_embeddings=self.rotary(tokens.new_empty(0, 3, side, side)))
+
+
+def _dinov3(model: Any, normalize: Normalize) -> Backbone:
+    config = model.config
+    config.pos_embed_shift = config.pos_embed_jitter = config.pos_embed_rescale = None  # Only pretraining uses them.
+    model.embeddings.mask_token, normalize.square = None, True
+    rotary = model.rotary_emb if hasattr(model, "rotary_emb") else model.rope_embeddings
+    layers = [
+        _Rotary(layer, rotary, 1 + config.num_register_tokens, config.patch_size)
+        for layer in getattr(model, "model", model).layer
+    ]
+    return _token_stages(normalize, model.embeddings, layers, model.norm, config.patch_size, nn.Identity(), True)
+
+
+def _convnext(model: Any, normalize: Normalize) -> Backbone:
+    if hasattr(model, "embeddings"):
+        stages, norm = [model.embeddings, *model.encoder.stages], model.layernorm
+    else:
+        stages, norm = [*getattr(model, "model", model).stages], model.layer_norm
+    normalize.least = 32  # A smaller image would vanish before the last stage.
+    x, blocks = _probe(32), []
+    for body in nn.Sequential(normalize, stages[0]), *stages[1:]:
+        x = body(x)
+        blocks.append(Block(body, "channels", x.shape[1]))
+    return Backbone(blocks, TailReadout(nn.AdaptiveAvgPool2d(1), nn.Flatten(), norm), x.shape[1])
+
+
+_OWN_POOLING = {
+    "ViTMAEModel": _mae,
+    "DINOv3ViTModel": _dinov3,
+    "ConvNextModel": _convnext,
+    "ConvNextV2Model": _convnext,
+    "DINOv3ConvNextModel": _convnext,
+}
 
 
 def _unfamiliar(model: nn.Module, normalize: Normalize, size: int, native: int, whole: bool | None) -> Backbone:

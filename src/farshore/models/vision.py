@@ -13,7 +13,7 @@ from farshore.models.backbone import Backbone, Block, Layout, Readout
 class Normalize(nn.Module):
     """From RGB in [0, 1] to what a model was trained on: its statistics and, if it insists, its size.
 
-    Sides are rounded to a multiple of `patch`, or set to `side`.
+    Sides are rounded to a multiple of `patch` and raised to `least`, or set to `side`. `square` makes them equal.
     """
 
     mean: Tensor
@@ -23,11 +23,13 @@ class Normalize(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(-1, 1, 1))
         self.register_buffer("std", torch.tensor(std, dtype=torch.float32).view(-1, 1, 1))
-        self.patch = 1
+        self.patch = self.least = 1
+        self.square = False
         self.side: int | None = None
 
     def forward(self, x: Tensor) -> Tensor:
         size = [self.side or max((side + self.patch // 2) // self.patch, 1) * self.patch for side in x.shape[2:]]
+        size = [max(self.least, *(size if self.square else [side])) for side in size]
         if size != list(x.shape[2:]):
             x = F.interpolate(x, size, mode="bilinear")
         return (x - self.mean) / self.std
@@ -72,7 +74,7 @@ class TokenReadout(Readout):
         first, patches = self._parts(maps[-1])
         return torch.cat([first, patches.mean(1)], 1) if self.extra else patches.mean(1)
 
-    def positions(self, last: Tensor) -> Tensor:
+    def positions(self, last: Tensor) -> Tensor | None:
         first, patches = self._parts(last)
         if self.extra:
             patches = torch.cat([first[:, None].expand_as(patches), patches], 2)
@@ -87,6 +89,20 @@ class TokenReadout(Readout):
             stretch = first.norm(dim=1) / patches.mean(1).norm(dim=1).clamp(min=1e-6)
             patches = patches * stretch[:, None, None]
         return first, patches
+
+
+class PooledTokens(TokenReadout):
+    """A model's own trained pooling after its final norm: of all tokens, or else of the class token alone."""
+
+    def __init__(self, norm: nn.Module, extra: int, patch: int, pool: nn.Module, class_token: bool) -> None:
+        super().__init__(norm, extra, patch)
+        self.pool, self.class_token = pool, class_token
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        return self.pool(self.norm(maps[-1][:, 0] if self.class_token else maps[-1]))
+
+    def positions(self, last: Tensor) -> None:
+        return None
 
 
 def foreground(patches: Tensor) -> Tensor:

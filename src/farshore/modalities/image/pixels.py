@@ -21,7 +21,8 @@ from farshore.modalities.base import Modality, Trait
 from farshore.modalities.image.images import read_image
 from farshore.modalities.image.standardize import Standardize
 from farshore.models.backbone import Backbone
-from farshore.models.pretrained import Architecture, find
+from farshore.models.class_names import name_features
+from farshore.models.pretrained import VERSION, Architecture, find
 from farshore.models.stages import split
 from farshore.models.vision import Normalize, convnet
 from farshore.nn.portable import NotPortableError, describe, rebuild
@@ -62,7 +63,7 @@ class PixelModality(Modality):
 
     def encoder(self) -> Backbone:
         """A classification backbone with its initial weights."""
-        weights, self._description = None, {}
+        weights, self._description = None, {"version": VERSION}
         if self.encoder_name == "custom":
             try:
                 self._description["module"] = describe(self._given())
@@ -81,6 +82,11 @@ class PixelModality(Modality):
     def restore(self, folder: Path) -> Backbone:
         self._description = read_json(folder / "backbone.json")
         return self._build(None)
+
+    def name_features(self, names: list[str]) -> Tensor | None:
+        if self.encoder_name in ("custom", "convnet") or self.options.standardize:
+            return None
+        return name_features(self._found[1], names)
 
     def preview(self, index: Index) -> list[Any]:
         def small(source: Any) -> Image.Image:
@@ -103,10 +109,10 @@ class PixelModality(Modality):
         return self.module
 
     def _build(self, weights: Path | None) -> Backbone:
-        description = self._description
+        description, version = self._description, self._description.get("version", 1)
         if "architecture" in description:
             architecture = Architecture(**description["architecture"])
-            model, native = architecture.build(weights), architecture.side
+            model, native = architecture.build(weights, version), architecture.side
             normalize = Normalize(architecture.mean, architecture.std)
         elif "module" in description:
             portable = description["module"] and self.module is None
@@ -121,7 +127,7 @@ class PixelModality(Modality):
             return backbone
         if self.options.standardize:
             normalize = Standardize()
-        return split(model, normalize, self.size, native, description.get("whole"))
+        return split(model, normalize, self.size, native, description.get("whole"), version)
 
 
 def threaded(function: Callable[..., Result], *columns: Sequence[Any]) -> Iterator[Result]:

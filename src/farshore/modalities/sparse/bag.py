@@ -7,15 +7,20 @@ import numpy as np
 import pandas as pd
 import torch
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from farshore import settings as config
-from farshore.modalities.base import Defaults
-from farshore.models.mlp import Hidden
+from farshore.data.index import Index
+from farshore.modalities.base import Defaults, Modality
+from farshore.models import own
+from farshore.models.backbone import Backbone, Block, Readout
+from farshore.models.mlp import Hidden, mlp
 from farshore.nn.tensors import Samples, stack
 
 DEFAULTS = Defaults(epochs=7, batch_size=64, lr=3e-4)
+BACKBONES = ("mlp", "counts")
+"""`counts` has no weights: its features are the weighted counts themselves."""
 
 
 class BagOptions(config.Options):
@@ -43,6 +48,11 @@ class Entries:
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
 
+def class_labels(modality: Modality, train: Index) -> pd.Series | None:
+    """None where the labels are numbers or tags."""
+    return train.meta["label"] if modality.target.has_classes else None
+
+
 def _relevance(features: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Per feature, the log of its highest over its lowest smoothed rate in a class, from each entry's two numbers.
 
@@ -63,15 +73,18 @@ class Bag:
         self.features, self.weights, self.options = features, weights, options
 
     @classmethod
-    def fit(cls, entries: Entries, labels: pd.Series, most: int, options: BagOptions) -> "Bag":
-        """Input `i` is feature `i` if all are below `most`; otherwise the `most` commonest are kept."""
+    def fit(cls, entries: Entries, labels: pd.Series | None, most: int, options: BagOptions) -> "Bag":
+        """Input `i` is feature `i` if all are below `most`; otherwise the `most` commonest are kept.
+
+        Relevance needs class `labels`. Without them, features are weighted by tf-idf.
+        """
         listed = entries.values != 0
         features, numbers, samples = np.unique(entries.features[listed], return_inverse=True, return_counts=True)
         weights = np.ones(len(features))
-        if options.weighting == "tfidf":
-            weights += np.log((1 + len(entries.counts)) / (1 + samples))
-        elif options.weighting == "relevance":
+        if options.weighting == "relevance" and labels is not None:
             weights = _relevance(numbers, pd.factorize(pd.factorize(labels)[0][entries.rows[listed]])[0])
+        elif options.weighting != "raw":
+            weights += np.log((1 + len(entries.counts)) / (1 + samples))
         if features[-1] < most:
             return cls(np.arange(features[-1] + 1), np.bincount(features, weights), options)
         kept = np.sort(np.argsort(-samples, kind="stable")[:most])
@@ -86,6 +99,13 @@ class Bag:
 
     def __len__(self) -> int:
         return len(self.features)
+
+    def backbone(self, name: str | None, module: nn.Module | None) -> Backbone:
+        if module is not None:
+            return own.wrap(module, len(self))
+        if name == "counts":
+            return Backbone([Block(nn.Identity(), "flat", len(self))], Readout(), len(self))
+        return mlp(len(self), self.options.hidden, self.options.dropout)
 
     def find(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's input, and whether it has one."""

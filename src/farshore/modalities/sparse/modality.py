@@ -9,14 +9,14 @@ from torch import Tensor
 from farshore.data.index import Index
 from farshore.errors import UsageError, unknown
 from farshore.files import read_json, write_json
-from farshore.modalities.base import Defaults, Modality, Trait
+from farshore.modalities.base import FROZEN, Defaults, Modality, Trait
 from farshore.modalities.export_input import ExportInput
 from farshore.modalities.sparse import portfolio
-from farshore.modalities.sparse.bag import DEFAULTS, Bag, BagOptions, Entries
+from farshore.modalities.sparse.bag import BACKBONES, DEFAULTS, Bag, BagOptions, Entries, class_labels
 from farshore.models import own
 from farshore.models.backbone import Backbone
-from farshore.models.mlp import mlp
 from farshore.nn.tensors import Samples, stack
+from farshore.settings import Tune
 
 
 def _entries(index: Index) -> Entries:
@@ -32,7 +32,7 @@ class Sparse(Modality):
     """Samples stay sparse until they form a batch."""
 
     name = "sparse"
-    traits = frozenset({"one-label", "mixable"})
+    traits = frozenset({"one-label", "mixable", "features"})
     candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
 
     class Options(BagOptions):
@@ -41,19 +41,22 @@ class Sparse(Modality):
 
     @classmethod
     def default_backbone(cls, needs: frozenset[Trait]) -> str:
-        return "mlp"
+        return "counts" if "features" in needs else "mlp"
 
     def pretrained(self) -> bool:
         return False
 
+    def tunes(self) -> tuple[Tune, ...]:
+        return ("head",) if self.settings.backbone == "counts" else ("all",)
+
     def defaults(self) -> Defaults:
-        return DEFAULTS
+        return FROZEN if self.settings.backbone == "counts" else DEFAULTS
 
     def fit(self, train: Index) -> Backbone:
         entries = _entries(train)
         if not entries.values.any():
             raise UsageError("No training sample has a feature. Write each line as `label index:value index:value`.")
-        self._bag = Bag.fit(entries, train.meta["label"], self.options.max_features, self.options)
+        self._bag = Bag.fit(entries, class_labels(self, train), self.options.max_features, self.options)
         return self._backbone()
 
     def save(self, folder: Path) -> None:
@@ -66,11 +69,9 @@ class Sparse(Modality):
         return self._backbone()
 
     def _backbone(self) -> Backbone:
-        if self.module is not None:
-            return own.wrap(self.module, len(self._bag))
-        if self.settings.backbone not in (None, "mlp"):
-            raise unknown("backbone for sparse features", str(self.settings.backbone), ["mlp"])
-        return mlp(len(self._bag), self.options.hidden, self.options.dropout)
+        if self.module is None and self.settings.backbone not in (None, *BACKBONES):
+            raise unknown("backbone for sparse features", str(self.settings.backbone), BACKBONES)
+        return self._bag.backbone(self.settings.backbone, self.module)
 
     def export_input(self, folder: Path) -> ExportInput:
         from farshore.modalities.sparse.export import export_input

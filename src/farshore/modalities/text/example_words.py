@@ -15,11 +15,14 @@ MODEL = Path(__file__).with_name("model.onnx")
 
 
 def prepare(texts: list[str], about: dict) -> dict[str, np.ndarray]:
-    """Each text's words and word pairs. The graph holds the vocabulary, and counts and weighs them."""
+    """Each text's words, word pairs and runs of characters. The graph looks them up, counts and weighs them."""
     rows = []
     for text in texts:
-        words = re.findall(about["word"], text[: about["characters"]].lower())
-        rows.append(words + [" ".join(pair) for pair in pairwise(words)])
+        text = text[: about["characters"]].lower()
+        words = re.findall(about["word"], text) if about["word"] else []
+        padded = [f" {word} " for word in text.split()]
+        runs = [f"#{word[at : at + n]}" for word in padded for n in about["runs"] for at in range(len(word) - n + 1)]
+        rows.append(words + [" ".join(pair) for pair in pairwise(words)] + runs)
     width = max(1, *map(len, rows))
     return {"terms": np.array([row + [""] * (width - len(row)) for row in rows], object)}
 

@@ -13,7 +13,7 @@ from farshore.modalities.export_input import ExportInput, Input
 from farshore.modalities.sparse.export import Bag
 from farshore.modalities.text import example_tokens as tokens
 from farshore.modalities.text import example_words as words
-from farshore.modalities.text.modality import CHARACTERS_PER_TOKEN, COUNTED_CHARACTERS, WORD
+from farshore.modalities.text.tokens import CHARACTERS_PER_TOKEN
 
 
 class Tokens(nn.Module):
@@ -34,16 +34,16 @@ def _sentences(vocabulary: list[str]) -> Callable[[np.random.Generator, int, int
 def export_input(modality: Any, folder: Path) -> ExportInput:
     saved = read_json(folder / "text.json")
     if "terms" in saved:
-        about = {"word": WORD, "characters": COUNTED_CHARACTERS}
+        about = modality.reader.about()
         terms = ({term: number for number, term in enumerate(saved["terms"])}, len(saved["weights"]))
-        meaning = "Each text's words and pairs of neighbouring words, in lower case, padded with empty strings."
+        meaning = "Each text's terms in lower case, as the example finds them, padded with empty strings."
         return ExportInput(
             Bag(saved["weights"], modality.options.weighting == "raw"),
             [Input("terms", ("length",), meaning, (terms,))],
             words,
             about,
             lambda index: words.prepare(_texts(index), about),
-            _sentences(saved["terms"]),
+            _sentences([term.lstrip("#") for term in saved["terms"]]),
         )
     tokenizer = tokens.Tokenizer.from_file(str(folder / "tokenizer.json"))
     about = {"prefix": saved["prefix"], "characters": saved["limit"] * CHARACTERS_PER_TOKEN}
