@@ -36,8 +36,12 @@ def find_device(name: str) -> "torch.device":
 
 
 @cache
-def has_bfloat16() -> bool:
+def has_bfloat16(device_type: str = "cpu") -> bool:
     """Whether the processor has bfloat16 instructions. Without them bfloat16 is emulated, and slower than 32 bits."""
+    if device_type != "cpu":
+        import torch
+
+        return device_type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     try:
         flags = Path("/proc/cpuinfo").read_text().split()
     except OSError:

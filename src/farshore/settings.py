@@ -8,9 +8,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from farshore.errors import UsageError, unknown
 
-Tune = Literal["head", "last", "all"]
+Tune = Literal["head", "last", "lora", "all"]
 Schedule = Literal["cosine", "constant", "poly", "step"]
 TUNES: tuple[Tune, ...] = ("head", "last", "all")
+"""The modes that methods declare. One that acts under `all` acts under `lora` too."""
 
 
 def _text(value: Any) -> Any:
@@ -135,7 +136,7 @@ class Settings(DataSettings):
     devices: int = Field(1, ge=1)
     """Processes that train the run together."""
     precision: Literal["auto", "32", "bf16", "16"] = "auto"
-    """Of training; `auto` is mixed precision on CUDA and 32 bits elsewhere."""
+    """Of training and of frozen features; `auto` chooses by what the device has."""
     report: bool = True
     """Write `report.html`, and the figures behind it."""
     curves: bool = False

@@ -1,4 +1,5 @@
 import shutil
+import string
 
 import pytest
 import torch
@@ -6,7 +7,10 @@ from small_modalities import assert_restores, fitted, index_of, model_inputs
 from tiny_text import WORDS, save_encoder
 
 from farshore.errors import UsageError
+from farshore.modalities.text import example_words
 from farshore.modalities.text.modality import Text
+from farshore.modalities.text.readability import Readability
+from farshore.settings import Settings
 
 TRAIN = index_of(text=["good film", "bad book a b c", "", "good good book"])
 
@@ -84,3 +88,51 @@ def test_mlp_counts_the_commonest_words_and_pairs(tmp_path):
 def test_mlp_needs_words():
     with pytest.raises(UsageError, match="no words"):
         fitted(Text, index_of(text=["", "?"]))
+
+
+@pytest.mark.parametrize(
+    ("terms", "expected"),
+    [
+        ("words", {"ab", "किताब", "ab किताब"}),
+        ("characters", {"# a", "#ab", "#b ", "# ab", "#ab ", "# ab "}),
+        ("both", {"ab", "# a", "#ab", "#b ", "# ab", "#ab ", "# ab "}),
+    ],
+)
+def test_counts_are_their_own_features_and_the_example_finds_the_same_terms(terms, expected, tmp_path):
+    train = index_of(text=["Ab", "ab किताब" if terms == "words" else "ab"])
+    text, backbone = fitted(Text, train, "counts", terms=terms)
+    assert set(text.reader.identity()["terms"]) == expected
+    assert set(example_words.prepare(train.inputs["text"], text.reader.about())["terms"].flat) - {""} == expected
+    assert not text.pretrained() and text.tunes() == ("head",)
+    assert torch.equal(backbone(model_inputs(text, train)), model_inputs(text, train))
+    assert_restores(text, backbone, train, tmp_path)
+
+
+def test_labels_that_are_no_classes_weigh_terms_by_tfidf():
+    text = Text(Settings(backbone="counts", target_type="number"))
+    text.fit(index_of(["1.5", "2.5", "0.1", "7"], text=TRAIN.inputs["text"]))
+    assert torch.equal(model_inputs(text, TRAIN), model_inputs(fitted(Text, TRAIN, weighting="tfidf")[0], TRAIN))
+
+
+@pytest.mark.parametrize("terms", ["words", "characters"])
+def test_texts_without_known_terms_are_counted(terms):
+    text, _ = fitted(Text, index_of(text=["good film", "bad book", "很好看"]), "counts", terms=terms)
+    index = index_of(text=["a good book", "хорошая книга", "好看", "ein gutes Buch", ""])
+    assert text.readable(index).tolist() == [True, False, True, False, True]
+    (warning,) = text.warnings(index)
+    assert "2 of 5" in warning and "row1" in warning and not text.warnings(TRAIN)
+
+
+@pytest.mark.parametrize("multilingual", [False, True])
+def test_an_encoder_reads_the_languages_whose_words_it_has(multilingual):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    english, german, russian = "the dog is not in the house", "der hund ist nicht im haus", "если собака не дома"
+    letters = sorted(set(string.ascii_letters + russian) - {" "})
+    words = ["[UNK]", *letters, *(f"##{each}" for each in letters), *english.split(), *map(str, range(5000))]
+    if multilingual:
+        words += [*russian.split(), "nicht", "avec", "también", "który", "который", "için"]
+    tokenizer = Tokenizer(models.WordPiece({word: n for n, word in enumerate(dict.fromkeys(words))}, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    texts = [english, "the Dachshund is in hypothermia 42", "", german, russian, "狗不在家里"]
+    assert list(map(Readability(tokenizer), texts)) == [True, True, True, multilingual, multilingual, False]

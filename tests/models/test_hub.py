@@ -1,10 +1,15 @@
 import json
+import os
+from types import SimpleNamespace
+from unittest import mock
 
 import huggingface_hub
 import pytest
 
+from farshore.console import log
 from farshore.errors import UsageError
-from farshore.models.hub import ModelUnavailableError, locate
+from farshore.models.hub import ModelUnavailableError, locate, silence
+from farshore.models.pretrained import find
 
 
 @pytest.fixture
@@ -46,3 +51,53 @@ def test_a_folder_with_only_pickled_weights_is_refused(tmp_path):
     (tmp_path / "pytorch_model.bin").touch()
     with pytest.raises(UsageError, match="safetensors"):
         locate(str(tmp_path))
+
+
+def test_a_revision_is_pinned_and_recorded(snapshot):
+    main, tried = snapshot
+    pinned = main.with_name("b" * 40)
+    pinned.mkdir()
+    (main.parents[1] / "refs" / "v1").write_text(pinned.name)
+    for folder in main, pinned:
+        (folder / "config.json").write_text("{}")
+        (folder / "preprocessor_config.json").write_text("{}")
+        (folder / "model.safetensors").touch()
+    assert locate("some/model@v1") == locate(f"some/model@{pinned.name}") == pinned and not tried
+    assert find("some/model@v1")[0].revision == pinned.name and find("some/model")[0].revision == main.name
+
+
+def test_a_cached_model_is_asked_for_its_pipeline_and_works_without_an_answer(snapshot):
+    folder, tried = snapshot
+    for name in "config.json", "model.safetensors", "tokenizer.json":
+        (folder / name).touch()
+    with mock.patch.object(log, "info") as note:
+        assert locate("some/model", optional=["modules.json"]) == folder and len(tried) == note.call_count == 1
+    (folder / "modules.json").touch()
+    assert locate("some/model", optional=["modules.json"]) == folder and len(tried) == 1
+
+
+def test_a_download_says_its_size_first_and_a_gated_one_says_to_log_in(snapshot, monkeypatch):
+    def gated(name, dry_run=False, **_):
+        if dry_run:
+            return [SimpleNamespace(file_size=1_500_000_000, will_download=each) for each in (True, False)]
+        raise huggingface_hub.errors.GatedRepoError("401 Client Error.\nPlease log in.", response=mock.MagicMock())
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", gated)
+    with mock.patch.object(log, "info") as note, pytest.raises(ModelUnavailableError, match=r"gated.*hf auth login"):
+        locate("some/model")
+    assert note.call_args.args[1:] == ("some/model", "1,500")
+
+
+@pytest.mark.parametrize("bars", [False, True])
+def test_silence_ends(bars):
+    from transformers.utils import logging
+
+    def state():
+        hub_bars = not huggingface_hub.utils.are_progress_bars_disabled()
+        return logging.get_verbosity(), logging.is_progress_bar_enabled(), hub_bars, dict(os.environ)
+
+    (logging.enable_progress_bar if bars else logging.disable_progress_bar)()
+    before = state()
+    with silence():
+        assert state()[:3] == (logging.ERROR, False, False)
+    assert state() == before

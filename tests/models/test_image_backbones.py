@@ -5,6 +5,7 @@ import shutil
 import pytest
 import timm
 import torch
+from safetensors.torch import load_file, save_file
 from tiny_vision import KINDS, normalized, save_model
 from torch import nn
 
@@ -198,3 +199,21 @@ def test_large_kernels_shrink_without_changing_what_a_resnet_computes():
     for layer in backbone.modules():
         if isinstance(layer, nn.Conv2d):
             assert layer.weight.square().sum((1, 2, 3)).mean().item() == pytest.approx(2, rel=0.01)
+
+
+@pytest.mark.parametrize("kind", ["hf-dinov2", "hf-vit"])
+def test_weights_that_do_not_load_are_an_error(kind, tmp_path):
+    save_model(kind, tmp_path / "model")
+    path = tmp_path / "model" / "model.safetensors"
+    save_file({f"_orig_mod.{name}": value.clone() for name, value in load_file(path).items()}, path)
+    with pytest.raises(UsageError, match=r"lack embed.*_orig_mod"):
+        image_type(tmp_path / "model").fit(None)
+
+
+@pytest.mark.parametrize("kind", ["hf-siglip", "hf-clip", "hf-dinov2"])
+@torch.no_grad()
+def test_positions_are_interpolated_as_the_library_does_for_any_shape(kind, tmp_path):
+    model, x = save_model(kind, tmp_path / "model"), torch.rand(2, 3, 24, 48)
+    keywords = {} if kind == "hf-dinov2" else {"interpolate_pos_encoding": True}
+    tokens = getattr(model, "vision_model", model)(normalized(x), output_hidden_states=True, **keywords).hidden_states
+    torch.testing.assert_close(image_type(tmp_path / "model").fit(None).maps(x)[1], tokens[1], atol=1e-4, rtol=1e-4)

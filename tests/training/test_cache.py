@@ -23,7 +23,7 @@ def cache(tmp_path, monkeypatch):
 def computed(monkeypatch):
     """The sizes of the batches that went through a frozen prefix."""
     sizes, prefix = [], Backbone.prefix
-    monkeypatch.setattr(Backbone, "prefix", lambda self, x: sizes.append(len(x)) or prefix(self, x))
+    monkeypatch.setattr(Backbone, "prefix", lambda self, x, **how: sizes.append(len(x)) or prefix(self, x, **how))
     return sizes
 
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from farshore.data.index import Index
 from farshore.features.cache import FeatureCache, weights_digest
 from farshore.files import digest
+from farshore.machine import has_bfloat16
 from farshore.modalities.base import Modality, perturb_features
 from farshore.models.backbone import Backbone
 from farshore.nn.tensors import Samples, stack
@@ -52,17 +53,24 @@ class Reader:
         self.frozen = backbone.tune != "all"
         self.batch_size = _FEATURE_ROWS if backbone.tune == "head" else modality.eval_batch_size
         """For the part of the network that trains."""
+        self._caches: dict[str, FeatureCache] = {}
 
     @cached_property
     def prefix_digest(self) -> str:
         return weights_digest(self.backbone.frozen())
 
-    @cached_property
+    @property
+    def precision(self) -> str:
+        """That of the run's training, but 32 bits where bfloat16 was not asked for and would be emulated."""
+        usable = self.modality.settings.precision == "bf16" or has_bfloat16(self.device.type)
+        return self.backbone.precision if usable else "32"
+
+    @property
     def cache(self) -> FeatureCache:
-        # Features are always computed in 32 bits.
-        structure = repr(self.backbone.frozen())
-        key = [_CACHE_VERSION, self.prefix_digest, structure, self.modality.fingerprint(), self.device.type]
-        return FeatureCache(digest(key))
+        if (precision := self.precision) not in self._caches:
+            model = [self.prefix_digest, repr(self.backbone.frozen()), self.modality.fingerprint()]
+            self._caches[precision] = FeatureCache(digest([_CACHE_VERSION, *model, self.device.type, precision]))
+        return self._caches[precision]
 
     def stream(self, index: Index) -> Iterator[tuple[np.ndarray, Samples]]:
         """Every sample once, in batches and in any order, with its position."""
@@ -121,7 +129,8 @@ class Reader:
     @torch.no_grad()
     def _prefix(self, samples: Samples) -> Samples:
         with torch.autocast(self.device.type, enabled=False):
-            outputs = self.backbone.prefix(self.modality.inputs(move(samples, self.device))).float().cpu()
+            x = self.modality.inputs(move(samples, self.device))
+            outputs = self.backbone.prefix(x, bfloat16=self.precision == "bf16").float().cpu()
         if isinstance(samples, list) and self.backbone.tune == "last":  # Cut off the padding.
             return pack([output[: len(sample)] for output, sample in zip(outputs, samples, strict=True)])
         return outputs

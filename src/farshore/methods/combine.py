@@ -81,7 +81,7 @@ def choose_tune(methods: Sequence[Method], offered: Sequence[Tune], asked: Tune 
     """The mode that was asked for, or the first offered one in which every method acts."""
     modes = [asked] if asked else list(offered)
     for method in methods:
-        if not (left := [mode for mode in modes if mode in method.needs.tunes]):
+        if not (left := [mode for mode in modes if ("all" if mode == "lora" else mode) in method.needs.tunes]):
             what = "feature maps" if "last" in method.needs.tunes else "raw inputs or the whole network"
             raise UsageError(
                 f"{method.name} cannot act under --tune {' or '.join(modes)}, because it needs {what}. "

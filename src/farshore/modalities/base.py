@@ -101,7 +101,7 @@ class Modality(ABC):
 
     def tunes(self) -> tuple[Tune, ...]:
         """The modes that `settings.backbone` allows, the default first."""
-        return ("head", "last", "all") if self.pretrained() else ("all",)
+        return ("head", "last", "all", "lora") if self.pretrained() else ("all",)
 
     @abstractmethod
     def defaults(self) -> Defaults:

@@ -1,14 +1,20 @@
 """A backbone is a sequence of blocks and a readout, so that it can be cut, cached and edited."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Literal
 
+import torch
 from torch import Tensor, nn
 
-from farshore.settings import Tune
+from farshore.machine import find_device, has_bfloat16
+from farshore.models import lora
+from farshore.settings import Settings, Tune
 
 Layout = Literal["channels", "tokens", "flat"]
 """(N, C, *positions); (N, L, C) with all-zero rows as padding; (N, C)."""
+_FEWEST_BFLOAT16_WEIGHTS = 5_000_000
+"""A smaller backbone takes too little time to give up digits for."""
 
 
 class Block(nn.Module):
@@ -50,7 +56,10 @@ class Backbone(nn.Module):
         self.after = nn.ModuleList(nn.Sequential() for _ in blocks)
         """Layers that methods insert after each block, for training only."""
         self.tune: Tune = "all"
-        self.cut = 0
+        """Under `--tune lora` it is `all`, since every block runs at each step, and `adapters` is set."""
+        self.cut, self.adapters = 0, False
+        self.precision = "32"
+        """Of the frozen prefix: `32` or `bf16`. A data type that calls `choose_precision` saves it with the run."""
 
     def block(self, number: int) -> Block:
         block = self.blocks[number]
@@ -58,10 +67,33 @@ class Backbone(nn.Module):
         return block
 
     def set_tune(self, tune: Tune) -> None:
-        self.tune = tune
-        self.cut = {"all": 0, "last": len(self.blocks) - 1, "head": len(self.blocks)}[tune]
+        """Adapters that it had are merged into its weights."""
+        if self.adapters:
+            lora.merge(self)
+            self.requires_grad_(True)
+        self.adapters = tune == "lora"
+        if self.adapters:
+            lora.add(list(self.requires_grad_(False).blocks)[1:] or list(self.blocks))
+        self.tune = "all" if self.adapters else tune
+        self.cut = {"all": 0, "last": len(self.blocks) - 1, "head": len(self.blocks)}[self.tune]
         self.frozen().requires_grad_(False)
         self.train(self.training)
+
+    def choose_precision(self, settings: Settings) -> str:
+        """bfloat16 for the frozen prefix where it was asked for, or where the device is faster with it."""
+        large = sum(weight.numel() for weight in self.parameters()) >= _FEWEST_BFLOAT16_WEIGHTS
+        pays = settings.precision == "auto" and large and has_bfloat16(find_device(settings.device).type)
+        self.precision = "bf16" if pays or settings.precision == "bf16" else "32"
+        return self.precision
+
+    @contextmanager
+    def exact(self) -> Iterator[None]:
+        """The frozen prefix runs in 32 bits for a while."""
+        precision, self.precision = self.precision, "32"
+        try:
+            yield
+        finally:
+            self.precision = precision
 
     def frozen(self) -> nn.ModuleList:
         """The modules of the prefix."""
@@ -80,12 +112,15 @@ class Backbone(nn.Module):
         """The blocks after which an inserted layer acts."""
         return range(0) if self.tune == "head" else range(max(self.cut - 1, 0), len(self.blocks))
 
-    def prefix(self, x: Tensor) -> Tensor:
-        """From a model input to the input of `forward`."""
+    def prefix(self, x: Tensor, bfloat16: bool = False) -> Tensor:
+        """From a model input to the input of `forward`. The readout and the result have 32 bits in any case."""
         maps = []
-        for block in list(self.blocks)[: self.cut]:
-            x = block(x)
-            maps.append(x)
+        with torch.autocast(x.device.type, torch.bfloat16) if bfloat16 else nullcontext():
+            for block in list(self.blocks)[: self.cut]:
+                x = block(x)
+                maps.append(x)
+        if bfloat16 and maps:
+            x = maps[-1] = x.float()
         return self.readout(maps) if self.tune == "head" else x
 
     def maps(self, x: Tensor) -> list[Tensor]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
+from farshore.models import lora
 from farshore.models.backbone import Backbone
 from farshore.nn.classifier import Classifier
 from farshore.nn.layers import Adapter, Branched, Standardize
@@ -123,6 +124,7 @@ class Network(nn.Module):
         """What `changing_state()` would be after `strip()`."""
         temporary = ("head.", "inserted.", "backbone.after.")
         state = {name: value for name, value in self.changing_state().items() if not name.startswith(temporary)}
+        state = lora.merged_state(self, state) if self.backbone.adapters else state
         return state | self.head.classifier().state_dict(prefix="head.layer.")
 
     def set_neck(self, neck: nn.Module, width: int) -> None:
@@ -153,6 +155,8 @@ class Network(nn.Module):
             hook.remove()
         self._hooks, self.inserted = [], nn.ModuleList()
         self.backbone.after = nn.ModuleList(nn.Sequential() for _ in self.backbone.blocks)
+        if self.backbone.adapters:
+            self.backbone.set_tune("all")
         self.head = Head(self.head.classifier())
         self.eval()
 

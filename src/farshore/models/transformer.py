@@ -133,6 +133,8 @@ class _Layer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         normed = self.norm1(x)
+        if torch.is_autocast_enabled(x.device.type):  # Once, not in each of three layers.
+            normed = normed.to(torch.get_autocast_dtype(x.device.type))
         q, k, v = (each(normed).unflatten(2, (self.heads, -1)).transpose(1, 2) for each in (self.q, self.k, self.v))
         change = self.out(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
         x = x + (change if self.scale1 is None else change * self.scale1)

@@ -85,7 +85,7 @@ def _warnings(parts: dict[str, dict[str, Any]], metrics: dict[str, Any]) -> list
 
 def _about(page: Page, run: Stored) -> None:
     metrics, settings = run.metrics, run.folder.read_config().settings
-    tunes = {"head": "frozen", "last": "its last blocks trained", "all": "trained whole"}
+    tunes = {"head": "frozen", "last": "its last blocks trained", "lora": "tuned by LoRA", "all": "trained whole"}
     options = [
         f"{group}.{name}={value}"
         for group, each in settings.options.items()

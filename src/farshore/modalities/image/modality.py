@@ -57,14 +57,14 @@ class Image(PixelModality):
         self.eval_batch_size = min(max(16 * 224**2 // side**2, 2), 256)
 
     def tunes(self) -> tuple[Tune, ...]:
-        return ("all", "last", "head") if self.encoder_name == "custom" else super().tunes()
+        return ("all", "last", "head", "lora") if self.encoder_name == "custom" else super().tunes()
 
     def defaults(self) -> Defaults:
         if not self.pretrained():
             return Defaults(epochs=20, batch_size=64, lr=3e-3, image_size=32)
         if (self.settings.tune or self.tunes()[0]) == "head":
             return replace(FROZEN, image_size=224)
-        scale = 0.02 if self.delicate else 0.2
+        scale = 0.2 if self.settings.tune == "lora" or not self.delicate else 0.02
         return Defaults(epochs=10, batch_size=32, lr=1e-3, backbone_lr_scale=scale, image_size=224)
 
     def check(self, index: Index) -> list[Problem]:

@@ -74,6 +74,8 @@ class PixelModality(Modality):
             self._description["architecture"] = asdict(architecture)
         backbone = self._build(weights)
         self._description["whole"] = len(backbone.blocks) == 1
+        if self.pretrained():
+            self._description["precision"] = backbone.choose_precision(self.settings)
         return backbone
 
     def save(self, folder: Path) -> None:
@@ -81,7 +83,9 @@ class PixelModality(Modality):
 
     def restore(self, folder: Path) -> Backbone:
         self._description = read_json(folder / "backbone.json")
-        return self._build(None)
+        backbone = self._build(None)
+        backbone.precision = self._description.get("precision", "32")
+        return backbone
 
     def name_features(self, names: list[str]) -> Tensor | None:
         if self.encoder_name in ("custom", "convnet") or self.options.standardize:

@@ -49,7 +49,7 @@ class Text(Modality):
     @cached_property
     def reader(self) -> TextReader:
         if self.pretrained():
-            return Tokens(str(self.settings.backbone), self.options, frozen=self.settings.tune in (None, "head"))
+            return Tokens(self.settings, self.options)
         return Counts(self.settings.backbone, self.module, self.options)
 
     def pretrained(self) -> bool:
@@ -61,8 +61,9 @@ class Text(Modality):
     def defaults(self) -> Defaults:
         if not self.pretrained():
             return FROZEN if self.settings.backbone == "counts" else bag.DEFAULTS
-        if self.settings.tune in ("last", "all"):
-            return Defaults(epochs=3, batch_size=16, lr=1e-3, backbone_lr_scale=0.05, warmup=0.1, steps=(60, 20_000))
+        if self.settings.tune in ("last", "lora", "all"):
+            scale = 0.5 if self.settings.tune == "lora" else 0.05
+            return Defaults(epochs=3, batch_size=16, lr=1e-3, backbone_lr_scale=scale, warmup=0.1, steps=(60, 20_000))
         return FROZEN
 
     def fit(self, train: Index) -> Backbone:

@@ -23,6 +23,7 @@ from farshore.models.hub import load_pretrained, locate, revision_of, silence
 from farshore.models.pooling import Pipeline, Pooling, optional_json
 from farshore.models.pretrained import NoRandomFill
 from farshore.nn.tensors import Samples, stack
+from farshore.settings import Settings
 
 CHARACTERS_PER_TOKEN = 20
 """A text is cut at this many characters per allowed token before it is tokenized, which bounds memory."""
@@ -30,8 +31,8 @@ _DEFAULT_TOKENS = 512
 
 
 class Tokens(TextReader):
-    def __init__(self, name: str, options: TextOptions, frozen: bool) -> None:
-        self.name, self.options, self.frozen = name, options, frozen
+    def __init__(self, settings: Settings, options: TextOptions) -> None:
+        self.name, self.settings, self.options = str(settings.backbone), settings, options
 
     def fit(self, texts: list[str], classes: pd.Series | None) -> Backbone:
         from safetensors import SafetensorError
@@ -67,9 +68,11 @@ class Tokens(TextReader):
         self._prepare(tokenizer, self._prompt(folder), limit)
         prompt = tokenizer.encode(self.prefix.strip()).special_tokens_mask if self.prefix else [0]
         self.pipeline = Pipeline.read(folder, len(prompt) - prompt[-1] if self.prefix else 0)
-        if not self.frozen and self.pipeline.layers[-1:] == [{"kind": "Normalize"}]:
+        if self.settings.tune not in (None, "head") and self.pipeline.layers[-1:] == [{"kind": "Normalize"}]:
             self.pipeline.layers.pop()  # A new head would learn too slowly on features of unit length.
-        return self._verified(encoder, Pooling(self.pipeline, encoder.config.hidden_size, folder))
+        backbone = self._verified(encoder, Pooling(self.pipeline, encoder.config.hidden_size, folder))
+        self.precision = backbone.choose_precision(self.settings)
+        return backbone
 
     def _prompt(self, folder: Path) -> str:
         if self.options.prefix is not None:
@@ -95,7 +98,7 @@ class Tokens(TextReader):
         self.tokenizer, self.prefix, self.limit = tokenizer, prefix, limit
 
     def save(self, folder: Path) -> None:
-        described = {"prefix": self.prefix, "limit": self.limit, "revision": self.revision}
+        described = {"prefix": self.prefix, "limit": self.limit, "revision": self.revision, "precision": self.precision}
         write_json(folder / "text.json", described | {"pipeline": asdict(self.pipeline)})
         write_text(folder / "tokenizer.json", self.tokenizer.to_str())
         write_text(folder / "config.json", self.config.to_json_string(use_diff=False))
@@ -111,7 +114,9 @@ class Tokens(TextReader):
         with silence(), NoRandomFill():
             self.config = AutoConfig.for_model(**read_json(folder / "config.json"))
             encoder = encoder_of(AutoModel.from_config(self.config, trust_remote_code=False, dtype=torch.float32))
-        return split_encoder(encoder, Pooling(self.pipeline, encoder.config.hidden_size))
+        backbone = split_encoder(encoder, Pooling(self.pipeline, encoder.config.hidden_size))
+        backbone.precision = self.precision = saved.get("precision", "32")
+        return backbone
 
     def identity(self) -> Any:
         return [self.prefix, digest(self.tokenizer.to_str()), self.config.to_diff_dict()]
