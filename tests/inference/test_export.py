@@ -14,7 +14,7 @@ from tiny_runs import KINDS, ROOT, command, data, run
 
 import farshore
 from farshore.modalities.image.export import Pixels
-from farshore.modalities.table import export as table_export
+from farshore.modalities.table import example as table_example
 
 _ALONE = """
 import runpy, sys
@@ -101,7 +101,7 @@ def test_a_run_exports_without_its_data(tmp_path, capsys):
 
 
 def test_a_wrong_graph_leaves_the_folder_as_it_was(tmp_path, monkeypatch):
-    monkeypatch.setattr(table_export, "LIMIT", 2.0)
+    monkeypatch.setattr(table_example, "number", lambda cell: 7.0)
     (tmp_path / "model.onnx").write_text("earlier")
     with pytest.raises(farshore.TrainingError, match="does not give PyTorch's answers"):
         run("table").export(tmp_path / "model.onnx")

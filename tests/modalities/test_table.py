@@ -61,7 +61,8 @@ def test_categories_match_when_another_file_has_them_as_numbers():
 def test_notes_count_new_categories_and_stray_words():
     table, _ = fitted(Table, TRAIN)
     assert table.notes(TRAIN) == []
-    ages, colours = table.notes(index_of(age=["31", "old", None], colour=["pink", "pink", None]))
+    odd = index_of(age=["31", "old", None], colour=["pink", "pink", None])
+    (ages,), (colours,) = table.warnings(odd), table.notes(odd)
     assert "'age': 1 of 3" in ages and "old" in ages
     assert "'colour': 2 of 3" in colours and "pink" in colours
 

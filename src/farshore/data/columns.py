@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from farshore.data import numbers as written
 from farshore.data.index import Index, Problem
 from farshore.data.names import fold
 from farshore.data.sheets import cell_text
@@ -15,7 +16,7 @@ MISSING = (
     *("", "?", "NA", "N/A", "n/a", "n.a.", "N.A.", "NaN", "nan", "NAN", "null", "NULL", "Null", "<NA>", "\\N"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
-_NO_NUMBER = ("none", "na", "-", "--", "\u2013", "\u2014", ".", "missing", "unknown", "inf", "-inf", "infinity")
+NO_NUMBER = ("none", "na", "-", "--", "\u2013", "\u2014", ".", "missing", "unknown", "inf", "-inf", "infinity")
 """Missing among numbers, though each could be a category."""
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _WRITTEN = {
@@ -35,6 +36,20 @@ def as_text(column: pd.Series) -> pd.Series:
     codes, values = pd.factorize(column)
     texts = pd.array([*(cell_text(value).strip() for value in values), ""], dtype="str")
     return pd.Series(texts.take(codes), index=column.index)
+
+
+def known_text(column: pd.Series) -> pd.Series:
+    """Trimmed strings, with NaN for an empty cell and for a word that means one."""
+    cells = as_text(column)
+    return cells.mask(cells.isin(MISSING))
+
+
+def read_numbers(cells: pd.Series) -> np.ndarray:
+    """Each cell as a finite number, or NaN. The cells together decide the decimal mark, and a point wins a tie."""
+    codes, distinct = pd.factorize(as_text(cells))
+    found = written.readings(pd.Series(distinct, dtype="str"))
+    values = written.under(found, written.decimal_mark(found) or ".")
+    return np.where(np.isfinite(values), values, np.nan)[codes]
 
 
 def _bare(cells: pd.Series) -> pd.Series:
@@ -82,7 +97,7 @@ def _numbers(cells: pd.Series, usual_mark: str, where: str) -> tuple[np.ndarray,
     for each in (",", ".") if mark != "," else (".", ","):  # The column's own mark has the last word.
         fits = bare.str.fullmatch(_WRITTEN[each]).to_numpy()
         values[fits] = _floats(bare[fits].str.replace("," if each == "." else ".", "").str.replace(",", "."))
-    words = np.isnan(values) & ~texts.str.lower().isin(_NO_NUMBER).to_numpy()
+    words = np.isnan(values) & ~texts.str.lower().isin(NO_NUMBER).to_numpy()
     return np.append(values, np.nan)[codes], np.append(words, False)[codes]
 
 

@@ -1,69 +1,93 @@
 """The ONNX input: this data type's preprocessing, as layers that a graph can hold."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from farshore.data.columns import MISSING as MISSING_WORDS
+from farshore.data.columns import MISSING, known_text
 from farshore.data.index import Index
-from farshore.files import read_json
+from farshore.data.schema import WORD
 from farshore.modalities.export_input import ExportInput, Feeds, Input
 from farshore.modalities.table import example
-from farshore.modalities.table.modality import LIMIT, MISSING
+from farshore.modalities.table.columns import ABSENT, Column
+
+if TYPE_CHECKING:
+    from farshore.modalities.table.modality import Table
 
 
 class Cells(nn.Module):
-    """From float64 numbers, category codes, or both in that order. `expand` is the table's step to one-hot."""
+    """The table's own layers. Only words arrive differently: as a list of their numbers, padded with `words`."""
 
-    centres: Tensor
-    scales: Tensor
-    order: Tensor
-
-    def __init__(self, columns: list[dict], expand: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, table: "Table", words: int) -> None:
         super().__init__()
-        numeric = [column for column in columns if not column["categories"]]
-        for name in ("centre", "scale"):
-            self.register_buffer(f"{name}s", torch.tensor([column[name] for column in numeric], dtype=torch.float64))
-        joined = torch.tensor([bool(column["categories"]) for column in columns]).byte().argsort(stable=True)
-        self.register_buffer("order", joined.argsort())
-        self.expand = expand
+        self.encoder, self.expand, self.words = table.encoder, table.expand, words
 
     def forward(self, *parts: Tensor) -> Tensor:
-        cells = [self._scale(part) if part.is_floating_point() else part.float() for part in parts]
-        return self.expand(torch.cat(cells, 1).index_select(1, self.order))
+        if self.words:
+            listed = parts[-1]
+            bag = torch.zeros(listed.shape[0], self.words + 1).scatter(1, listed, torch.ones_like(listed).float())
+            parts = (*parts[:-1], bag[:, : self.words])
+        return self.expand(self.encoder(*parts))
 
-    def _scale(self, numbers: Tensor) -> Tensor:
-        scaled = ((numbers - self.centres) / self.scales).float().clamp(-1e6, 1e6)
-        return torch.where((numbers - numbers).isnan(), MISSING, scaled / (1 + (scaled / LIMIT).square()).sqrt())
+
+def _plain(column: Column, cells: pd.Series) -> list[str]:
+    """The cells as the example expects them in a file."""
+    if column.kind == "category":
+        return np.array([*column.categories, "a new one", ""])[column.codes(cells)].tolist()
+    return known_text(column.format.read(cells)).fillna("").tolist()
 
 
-def export_input(modality: Any, folder: Path) -> ExportInput:
-    columns = read_json(folder / "table.json")["columns"]
-    numeric, named = ([each for each in columns if bool(each["categories"]) == kind] for kind in (False, True))
-    about = {"numbers": [each["name"] for each in numeric], "categories": [each["name"] for each in named]}
-    missing = dict.fromkeys(map(example.category, MISSING_WORDS), int(MISSING))
-    lookups = tuple(
-        (missing | {name: code for code, name in enumerate(each["categories"])}, len(each["categories"]))
-        for each in named
+def _invented(column: Column, generator: np.random.Generator, count: int, size: int) -> Any:
+    if column.kind == "number":
+        low, high = column.format.low, column.format.high
+        if low is None or high is None:
+            return generator.normal(column.centre, column.scale, count)
+        return generator.uniform(low, high, count)
+    if column.kind == "date":
+        return generator.integers(0, 2**31, count).astype("datetime64[s]")
+    if column.kind == "text":
+        return [" ".join(generator.choice([*column.categories, "unheard"], size + 1)) for _ in range(count)]
+    return generator.choice([*column.categories, "a new one"], count)
+
+
+def export_input(table: "Table") -> ExportInput:
+    numeric, named, dated, texts = (
+        table.encoder.groups.get(kind, []) for kind in ("number", "category", "date", "text")
     )
+    about: dict[str, Any] = {"numbers": [each.name for each in numeric], "categories": [each.name for each in named]}
+    if dated:
+        about["dates"] = {each.name: each.format.pattern for each in dated}
+    if texts:
+        about |= {"words": [each.name for each in texts], "word": WORD}
+    if dated or texts:
+        about["empty"] = MISSING
+    if declared := {each.name: given for each in table.columns if (given := table.placeholders(each.name))}:
+        about["missing"] = declared
+    missing = dict.fromkeys(map(example.category, MISSING), ABSENT)
+    lookups = tuple(
+        (missing | {name: code for code, name in enumerate(each.categories)}, len(each.categories)) for each in named
+    )
+    words = [f"{each.name}:{word}" for each in texts for word in each.categories]
 
     def feeds(index: Index) -> Feeds:
-        cells = pd.DataFrame({column.name: cells for column, cells in modality.cells(index)})
-        return example.prepare(cells.astype("str").fillna("").to_dict("records"), about)
+        cells = table.cells(index)
+        plain = pd.DataFrame({each.name: _plain(each, cells[each.name]) for each in table.columns})
+        return example.prepare(plain.to_dict("records"), about)
 
-    def invent(generator: np.random.Generator, count: int, _: int) -> Any:
-        cells = {each["name"]: generator.normal(each["centre"], each["scale"], count) for each in numeric}
-        cells |= {each["name"]: generator.choice([*each["categories"], "a new one"], count) for each in named}
+    def invent(generator: np.random.Generator, count: int, size: int) -> Any:
+        cells = {each.name: _invented(each, generator, count, size) for each in table.columns}
         return pd.DataFrame(cells).mask(generator.random((count, len(cells))) < 0.15)
 
+    listed = "The columns listed in `preprocessing`"
+    vocabulary = ({word: code for code, word in enumerate(words)}, len(words))
     inputs = [
-        Input("numbers", (len(numeric),), "The columns listed in `preprocessing`, unscaled. NaN is missing."),
-        Input("categories", (len(named),), "The columns listed in `preprocessing`, in lower case or empty.", lookups),
+        Input("numbers", (len(numeric),), f"{listed}, unscaled. NaN is missing."),
+        Input("categories", (len(named),), f"{listed}, in lower case or empty.", lookups),
+        Input("dates", (len(dated),), f"{listed}, in seconds since 1970 on the local clock. NaN is missing."),
+        Input("words", ("words",), "`column:word` for each word, in lower case; padded with ''.", (vocabulary,)),
     ]
-    layer = Cells(columns, modality.inputs)
-    return ExportInput(layer, [each for each in inputs if about[each.name]], example, about, feeds, invent)
+    used = [each for each in inputs if about.get(each.name)]
+    return ExportInput(Cells(table, len(words)), used, example, about, feeds, invent)

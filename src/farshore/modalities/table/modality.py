@@ -1,7 +1,8 @@
-"""Rows of numbers and categories."""
+"""Rows of numbers, categories, dates and free text."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,116 +11,44 @@ from pydantic import Field
 from torch import Tensor
 
 from farshore import settings as config
+from farshore.console import log
 from farshore.data.index import Index
+from farshore.data.names import fold
+from farshore.data.schema import Format, spelling_of, without_placeholders
 from farshore.errors import UsageError, listing, unknown
 from farshore.files import read_json, write_json
-from farshore.modalities.base import Defaults, Modality, Trait
+from farshore.modalities.base import FROZEN, Defaults, Modality, Trait
 from farshore.modalities.export_input import ExportInput
-from farshore.modalities.table import portfolio
+from farshore.modalities.table import mismatch, portfolio
+from farshore.modalities.table.backbones import SelectingMlp, identity
+from farshore.modalities.table.columns import Column, Scaling, fit_column
+from farshore.modalities.table.encoding import Encoder, Expand, Input, varying_inputs, width
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.mlp import Hidden, mlp
 from farshore.nn.tensors import Samples, stack
+from farshore.settings import Tune
 
-LIMIT = 3.0
-"""Scaled numbers approach this size and never pass it."""
-MISSING = -9.0
-"""A decoded cell with no usable value: neither a scaled number nor a category's code."""
-
-
-def _numbers(cells: pd.Series) -> np.ndarray:
-    """Each cell as a finite number, or NaN."""
-    if pd.api.types.is_numeric_dtype(cells):
-        values = cells.to_numpy(np.float64, na_value=np.nan)
-    else:
-        codes, distinct = pd.factorize(cells)
-        parsed = pd.to_numeric(pd.Series(distinct, dtype="str").str.strip(), errors="coerce")
-        values = np.append(parsed.to_numpy(np.float64, na_value=np.nan), np.nan)[codes]
-    return np.where(np.isfinite(values), values, np.nan)
+FIXED = "columns"
+"""The backbone that passes the inputs on as they are."""
 
 
-def _are_codes(cells: pd.Series) -> bool:
-    """Digits with leading zeros, such as postcodes, name things and measure nothing."""
-    return not pd.api.types.is_numeric_dtype(cells) and bool(cells.astype("str").str.fullmatch(r"0\d+").any())
-
-
-def _names(cells: pd.Series) -> pd.Categorical:
-    """Each cell as a category. `1`, `01` and 1.0 are one, and so are `Red` and `red `."""
-    codes, distinct = pd.factorize(cells)
-    numbers = pd.Series(_numbers(pd.Series(distinct)))
-    words = pd.Series(distinct).astype("str").str.strip().str.normalize("NFC").str.lower()
-    names = words.where(numbers.isna(), numbers.astype("str").str.removesuffix(".0"))
-    merged, categories = pd.factorize(names, sort=True)
-    return pd.Categorical.from_codes(np.append(merged, -1)[codes], categories)
-
-
-@dataclass(frozen=True)
-class _Column:
-    """How one column is read. It is numeric unless it has categories."""
-
-    name: str
-    categories: list[str] = field(default_factory=list)
-    centre: float = 0.0
-    scale: float = 1.0
-
-    @classmethod
-    def fit(cls, name: str, cells: pd.Series, most: int) -> "_Column":
-        numbers = _numbers(cells)
-        numbers = numbers[~np.isnan(numbers)]
-        if len(numbers) < 0.9 * cells.count() or _are_codes(cells):
-            counts = pd.Series(_names(cells)).value_counts(sort=False).sort_values(ascending=False, kind="stable")
-            if repeated := list(counts.index[counts > 1][:most]):
-                return cls(name, repeated)
-            return cls(name, scale=0.0)
-        if not len(numbers):
-            return cls(name, scale=0.0)
-        centre = np.median(numbers)
-        distances = np.abs(numbers - centre)
-        # Ties are left out, or a flag or a mostly empty count would have no spread.
-        return cls(name, [], float(centre), float(1.5 * np.median(distances[distances > 0])) if distances.any() else 1)
-
-    def encode(self, cells: pd.Series) -> np.ndarray:
-        """A category's code, where one past the last is any other; or a scaled number."""
-        if self.categories:
-            names = _names(cells)
-            codes = pd.Index(self.categories).get_indexer(names.categories)
-            return np.append(np.where(codes < 0, len(self.categories), codes), MISSING)[names.codes]
-        with np.errstate(over="ignore"):
-            scaled = np.clip((_numbers(cells) - self.centre) / self.scale, -1e6, 1e6)
-        return np.nan_to_num(scaled / np.hypot(1, scaled / LIMIT), nan=MISSING)
-
-
-@dataclass(frozen=True)
-class _Input:
-    """One of the model's inputs, less its mean. A cell that is missing gives zeros, the average row's values."""
-
-    column: int
-    code: float | None
-    """It is 1 where the decoded cell equals this; with None it is the cell itself."""
-    mean: float
-
-
-def _inputs(number: int, column: _Column, cells: np.ndarray) -> list[_Input]:
-    """The inputs that vary over a column's decoded training cells."""
-    present = cells[cells != MISSING]
-    inputs = []
-    if len(present) and np.ptp(present) > 0:
-        if column.categories:
-            shares = np.bincount(present.astype(np.int64)) / len(present)
-            inputs = [_Input(number, code, float(shares[code])) for code in range(len(column.categories))]
-        else:
-            inputs = [_Input(number, None, float(present.mean()))]
-    # A flag that training hardly saw would swamp a domain that lacks the column.
-    if min(len(present), len(cells) - len(present)) >= max(10, 0.02 * len(cells)):
-        inputs.append(_Input(number, MISSING, 1 - len(present) / len(cells)))
-    return inputs
+def _encode(encoder: Encoder, cells: dict[str, pd.Series]) -> Tensor:
+    read = {
+        "number": lambda column: column.format.numbers(cells[column.name]),
+        "category": lambda column: column.codes(cells[column.name]),
+        "date": lambda column: column.seconds(cells[column.name]),
+        "text": lambda column: column.bag(cells[column.name]),
+    }
+    parts = (np.column_stack([read[kind](each) for each in group]) for kind, group in encoder.groups.items())
+    return encoder(*map(torch.from_numpy, parts))
 
 
 class Table(Modality):
-    """A decoded sample has one number per column; categories become one-hot only in a batch."""
+    """A decoded sample has one value for a number or a category, several for a date, and one for each known word."""
 
     name = "table"
-    traits = frozenset({"one-label", "mixable"})
+    traits = frozenset({"one-label", "mixable", "features"})
     candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
     eval_batch_size = 4096
 
@@ -132,100 +61,135 @@ class Table(Modality):
         """The share of cells that training replaces by the column's average."""
         max_categories: int = Field(100, ge=1, le=10_000)
         """A column keeps its commonest categories, up to this many."""
+        max_words: int = Field(500, ge=1, le=20_000)
+        """A column of free text keeps its commonest words, up to this many."""
+        lasso: float = Field(0.4, ge=0)
+        """The MLP's penalty on each word and each part of a date, divided by the root of the number of rows."""
+        scaling: Scaling | None = None
+        """How numbers are scaled; by default `robust`, but `standard` for the backbone `columns`."""
+        date_order: Literal["day-first", "month-first"] | None = None
+        """How to read `01/02/2024`, where no training date shows it."""
 
     @classmethod
     def default_backbone(cls, needs: frozenset[Trait]) -> str:
-        return "mlp"
+        return FIXED if "features" in needs else "mlp"
 
     def pretrained(self) -> bool:
         return False
 
+    def tunes(self) -> tuple[Tune, ...]:
+        return ("head",) if self.settings.backbone == FIXED else ("all",)
+
     def defaults(self) -> Defaults:
-        return Defaults(epochs=60, batch_size=256, lr=4e-3, warmup=0.2)
+        return FROZEN if self.settings.backbone == FIXED else Defaults(epochs=60, batch_size=256, lr=4e-3, warmup=0.2)
 
     def fit(self, train: Index) -> Backbone:
-        columns: list[_Column] = []
-        inputs: list[_Input] = []
+        options = self.options
+        scaling = options.scaling or ("standard" if self.settings.backbone == FIXED else "robust")
+        columns: list[Column] = []
+        inputs: list[Input] = []
+        unused, start = [], 0
         for name, cells in train.inputs.items():
-            column = _Column.fit(str(name), cells, self.options.max_categories)
-            if column.scale and (found := _inputs(len(columns), column, column.encode(cells))):
+            name, cells = str(name), self._declared(str(name), cells)
+            spelling = {"day_first": options.date_order == "day-first"} | spelling_of(train.extras, name)
+            form = Format.decide(name, cells, **spelling)
+            if fold(name) in map(fold, self.settings.text_column):
+                form = replace(form, kind="text")
+            column = fit_column(Column(name, form), cells, scaling, options.max_categories, options.max_words)
+            found = (
+                varying_inputs(column, _encode(Encoder([column], scaling), {name: cells}).numpy(), start)
+                if column
+                else []
+            )
+            if column and found:
                 columns.append(column)
                 inputs += found
+                start += width(column)
+            else:
+                unused.append(name)
         if not columns:
             raise UsageError(
-                f"No feature column varies usefully over the training rows: {listing(train.inputs.columns)}. "
+                f"No feature column varies usefully over the training rows: {listing(unused)}. "
                 "If a column holds sentences, name it with --text-column."
             )
-        return self._build(columns, inputs)
+        if unused:
+            log.warning(
+                "These columns are not used, since their training cells are all alike or never repeat: %s.",
+                listing(unused),
+            )
+        backbone = self._build(columns, inputs, scaling)
+        many = torch.tensor([each.kind in ("date", "text") for each in columns])[self._owners]
+        if many.any() and self.module is None and self.settings.backbone != FIXED:
+            return SelectingMlp(backbone, many * options.lasso / len(train) ** 0.5)
+        return backbone
 
     def save(self, folder: Path) -> None:
         own.save(self.module, folder)
-        saved = {"columns": list(map(asdict, self._columns)), "inputs": list(map(asdict, self._inputs))}
-        write_json(folder / "table.json", saved)
+        saved = {"columns": list(map(asdict, self.columns)), "inputs": list(map(asdict, self._inputs))}
+        write_json(folder / "table.json", saved | {"scaling": self._scaling})
 
     def restore(self, folder: Path) -> Backbone:
         self.module = own.restore(self.module, folder)
         saved = read_json(folder / "table.json")
-        return self._build([_Column(**each) for each in saved["columns"]], [_Input(**each) for each in saved["inputs"]])
+        columns, inputs = list(map(Column.load, saved["columns"])), [Input(**each) for each in saved["inputs"]]
+        return self._build(columns, inputs, saved.get("scaling", "robust"))
 
-    def _build(self, columns: list[_Column], inputs: list[_Input]) -> Backbone:
-        self._columns, self._inputs = columns, inputs
-        self._source = torch.tensor([each.column for each in inputs])
-        self._code = torch.tensor([np.nan if each.code is None else float(each.code) for each in inputs])
-        self._mean = torch.tensor([each.mean for each in inputs])
+    def _build(self, columns: list[Column], inputs: list[Input], scaling: Scaling) -> Backbone:
+        self.columns, self._inputs, self._scaling = columns, inputs, scaling
+        self.encoder, self.expand = Encoder(columns, scaling), Expand(inputs)
+        owners = torch.arange(len(columns)).repeat_interleave(torch.tensor([width(each) for each in columns]))
+        self._owners = owners[self.expand.source]
         if self.module is not None:
             return own.wrap(self.module, len(inputs))
+        if self.settings.backbone == FIXED:
+            return identity(len(inputs))
         if self.settings.backbone not in (None, "mlp"):
-            raise unknown("backbone for tables", str(self.settings.backbone), ["mlp"])
+            raise unknown("backbone for tables", str(self.settings.backbone), ["mlp", FIXED])
         return mlp(len(inputs), self.options.hidden, self.options.dropout)
 
-    def cells(self, index: Index) -> list[tuple[_Column, pd.Series]]:
-        """Each trained column with its cells; a name may differ in case and outer spaces."""
+    def fingerprint(self) -> object:
+        return [super().fingerprint(), list(map(asdict, [*self.columns, *self._inputs])), self._scaling]
+
+    def placeholders(self, name: str) -> list[str]:
+        return [each for column, given in self.settings.missing.items() if fold(column) == fold(name) for each in given]
+
+    def _declared(self, name: str, cells: pd.Series) -> pd.Series:
+        return without_placeholders(cells, self.placeholders(name))
+
+    def cells(self, index: Index) -> dict[str, pd.Series]:
+        """The cells of each trained column; a name may differ in case and outer spaces."""
         names = {str(name).strip().casefold(): name for name in index.inputs.columns}
-        found = [
-            each.name if each.name in index.inputs else names.get(each.name.strip().casefold())
-            for each in self._columns
-        ]
-        if absent := [f"'{each.name}'" for each, name in zip(self._columns, found, strict=True) if name is None]:
+        found = {
+            each.name: each.name if each.name in index.inputs else names.get(each.name.strip().casefold())
+            for each in self.columns
+        }
+        if absent := [f"'{name}'" for name, given in found.items() if given is None]:
             raise UsageError(
                 f"The table lacks columns that the model was trained on: {listing(absent)}. "
                 f"It has {listing(index.inputs.columns, 30)}. Add them, with empty cells if the values are unknown."
             )
-        return [(column, index.inputs[name]) for column, name in zip(self._columns, found, strict=True)]
+        return {name: self._declared(name, index.inputs[given]) for name, given in found.items()}
 
     def export_input(self, folder: Path) -> ExportInput:
         from farshore.modalities.table.export import export_input
 
-        return export_input(self, folder)
+        return export_input(self)
 
     def decode(self, index: Index) -> Samples:
-        decoded = np.empty((len(index), len(self._columns)), np.float32)
-        for number, (column, cells) in enumerate(self.cells(index)):
-            decoded[:, number] = column.encode(cells)
-        return torch.from_numpy(decoded)
+        return _encode(self.encoder, self.cells(index))
 
     def notes(self, index: Index) -> list[str]:
-        notes = []
-        for column, cells in self.cells(index):
-            odd = column.encode(cells) == (len(column.categories) or MISSING)
-            odd &= cells.notna().to_numpy()
-            if odd.any():
-                what = "a category that is new, or was rare in training" if column.categories else "no number"
-                fate = "other" if column.categories else "missing"
-                notes.append(
-                    f"Column '{column.name}': {odd.sum():,} of {len(cells):,} rows hold {what} "
-                    f"({listing(cells[odd].unique(), 3)}), and are read as {fate}."
-                )
-        return notes
+        cells = self.cells(index)
+        return [note for column in self.columns for note in mismatch.notes(column, cells[column.name])]
+
+    def warnings(self, index: Index) -> list[str]:
+        cells = self.cells(index)
+        return mismatch.shortened(
+            [each for column in self.columns for each in mismatch.warnings(column, cells[column.name])]
+        )
 
     def inputs(self, samples: Samples) -> Tensor:
-        rows = stack(samples)
-        source, code, mean = (
-            each.to(rows.device, non_blocking=True) for each in (self._source, self._code, self._mean)
-        )
-        cells = rows[:, source]
-        values = torch.where(code.isnan(), cells, (cells == code).float()) - mean
-        return values * ((cells != MISSING) | (code == MISSING))
+        return self.expand(stack(samples))
 
     def augment(self, samples: Samples, targets: Samples | None) -> tuple[Tensor, Tensor | None]:
         x, y = super().augment(samples, targets)
@@ -236,8 +200,8 @@ class Table(Modality):
         return self._blank(x + noise * torch.randn_like(x), share)
 
     def _blank(self, x: Tensor, share: float) -> Tensor:
-        kept = torch.rand(len(x), len(self._columns), device=x.device) >= share
-        return x * kept[:, self._source.to(x.device, non_blocking=True)]
+        kept = torch.rand(len(x), len(self.columns), device=x.device) >= share
+        return x * kept[:, self._owners.to(x.device, non_blocking=True)]
 
     def preview(self, index: Index) -> list[str]:
         def text(cell: object) -> str:

@@ -1,0 +1,228 @@
+"""How a column's cells are read. It is decided once, on the training rows, and then applied to one cell at a time."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from farshore.data import dates, numbers
+from farshore.data.columns import NO_NUMBER, known_text
+from farshore.errors import listing
+
+Kind = Literal["number", "category", "date", "text"]
+YES_OR_NO = dict.fromkeys(("yes", "y", "true", "t", "1"), 1.0) | dict.fromkeys(("no", "n", "false", "f", "0"), 0.0)
+_PLAINLY = "Write the column with the decimal mark of the training data, and no thousands marks."
+_USUAL_SHARE = 0.9
+_UNIT = "^(?:([A-Z]{3}) )?[-+<>0-9.,' ]*[0-9] ?([A-Za-z°µ\u03bc][^0-9 ]{0,7})?$"
+_CHARACTER_WORDS = "\u3040-\u30ff\u3400-\u9fff"
+WORD = (
+    f"[{_CHARACTER_WORDS}]|[^\\s!-/:-@\\[-`{{-~\u2010-\u205e\u3000-\u303f\uff01-\uff0f\uff1a-\uff1f{_CHARACTER_WORDS}]+"
+)
+"""What lies between spaces and punctuation; in Chinese and Japanese, each character."""
+
+
+def _each_distinct(cells: pd.Series, read: Callable[[pd.Series], np.ndarray], missing: Any) -> np.ndarray:
+    codes, distinct = pd.factorize(known_text(cells))
+    return np.append(read(pd.Series(distinct, dtype="str")), missing)[codes]
+
+
+@dataclass(frozen=True)
+class Format:
+    """What a column holds, and how the training rows spell it."""
+
+    kind: Kind
+    mark: str = "."
+    """The decimal mark."""
+    unit: str = ""
+    """Written beside the numbers, as in `12 kg`."""
+    day_first: bool = False
+    pattern: str = ""
+    """How dates are written, for `strptime`."""
+    low: float | None = None
+    high: float | None = None
+    """The range of the numbers."""
+    typical: float = 0.0
+    """The median size of those that are not zero."""
+    whole: bool = False
+
+    @classmethod
+    def decide(cls, name: str, cells: pd.Series, **spelling: Any) -> "Format":
+        """From a column's training cells. `spelling` holds for what the cells themselves leave open."""
+        given = cls("number", **spelling)
+        if cells.dtype.kind == "M":
+            return replace(given, kind="date")
+        if cells.dtype.kind not in "fiub":
+            texts = pd.Series(known_text(cells).dropna().unique(), dtype="str")
+            if numeric := given._as_numbers(cells, texts):
+                given = numeric
+            else:
+                return given._as_dates(cells, texts) or replace(given, kind="text" if _is_prose(texts) else "category")
+        values = given.numbers(cells)
+        values = values[~np.isnan(values)]
+        if dates.are_numbered_dates(name, values):
+            return replace(given, kind="date")
+        if not len(values):
+            return given
+        typical = float(np.median(np.abs(values[values != 0]))) if values.any() else 0.0
+        whole = bool((values % 1 == 0).all())
+        return replace(given, low=float(values.min()), high=float(values.max()), typical=typical, whole=whole)
+
+    def _as_numbers(self, cells: pd.Series, texts: pd.Series) -> "Format | None":
+        """Digits with leading zeros are codes. A few words among many different numbers are slips."""
+        if texts.empty:
+            return self
+        texts = texts[~texts.str.lower().isin(NO_NUMBER)]
+        if texts.str.fullmatch(r"0\d+").any() and not texts.str.fullmatch(r"[-+]?\d*[.,]\d+").any():
+            return None
+        if texts.empty or (len(texts) > 1000 and not texts.iloc[:1000].str.contains(r"\d").any()):
+            return None
+        tried = replace(self, unit=self.unit or _unit(texts))
+        found = numbers.readings(tried._undecorated(texts))
+        tried = replace(tried, mark=numbers.decimal_mark(found) or self.mark)
+        values, limits = numbers.under(found, tried.mark), texts.str.contains(numbers.LIMIT).to_numpy()
+        distinct = len(np.unique(values[~np.isnan(values) & ~limits]))
+        words = texts[np.isnan(values) | (limits & (distinct <= 5))]  # `<30` and `>60` alone name categories.
+        if words.empty:
+            return tried
+        cells = known_text(cells)
+        slips = distinct > 10 and cells.isin(words).sum() <= (1 - _USUAL_SHARE + 1e-9) * cells.isin(texts).sum()
+        return tried if slips else None
+
+    def _as_dates(self, cells: pd.Series, texts: pd.Series) -> "Format | None":
+        if not dates.look_like_dates(texts):
+            return None
+        shown = dates.day_comes_first(texts)
+        day_first = self.day_first if shown is None else shown
+        read = ~np.isnat(dates.read_dates(texts, day_first))
+        cells = known_text(cells).dropna()
+        cells = cells[~cells.str.lower().isin(NO_NUMBER)]
+        if not read.any() or cells.isin(texts[read]).mean() < _USUAL_SHARE:
+            return None
+        pattern = dates.strptime_format(texts[read].iloc[0], day_first)
+        return replace(self, kind="date", day_first=day_first, pattern=pattern)
+
+    def spelling(self) -> dict[str, Any]:
+        """What cells no longer show once they are read."""
+        return {"mark": self.mark, "unit": self.unit, "day_first": self.day_first, "pattern": self.pattern}
+
+    def _undecorated(self, texts: pd.Series) -> pd.Series:
+        if self.unit:
+            texts = texts.str.removesuffix(self.unit).str.removeprefix(self.unit).str.strip()
+        return texts.str.replace(numbers.LIMIT, "", regex=True)
+
+    def readings(self, texts: pd.Series) -> dict[str, np.ndarray]:
+        return numbers.readings(self._undecorated(texts))
+
+    def _read_numbers(self, texts: pd.Series) -> np.ndarray:
+        """`1,234` is read by the training mark, unless only the other mark puts it near the training range."""
+        found = self.readings(texts)
+        values, other = numbers.under(found, self.mark), found[numbers.other_mark(self.mark)]
+        possible = ~np.isnan(other) & (self.whole | (np.abs(other) < np.abs(values)))
+        values = np.where(possible & self.is_far(values) & ~self.is_far(other), other, values)
+        if self.whole and (self.low, self.high) == (0, 1):
+            values = np.where(np.isnan(values), texts.str.lower().map(YES_OR_NO).to_numpy(np.float64), values)
+        return values
+
+    def numbers(self, cells: pd.Series) -> np.ndarray:
+        """Each cell as a finite number, or NaN. A cell that is a number already has no spelling to interpret."""
+        if cells.dtype.kind in "fiub":
+            values = cells.to_numpy(np.float64, na_value=np.nan)
+        else:
+            values = _each_distinct(cells, self._read_numbers, np.nan)
+            if cells.dtype == object:
+                typed = np.array([isinstance(cell, float | np.floating) for cell in cells], bool)
+                values[typed] = cells[typed].to_numpy(np.float64)
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def _read_dates(self, texts: pd.Series) -> np.ndarray:
+        read = dates.read_dates(texts, self.day_first)
+        counted = dates.numbers_as_dates(numbers.floats(texts.where(texts.str.fullmatch(numbers.PLAIN))))
+        return np.where(np.isnat(read), counted, read)
+
+    def dates(self, cells: pd.Series) -> np.ndarray:
+        """Each cell as a date and time, or NaT."""
+        if pd.api.types.is_datetime64_any_dtype(cells.dtype) and not isinstance(cells.dtype, pd.ArrowDtype):
+            return cells.dt.tz_localize(None).to_numpy(dates.DTYPE)
+        return _each_distinct(cells, self._read_dates, np.datetime64("NaT", "s"))
+
+    def read(self, cells: pd.Series) -> pd.Series:
+        """As float64, datetime64 or strings, by the kind."""
+        if self.kind in ("number", "date"):
+            return pd.Series(self.numbers(cells) if self.kind == "number" else self.dates(cells), cells.index)
+        texts = known_text(cells)
+        return texts if texts.dropna().str.isascii().all() else texts.str.normalize("NFC")
+
+    def is_far(self, values: np.ndarray) -> np.ndarray:
+        """Outside the training range by twice its width, or a tenth the size of a range that keeps clear of zero."""
+        if self.low is None or self.high is None:
+            return np.zeros(len(values), bool)
+        margin = 2 * (self.high - self.low)
+        nearest = max(self.low, -self.high)
+        tiny = (np.abs(values) < nearest / 10) & (nearest > self.typical / 50)
+        return (values < self.low - margin) | (values > self.high + margin) | tiny
+
+
+def _unit(texts: pd.Series) -> str:
+    """The one unit that stands beside more than a few different numbers. `3A` and `3B` have none."""
+    if len(texts) <= 10 or not texts.iloc[:1000].str.contains("[A-DF-Za-df-z°]").any():
+        return ""
+    found = texts.iloc[:1000].str.extract(_UNIT)
+    units = found[0].fillna(found[1]).dropna()
+    return str(units.iloc[0]) if units.nunique() == 1 and (len(units) > 10 or len(units.iloc[0]) > 1) else ""
+
+
+def _is_prose(distinct: pd.Series) -> bool:
+    """Many different cells of several words. The fewer the words, the more different cells it takes."""
+    words = 1 + distinct.iloc[:2000].str.count(f"[\\s;,|]+|[{_CHARACTER_WORDS}]{{2}}").mean()
+    return bool((len(distinct) > 12 and words >= 3) or (len(distinct) > 30 and words >= 1.8))
+
+
+def without_placeholders(cells: pd.Series, placeholders: Collection[str]) -> pd.Series:
+    """A number matches however it is written, and a word whatever its case."""
+    if not placeholders:
+        return cells
+    given, plain = pd.Series(list(placeholders), dtype="str").str.strip(), Format("number")
+    values = plain.numbers(given)
+    found = np.isin(plain.numbers(cells), values[~np.isnan(values)])
+    if cells.dtype.kind not in "fiub":
+        found |= known_text(cells).str.lower().isin(given.str.lower()).to_numpy()
+    if cells.dtype.kind == "M":
+        found |= np.isin(plain.dates(cells), plain.dates(given))
+    return cells.astype(object if cells.dtype.kind == "b" else cells.dtype).mask(found) if found.any() else cells
+
+
+def spelling_of(extras: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """How the file that an index was read from spells a column."""
+    return dict(extras.get("spellings", {}).get(name, {}))
+
+
+def doubts(form: Format, cells: pd.Series, read: pd.Series) -> Iterator[tuple[str, str]]:
+    """What may have gone wrong when cells of a column of numbers or dates were `read`, each with its next step."""
+    if cells.dtype.kind == read.dtype.kind or (form.kind == "number" and cells.dtype.kind in "iub"):
+        return
+    texts = known_text(cells)
+    if (lost := read.isna() & texts.notna() & ~texts.str.lower().isin(NO_NUMBER)).any():
+        what = f"{lost.sum():,} of {len(cells):,} rows hold no {form.kind}, and are read as missing"
+        yield (
+            f"{what}: {listing(map(repr, texts[lost].unique()), 5)}.",
+            f"Write them as {form.kind}s, or leave them empty.",
+        )
+    first = (read.notna() & ~texts.duplicated()).to_numpy()
+    texts, values = texts[first], read.to_numpy()[first]
+    if form.kind == "date":
+        if dates.day_comes_first(texts) == (not form.day_first) and len(unsure := dates.in_either_order(texts)):
+            first_part, other = ("day", "month") if form.day_first else ("month", "day")
+            what = f"'{unsure.iloc[0]}' is read with the {first_part} first, as in training"
+            yield f"{what}, but other dates here have the {other} first.", "Write dates as 2024-01-31."
+        return
+    found = form.readings(texts)
+    two_ways = np.abs(found["."] - found[","]) > 0
+    usual = two_ways & (values == found[form.mark])
+    if (switched := two_ways & ~usual).any():
+        what = f"Numbers such as '{texts[switched].iloc[0]}' are read as {values[switched][0]:g}"
+        yield f"{what}, since the training data's decimal mark puts them far outside its range.", _PLAINLY
+    if usual.any() and numbers.decimal_mark(found) == numbers.other_mark(form.mark):
+        what = f"'{texts[usual].iloc[0]}' is read as {values[usual][0]:g}, by the training data's decimal mark"
+        yield f"{what}, but other numbers here have the other mark.", _PLAINLY
