@@ -90,9 +90,9 @@ class _Dates(nn.Module):
     def forward(self, seconds: Tensor) -> Tensor:
         missing = (seconds - seconds).isnan()
         seconds = torch.where(missing, 0, seconds).long() + _DAYS_BEFORE_1970 * DAY
-        days = _divide(seconds, DAY)
-        clock = (seconds - days * DAY).float() / 3600
-        weekday = (days + 2 - _divide(days + 2, 7) * 7).float()
+        days = seconds // DAY
+        hour, clock = (seconds % DAY // 3600).float(), (seconds % DAY).float() / 3600
+        weekday = ((days + 2) % 7).float()
         year, month = _year_and_month(days)
         trend = torch.where(self.yearly > 0, year.float(), (days - _DAYS_BEFORE_1970).float())
         unseen, number = self.seen[self.starts + month] < 0.5, month.float()
@@ -101,21 +101,17 @@ class _Dates(nn.Module):
             torch.where(unseen, MISSING, each) for each in (number, number / 3.5, of_year.sin(), of_year.cos())
         )
         ordered = [clock / 7, weekday / 2, ((trend - self.centres) / self.scales).clamp(-1, 1)]
-        parts = torch.stack([clock.floor(), weekday, code, *ordered, of_day.sin(), of_day.cos(), *seasons], 2)
+        parts = torch.stack([hour, weekday, code, *ordered, of_day.sin(), of_day.cos(), *seasons], 2)
         return torch.where(missing[..., None], MISSING, parts).flatten(1)
-
-
-def _divide(whole: Tensor, by: int) -> Tensor:
-    return torch.div(whole, by, rounding_mode="floor")
 
 
 def _year_and_month(days: Tensor) -> tuple[Tensor, Tensor]:
     """The Gregorian calendar in whole numbers, by Howard Hinnant's formulas. January is 0."""
-    era = _divide(days, 146_097)
+    era = days // 146_097
     day = days - era * 146_097
-    year = _divide(day - _divide(day, 1460) + _divide(day, 36_524) - _divide(day, 146_096), 365)
-    month = _divide(5 * (day - 365 * year - _divide(year, 4) + _divide(year, 100)) + 2, 153) + 2
-    next_year = _divide(month, 12)
+    year = (day - day // 1460 + day // 36_524 - day // 146_096) // 365
+    month = (5 * (day - 365 * year - year // 4 + year // 100) + 2) // 153 + 2
+    next_year = month // 12
     return era * 400 + year + next_year, month - 12 * next_year
 
 
