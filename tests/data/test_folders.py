@@ -27,7 +27,7 @@ def test_domains_classes_and_deeper_folders(tmp_path):
 def test_litter_is_no_domain_class_or_sample(tmp_path):
     clean = column(read(tree(tmp_path)), "name")
     make(tmp_path, ".ipynb_checkpoints/cat/1.png", "__MACOSX/a/cat/1.png", "a/.git/1.png", "a/cat/._0.png", "a/empty/")
-    make(tmp_path, "a/cat/Thumbs.db", "README.txt", "a/cat/README", "a/@eaDir/1.png", "a/cat/0.xmp", "a/cat/0.txt")
+    make(tmp_path, "a/cat/Thumbs.db", "README.txt", "a/cat/README", "a/@eaDir/1.png")
     make(tmp_path, "runs/one/config.yaml", "runs/one/preprocess/x.json", "runs/one/figures/1.png")
     index = read(tmp_path)
     assert column(index, "name") == clean

@@ -63,7 +63,7 @@ def test_training_turns_clouds_about_the_up_axis(up):
 
 
 def test_training_thins_clouds(monkeypatch):
-    monkeypatch.setattr("farshore.modalities.points._shake", lambda clouds, *_: clouds)
+    monkeypatch.setattr("farshore.modalities.points.modality._shake", lambda clouds, *_: clouds)
     index = clouds(*[np.random.default_rng(0).random((600, 3))] * 32)
 
     def distinct(**options):
@@ -85,3 +85,14 @@ def test_check_names_unreadable_files(tmp_path):
 def test_a_misspelled_backbone():
     with pytest.raises(UsageError, match="Did you mean 'pointnet'"):
         fitted(Points, clouds(CLOUD), "pointnt")
+
+
+def test_clouds_far_outside_the_training_scale_are_counted(tmp_path):
+    train, new = clouds(CLOUD, 2 * CLOUD), clouds(CLOUD * 1000, CLOUD * 4, CLOUD / 100, CLOUD / 2)
+    modality = points(train, keep_scale=True)
+    modality.save(tmp_path)
+    restored = Points(modality.settings)
+    restored.restore(tmp_path)
+    (warning,) = restored.warnings(new)
+    assert warning.startswith("2 of 4 clouds are far outside")
+    assert not restored.warnings(train) and not points(train).warnings(new)

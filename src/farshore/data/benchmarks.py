@@ -13,7 +13,7 @@ from farshore.data.registry import layout_of
 from farshore.errors import UsageError, listing
 from farshore.settings import Settings
 
-_LIST = re.compile(rf"(?:(.+)[-_])?({'|'.join(SPLITS)})(?:_kfold|_list|_split)?\.txt", re.IGNORECASE)
+SPLIT_LIST = re.compile(rf"(?:(.+)[-_])?({'|'.join(SPLITS)})(?:_kfold|_list|_split)?\.txt", re.IGNORECASE)
 
 
 def list_entries(path: Path) -> list[str]:
@@ -70,7 +70,7 @@ def apply_lists(index: Index, folder: Path, settings: Settings) -> Index:
         raise UsageError(f"--splits {folder} is not a folder. Give the folder that holds the split lists.")
     lists: dict[str, dict[str, Path]] = {}
     for path in sorted(folder.iterdir()):
-        if not path.name.startswith(".") and (match := _LIST.fullmatch(path.name)):
+        if not path.name.startswith(".") and (match := SPLIT_LIST.fullmatch(path.name)):
             lists.setdefault(fold(match[1] or index.domains[0]), {})[SPLITS[match[2].lower()]] = path
     if not any(fold(domain) in lists for domain in index.domains):
         raise UsageError(f"{folder} has no list for any domain. Name them like {index.domains[0]}_train.txt.")

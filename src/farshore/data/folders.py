@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from farshore.data.encoding import printable, read_text
-from farshore.data.index import Problem
 from farshore.data.limits import MAX_ROW_CHARACTERS
 from farshore.data.names import fold
 from farshore.data.parts import SPLITS
@@ -93,21 +92,16 @@ def _label_and_split(files: Sequence[File]) -> tuple[list[File], list[tuple[str,
     return list(files), cells, "<class>/<file>" if any(label for label, _ in cells) else "<file>"
 
 
-def class_folders(tree: Tree, domain: str) -> tuple[list[File], dict[str, Any], str, list[Problem]]:
-    """The samples of one domain: their files, their `meta` columns, the pattern that they follow, and what is left."""
+def class_folders(tree: Tree, domain: str) -> tuple[list[File], dict[str, Any], str]:
+    """The samples of one domain: their files, their `meta` columns, and the pattern that they follow."""
     files, cells, pattern = _label_and_split(tree.files)
-    problems = []
-    if len(files) < len(tree.files):
-        left = {file[0] for file in tree.files} - {file[0] for file in files}
-        what = f"Not read, as they are in no split: {listing(map(printable, sorted(left)), 5)}."
-        problems.append(Problem(domain, what, "Move them into a split folder if they are further samples."))
     meta = {
         "name": [tree.name(file) for file in files],
         "domain": domain,
         "label": [printable(label) for label, _ in cells],
         "split": [split for _, split in cells],
     }
-    return files, meta, pattern, problems
+    return files, meta, pattern
 
 
 def read_class_list(folder: Path) -> list[str] | None:

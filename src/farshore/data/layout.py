@@ -39,6 +39,8 @@ class Layout(ABC):
     """If false, a file holds many samples, and is named `<domain>` or `<domain>_<split>`."""
     packed_suffixes: ClassVar[tuple[str, ...]] = ()
     """Of the files that `read_file` reads."""
+    companions: ClassVar[tuple[str, ...]] = ()
+    """The names of other files that it reads, such as lists of samples. Any further file is counted in a warning."""
     file_columns: ClassVar[tuple[str, ...]] = ("path", "file", "filename", "file_name", "filepath", "file_path")
     """The columns in which a table may list samples' files."""
     header_words: ClassVar[tuple[str, ...]] = ("path",)
@@ -115,9 +117,9 @@ class Layout(ABC):
 
     def read_domain(self, tree: Tree, domain: str, settings: Settings, place: str, above: Path) -> Index:
         """One domain's folder, which lies in `above`. `place` starts the pattern that `Index.layout` shows."""
-        files, meta, pattern, notes = folders.class_folders(tree, domain)
+        files, meta, pattern = folders.class_folders(tree, domain)
         inputs, problems = self.from_files([tree.path(file) for file in files], meta["name"], settings)
-        return self.build(inputs, place + pattern, problems + notes, **meta)
+        return self.build(inputs, place + pattern, problems, **meta)
 
     def align(self, parts: Sequence[Index], deciding: Sequence[bool]) -> list[Index]:
         """Make several files' samples agree before they are joined. The `deciding` parts are trained on."""
@@ -156,6 +158,10 @@ class Layout(ABC):
 
     def findings(self, index: Index) -> Iterable[Problem]:
         """What would make a score misleading or a model weak, though every sample can be read."""
+        return ()
+
+    def cautions(self, index: Index, settings: Settings) -> Iterable[Problem]:
+        """For `check` alone: what `Modality.warnings` would say in a run with these settings."""
         return ()
 
     def describe(self, index: Index, settings: Settings) -> dict[str, str]:

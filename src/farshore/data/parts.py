@@ -71,7 +71,7 @@ def join(parts: Sequence[Index]) -> Index:
         pd.concat([part.inputs for part in parts], ignore_index=True),
         "; ".join(dict.fromkeys(part.layout for part in parts if part.layout)),
         extras,
-        tuple(problem for part in parts for problem in part.problems),
+        tuple(dict.fromkeys(problem for part in parts for problem in part.problems)),
     )
 
 

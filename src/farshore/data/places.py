@@ -1,26 +1,27 @@
 """What a path holds: one domain or several, and of which kind."""
 
 import os
-import re
-from collections import Counter
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
-from farshore.data.benchmarks import apply_lists
+from farshore.data.benchmarks import SPLIT_LIST, apply_lists
+from farshore.data.domain_names import with_existing_names
 from farshore.data.encoding import printable
+from farshore.data.file_names import domain_and_split
 from farshore.data.folders import are_splits
-from farshore.data.index import Index, Problem
+from farshore.data.index import Index
 from farshore.data.layout import Layout
+from farshore.data.metadata import Metadata, metadata_files
 from farshore.data.names import NO_DOMAIN, fold, tidy
 from farshore.data.parts import SPLITS, TABLES, join, suffix
 from farshore.data.registry import best_layout, layout_of, layouts
 from farshore.data.tables import read_table
-from farshore.data.tree import File, Tree
+from farshore.data.tree import Tree
+from farshore.data.unused import count_suffixes, misplaced_files, other_files
 from farshore.errors import UsageError, listing
 from farshore.settings import Settings
 
-_SPLIT_FILE = re.compile(rf"(?:(.+)[-_.])?({'|'.join(SPLITS)})(?:-\d+-of-\d+.*)?", re.IGNORECASE)
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".bz2", ".xz")
 
 
@@ -74,16 +75,10 @@ def read_file(
 
 
 def _read_files(tree: Tree, settings: Settings, own_name: str, fixed: bool) -> list[Index]:
-    """Tables or svmlight files named `<domain>`, `<domain>_<split>`, `<split>` or `<domain>/<split>`."""
+    """Files of many samples each, whose paths may show a domain and a split."""
     parts = []
     for file in tree.files:
-        stem = Path(file[-1]).stem
-        match = None if stem in _named(settings) else _SPLIT_FILE.fullmatch(stem)
-        domain, split = (match[1], SPLITS[match[2].lower()]) if match else (stem, "")
-        if len(file) > 1 and are_splits(file[:1]):
-            split = SPLITS.get(file[0].casefold(), split)
-        elif len(file) > 1 and file[0] != "data":
-            domain = file[0]
+        domain, split = domain_and_split(file, _named(settings))
         domain = own_name if fixed or not domain else _domain_name(domain, settings)
         parts.append(read_file(Path(tree.path(file)), tree.name(file), settings, domain, fixed, split))
     return parts
@@ -94,41 +89,25 @@ def _detect(tree: Tree, settings: Settings) -> tuple[Layout | None, Tree]:
     labeled = tree.keep(file for file in tree.files if len(file) > 1 and file[0] in settings.labeled)
     others = tree.keep(file for file in tree.files if file[0] not in settings.unlabeled)
     judged = labeled if labeled.files else others if others.files else tree
+    tables = set(metadata_files(tree))
+    judged = judged.keep([file for file in judged.files if file not in tables] or judged.files)
     if settings.modality:
         layout: Layout | None = layout_of(settings.modality)
     else:
         layout = best_layout(lambda each: each.score_folder(judged, settings))
-    if layout and (kept := layout.select(tree, settings)).files:
+    candidates = (
+        tree.keep(file for file in tree.files if file not in tables) if layout and layout.sample_per_file else tree
+    )
+    if layout and (kept := layout.select(candidates, settings)).files:
         return layout if layout.sample_per_file else None, kept
-    if layout and (tables := tree.with_suffixes(TABLES)).files:
-        return None, tables
-    endings = Counter(suffix(file[-1]) or "no extension" for file in tree.files)
-    found = f"only {listing(f'{printable(e)} ({n:,})' for e, n in endings.most_common())}" if endings else "no files"
+    if layout and (kept := tree.with_suffixes(TABLES)).files:
+        return None, kept
+    found = f"only {count_suffixes(tree.files)}" if tree.files else "no files"
     kinds = listing(layout.suffixes, 20) if layout else f"one of these kinds of data: {listing(layouts(), 20)}"
-    fix = "Unpack the archives" if set(endings) & set(_ARCHIVES) else f"Give a folder of {kinds}"
+    fix = "Unpack the archives" if tree.with_suffixes(_ARCHIVES).files else f"Give a folder of {kinds}"
     raise UsageError(
         f"{printable(str(tree.root))} holds no {layout.name if layout else 'readable'} data: {found}. {fix}."
     )
-
-
-def _unread(tree: Tree, used: Tree, layout: Layout) -> list[Problem]:
-    """Files in class folders that look like samples of another format, and are no notes beside a sample."""
-    if layout.target:
-        return []
-    stems = {(*file[:-1], file[-1].rpartition(".")[0]) for file in used.files}
-    folders = {file[:-1] for file in used.files}
-    left: list[File] = [
-        file
-        for file in tree.files
-        if file[:-1] in folders
-        and (*file[:-1], file[-1].rpartition(".")[0]) not in stems
-        and suffix(file[-1]) not in (".txt", ".md", ".json", ".xml", ".csv", ".db", ".ini", ".mtl")
-        and file[-1].casefold() not in ("readme", "license")
-    ]
-    if not left:
-        return []
-    what = f"{len(left):,} files are not {layout.name} data and were not read: {listing(map(tree.name, left), 3)}."
-    return [Problem(printable(str(tree.root)), what, "Convert them if they are samples.")]
 
 
 def _by_split_then_domain(tree: Tree, settings: Settings) -> dict[tuple[str, str], Tree]:
@@ -142,7 +121,23 @@ def _by_split_then_domain(tree: Tree, settings: Settings) -> dict[tuple[str, str
     return inside if nested and named else {}
 
 
-def _read_domains(tree: Tree, layout: Layout, settings: Settings, own_name: str, fixed: bool) -> list[Index]:
+def _holds_domains(tree: Tree, layout: Layout, metadata: Metadata, settings: Settings, own_name: str) -> bool:
+    """Where a table gives the labels, the folders that hold the files need not be classes."""
+    if metadata.in_domain_folders:
+        return True
+    if metadata.gives("domain"):
+        return False
+    try:
+        return layout.holds_domains(tree, _named(settings), own_name)
+    except UsageError:
+        if metadata.gives("label"):
+            return False
+        raise
+
+
+def _read_domains(
+    tree: Tree, layout: Layout, metadata: Metadata, settings: Settings, own_name: str, fixed: bool
+) -> list[Index]:
     shown = printable(str(tree.root)).rstrip("/")
 
     def read(folder: Tree, name: str, pattern: str) -> Index:
@@ -154,14 +149,35 @@ def _read_domains(tree: Tree, layout: Layout, settings: Settings, own_name: str,
             part = read(folder, name, "<split>/<domain>")
             parts.append(replace(part, meta=part.meta.assign(split=SPLITS.get(split.casefold(), ""))))
         return parts
-    if fixed or not layout.holds_domains(tree, _named(settings), own_name):
+    if fixed or not _holds_domains(tree, layout, metadata, settings, own_name):
         place = f"domain '{own_name}' in {shown}/"
         return [layout.read_domain(tree, own_name, settings, place, tree.root.absolute().parent)]
-    parts = [read(folder, name, "<domain>") for name, folder in tree.folders().items()]
-    if loose := [tree.name(file) for file in tree.files if len(file) == 1 and suffix(file[0]) != ".txt"]:
-        note = Problem(shown, f"Files in no domain were not read: {listing(loose, 3)}.", "Move them into a domain.")
-        parts[0] = replace(parts[0], problems=(*parts[0].problems, note))
-    return parts
+    return [read(folder, name, "<domain>") for name, folder in tree.folders().items()]
+
+
+def _without_lists(tree: Tree, settings: Settings) -> Tree:
+    """The lists of --splits may lie among the data."""
+    if not settings.splits:
+        return tree
+    lists = Path(os.path.relpath(os.path.expanduser(settings.splits), tree.root)).parts
+    return tree.keep(file for file in tree.files if not (file[:-1] == lists and SPLIT_LIST.fullmatch(file[-1])))
+
+
+def _read_folder(whole: Tree, settings: Settings, own_name: str, fixed: bool) -> list[Index]:
+    layout, tree = _detect(whole, settings)
+    used = set(tree.files)
+    if layout is None:
+        parts, notes = _read_files(tree, settings, own_name, fixed), []
+    else:
+        beside = whole if layout.lazy and not layout.target else whole.keep(())
+        metadata = Metadata.read(beside, layout, settings, fixed)
+        parts = _read_domains(tree, layout, metadata, settings, own_name, fixed)
+        notes = misplaced_files(layout.select_inputs(tree, settings), parts)
+        if tables := metadata_files(beside):
+            parts = [metadata.apply(join(parts), printable(str(tree.root)), settings)]
+        used.update(tables, (file for file in whole.files if file[-1] in layout.companions))
+    notes += other_files(whole, used, parts[0].modality)
+    return [replace(parts[0], problems=(*parts[0].problems, *notes)), *parts[1:]]
 
 
 def read_place(path: Path, settings: Settings, domain: str | None = None) -> list[Index]:
@@ -169,14 +185,12 @@ def read_place(path: Path, settings: Settings, domain: str | None = None) -> lis
     fixed = domain is not None
     if not path.is_dir():
         name = printable(f"{domain}/{path.name}" if fixed else path.name)
+        settings = with_existing_names(settings, [path.stem])
         return [read_file(path, name, settings, domain or _domain_name(path.stem, settings), fixed)]
     if not fixed and (path / "images").is_dir() and any((path / "splits").glob("*_kfold.txt")):
         index = join(read_place(path / "images", settings))
         return [index if settings.splits else apply_lists(index, path / "splits", settings)]
-    own_name = domain or _domain_name(os.path.basename(os.path.abspath(path)) or "data", settings)
-    whole = Tree.scan(path, f"{domain}/" if fixed else "")
-    layout, tree = _detect(whole, settings)
-    if layout is None:
-        return _read_files(tree, settings, own_name, fixed)
-    parts = _read_domains(tree, layout, settings, own_name, fixed)
-    return [replace(parts[0], problems=(*parts[0].problems, *_unread(whole, tree, layout))), *parts[1:]]
+    whole = _without_lists(Tree.scan(path, f"{domain}/" if fixed else ""), settings)
+    own_name = os.path.basename(os.path.abspath(path)) or "data"
+    settings = with_existing_names(settings, {own_name, *(folder for file in whole.files for folder in file[:-1][:2])})
+    return _read_folder(whole, settings, domain or _domain_name(own_name, settings), fixed)

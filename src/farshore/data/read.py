@@ -12,8 +12,9 @@ import pandas as pd
 
 from farshore.data.benchmarks import apply_lists
 from farshore.data.datasets import read_dataset
+from farshore.data.domain_names import with_existing_names
 from farshore.data.encoding import printable
-from farshore.data.index import Index
+from farshore.data.index import Index, Problem
 from farshore.data.labels import settle_labels
 from farshore.data.layout import Layout
 from farshore.data.names import NO_DOMAIN
@@ -22,6 +23,7 @@ from farshore.data.places import existing, read_file, read_place
 from farshore.data.registry import layout_of
 from farshore.data.tables import read_table
 from farshore.data.tree import Tree
+from farshore.data.unused import other_files
 from farshore.errors import UsageError, listing
 from farshore.settings import Settings
 
@@ -104,7 +106,12 @@ def read_index(data: Any, settings: Settings, run_classes: Sequence[str] | None 
         settings = settings.model_copy(update={"labeled": (NO_DOMAIN,), "classes": kept})
     if settings.modality:
         layout_of(settings.modality)
+    settings = with_existing_names(
+        settings, [*settings.domains, *(map(str, data) if isinstance(data, Mapping) else ())]
+    )
     parts = _read_parts(data, settings)
+    if (named := with_existing_names(settings, {domain for part in parts for domain in part.domains})) != settings:
+        settings, parts = named, _read_parts(data, named)  # The roles decide how a table is read.
     others = {*settings.unlabeled, *(settings.test or ())}
     labeled = set(settings.labeled) or {domain for part in parts for domain in part.domains} - others
     index = _join_aligned(parts, [bool(labeled & set(part.domains)) for part in parts])
@@ -132,19 +139,22 @@ def _read_input_files(paths: Sequence[str], layout: Layout, settings: Settings) 
     return parts
 
 
-def input_files(given: str, modality: str, settings: Settings | None = None) -> list[str]:
-    """The file itself, or the samples below a folder."""
-    path, layout = existing(given), layout_of(modality)
+def _find_inputs(given: str, layout: Layout, settings: Settings) -> tuple[list[str], list[Problem]]:
+    path = existing(given)
     given = os.path.expanduser(given)
     if not path.is_dir():
-        return [given]
+        return [given], []
     tree = Tree.scan(path)
-    files = (
-        layout.select_inputs(tree, settings or Settings(modality=modality)).files or tree.with_suffixes(TABLES).files
-    )
+    files = layout.select_inputs(tree, settings).files or tree.with_suffixes(TABLES).files
     if not files:
-        raise UsageError(f"{printable(given)} holds no {modality} data. Give {listing(layout.suffixes, 8)} files.")
-    return [os.path.join(given, *file) for file in files]
+        raise UsageError(f"{printable(given)} holds no {layout.name} data. Give {listing(layout.suffixes, 8)} files.")
+    used = {*files, *layout.select(tree, settings).files}
+    return [os.path.join(given, *file) for file in files], other_files(tree, used, layout.name)
+
+
+def input_files(given: str, modality: str) -> list[str]:
+    """The file itself, or the samples below a folder."""
+    return _find_inputs(given, layout_of(modality), Settings(modality=modality))[0]
 
 
 def read_inputs(inputs: Sequence[Any], modality: str, settings: Settings) -> Index:
@@ -160,14 +170,15 @@ def read_inputs(inputs: Sequence[Any], modality: str, settings: Settings) -> Ind
             return "row" if isinstance(value, Mapping) else "frame"
         return "path" if layout.is_path(value) else "value"
 
-    parts = []
+    parts, passed_over = [], []
     for held, run in groupby(enumerate(inputs), kind):
         places, values = zip(*run, strict=True)
         if held == "frame":
             parts += [read_table(frame, "data", settings, predicting=True) for frame in values]
         elif held == "path":
-            paths = [path for value in values for path in input_files(os.fspath(value), modality, settings)]
-            parts += _read_input_files(paths, layout, settings)
+            found = [_find_inputs(os.fspath(value), layout, settings) for value in values]
+            parts += _read_input_files([path for paths, _ in found for path in paths], layout, settings)
+            passed_over += [problem for _, problems in found for problem in problems]
         elif held == "row":
             parts.append(read_table(pd.DataFrame(list(values)), "input", settings, predicting=True))
         else:
@@ -177,4 +188,4 @@ def read_inputs(inputs: Sequence[Any], modality: str, settings: Settings) -> Ind
     if not parts:
         raise UsageError("There is nothing to predict. Give files, folders or a table.")
     index = layout.expand(_join_aligned(parts, [True] * len(parts)), settings)
-    return replace(index, meta=index.meta.assign(label="", domain=""))
+    return replace(index, meta=index.meta.assign(label="", domain=""), problems=(*index.problems, *passed_over))

@@ -16,7 +16,7 @@ File = tuple[str, ...]
 _LITTER = re.compile(
     r"\..*|~\$.*|__MACOSX|__pycache__|@eaDir|@Recycle|@Recently-Snapshot|#recycle|#snapshot|~snapshot|\$RECYCLE\.BIN"
     r"|System Volume Information|lost\+found|Thumbs\.db|desktop\.ini|Icon\r|.*Zone\.Identifier"
-    r"|(readme|licen[cs]e|copying)\.(txt|md)|readme([-_. ].*)?\.txt|classes\.txt",
+    r"|(readme|licen[cs]e|copying)\.(txt|md)|readme|licen[cs]e|readme([-_. ].*)?\.txt|classes\.txt",
     re.IGNORECASE | re.DOTALL,
 )
 

@@ -1,12 +1,14 @@
 """Where images are found."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from farshore.data.index import Index, Problem
 from farshore.data.items import numeric_shape
 from farshore.data.layout import Layout
 from farshore.data.registry import register
+from farshore.modalities.image.mask_class import mask_classes
 
 IMAGES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
@@ -40,3 +42,6 @@ class ImageLayout(Layout):
         if isinstance(value, Mapping | bytes) or hasattr(value, "getbands"):
             return 1.0
         return float(len(numeric_shape(value)) in (2, 3))
+
+    def findings(self, index: Index) -> Iterable[Problem]:
+        return mask_classes(index)

@@ -5,24 +5,22 @@ import math
 import os
 import re
 import zipfile
-from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 
-from farshore.data.encoding import open_text, read_text
+from farshore.data.encoding import read_text
 from farshore.data.items import DatasetItem, as_array, cause, describe
 from farshore.data.limits import MAX_CLOUD_BYTES, MAX_MESH_BYTES, MAX_POINTS
-from farshore.errors import UsageError
+from farshore.errors import UsageError, require
+from farshore.modalities.points.text_clouds import HEADER_LINES, axis_columns, read_lines
 
 MESH_POINTS = 4096
 """How many points are drawn from the surface of a mesh."""
 HDF5 = (".h5", ".hdf5")
 _ARRAY_NAMES = ("points", "xyz", "data", "pos", "vertices", "coords")
-_HEADER_LINES = 30
-_COMMAS = str.maketrans(",;", "  ")
-_DECIMAL_COMMAS = str.maketrans(",;", ". ")
 
 
 def _check_size(points: int, size: int = 0, most_bytes: int = MAX_CLOUD_BYTES) -> None:
@@ -55,9 +53,15 @@ def _npy(file: IO[bytes]) -> np.ndarray:
 
 def _npz(path: Path) -> np.ndarray:
     with zipfile.ZipFile(path) as archive:
-        name = _pick([name.removesuffix(".npy") for name in archive.namelist()])
-        with archive.open(f"{name}.npy") as file:
-            return _npy(file)
+        names = [name.removesuffix(".npy") for name in archive.namelist()]
+
+        def read(name: str) -> np.ndarray:
+            with archive.open(f"{name}.npy") as file:
+                return _npy(file)
+
+        if not set(names) & set(_ARRAY_NAMES) and (columns := axis_columns(names)):
+            return np.column_stack([read(names[column]).ravel() for column in columns])
+        return read(_pick(names))
 
 
 def _hdf5(path: Path, row: int) -> np.ndarray:
@@ -74,6 +78,8 @@ def _las(path: Path) -> np.ndarray:
     import laspy
 
     with laspy.open(path) as file:
+        if file.header.are_points_compressed:
+            require("lazrs", "clouds")
         count = file.header.point_count
         _check_size(count)
         chunks = [np.column_stack([chunk.x, chunk.y, chunk.z]) for chunk in file.chunk_iterator(1_000_000)]
@@ -82,28 +88,15 @@ def _las(path: Path) -> np.ndarray:
     return np.concatenate(chunks) if chunks else np.empty((0, 3))
 
 
-def _separators(line: str) -> dict[int, int]:
-    """Commas are decimal marks where something else parts the numbers."""
-    return _DECIMAL_COMMAS if re.search(r"\d(;|\s+[-+\d])", line) and re.search(r"\d,\d", line) else _COMMAS
-
-
-def is_point(line: str) -> bool:
-    """Whether a line of text is three or more numbers."""
-    try:
-        return len([float(cell) for cell in line.translate(_separators(line)).split()]) >= 3
-    except ValueError:
-        return False
-
-
-def _lines(path: Path) -> np.ndarray:
-    with open_text(path) as file:
-        lines = iter(lambda: file.readline(100_000), "")
-        first = next((line for line in islice(lines, _HEADER_LINES) if is_point(line)), None)
-        if first is None:
-            raise ValueError("its first lines hold no x, y and z")
-        rows = (line.translate(_separators(line) if "," in line else _COMMAS) for line in chain([first], lines))
-        filled = (row for row in rows if row.strip() and not row.startswith(("#", "//")))
-        return np.loadtxt(islice(filled, MAX_POINTS + 1), usecols=(0, 1, 2), ndmin=2)
+def _pcd(path: Path) -> np.ndarray:
+    pypcd4 = require("pypcd4", "clouds")
+    with path.open("rb") as file:
+        counts = re.findall(rb"^(?:POINTS|WIDTH|HEIGHT)\s+(\d+)", file.read(4096), re.MULTILINE)
+    _check_size(max(map(int, counts), default=0), path.stat().st_size)
+    cloud = pypcd4.PointCloud.from_path(path)
+    if len(points := np.atleast_1d(cloud.pc_data)) < cloud.metadata.points:
+        raise ValueError("the file is cut short")
+    return points
 
 
 def _surface(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
@@ -163,23 +156,24 @@ def _load(path: Path, row: int) -> np.ndarray:
         return _npz(path)
     if suffix in HDF5:
         return _hdf5(path, row)
-    if suffix == ".las":
+    if suffix == ".pcd":
+        return _pcd(path)
+    if suffix in (".las", ".laz"):
         return _las(path)
     if suffix in (".ply", ".off", ".obj"):
         return _mesh(path, suffix[1:])
     _check_size(0, path.stat().st_size)
     with path.open("rb") as file:
-        _check_size(sum(block.count(b"\n") for block in iter(lambda: file.read(2**22), b"")) - _HEADER_LINES)
-    return _lines(path)
+        _check_size(sum(block.count(b"\n") for block in iter(lambda: file.read(2**22), b"")) - HEADER_LINES)
+    return read_lines(path)
 
 
 def _coordinates(values: np.ndarray) -> np.ndarray:
     """The finite (P, 3) float64 coordinates of an array with any further columns."""
     if values.dtype.names:
-        names = {name.lower(): name for name in values.dtype.names}
-        if not {"x", "y", "z"} <= set(names):
+        if not (columns := axis_columns(values.dtype.names)):
             raise ValueError("it has no fields x, y and z")
-        values = np.column_stack([values[names[axis]] for axis in "xyz"])
+        values = np.column_stack([values[values.dtype.names[column]] for column in columns])
     if values.ndim == 3 and len(values) == 1:
         values = values[0]
     if values.ndim == 1:
@@ -203,6 +197,8 @@ def read_cloud(source: Any, row: int = -1, turn: bool = False) -> np.ndarray:
     """
     try:
         value = source.load() if isinstance(source, DatasetItem) else source
+        if isinstance(value, pd.DataFrame) and (columns := axis_columns(list(map(str, value.columns)))):
+            value = value.iloc[:, columns]
         points = _coordinates(_load(Path(value), int(row)) if isinstance(value, str | os.PathLike) else as_array(value))
         if max(points.max(), -points.min()) > 1e18:
             raise ValueError("its coordinates are too large to be real")

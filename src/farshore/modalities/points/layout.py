@@ -1,23 +1,34 @@
 """Where point clouds are found."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from pydantic import TypeAdapter
+
 from farshore.data.encoding import open_text
 from farshore.data.folders import read_class_list
 from farshore.data.hashing import hash_bytes
-from farshore.data.index import Index
+from farshore.data.index import Index, Problem
 from farshore.data.items import numeric_shape
-from farshore.data.layout import Layout
+from farshore.data.layout import Content, Layout
+from farshore.data.parts import suffix
 from farshore.data.registry import register
 from farshore.data.tree import Tree
 from farshore.errors import UsageError
 from farshore.modalities.image.layout import IMAGES, ImageLayout
-from farshore.modalities.points.clouds import HDF5, is_point
+from farshore.modalities.points import findings
+from farshore.modalities.points.clouds import HDF5
 from farshore.modalities.points.pointda import is_packed, read_hdf5, read_packed, turn_shapenet
+from farshore.modalities.points.text_clouds import is_point
 from farshore.settings import Settings
+
+_ORDERED = Problem(
+    "npy files",
+    "They are read as point clouds, which have no order, but their rows look ordered in time.",
+    "If they are recordings, add --modality series; --modality points ends this warning.",
+)
 
 
 def _holds_points(texts: Tree) -> bool:
@@ -40,9 +51,10 @@ class PointsLayout(Layout):
     """`Index.inputs` has `source`, `row` (of an HDF5 file; -1 otherwise) and `turn` (PointDA-10's rotation)."""
 
     name = "points"
-    suffixes = (".npy", ".npz", ".xyz", ".pts", ".ply", ".off", ".obj", ".las", *HDF5, ".txt")
+    suffixes = (".npy", ".npz", ".xyz", ".pts", ".ply", ".off", ".obj", ".las", ".laz", ".pcd", *HDF5, ".txt")
     weight = 1.1
     packed_suffixes = HDF5
+    companions = ("train_files.txt", "test_files.txt")
     file_columns = ImageLayout.file_columns
     optional_inputs: ClassVar[Mapping[str, Any]] = {"row": -1, "turn": False}
 
@@ -64,6 +76,11 @@ class PointsLayout(Layout):
         shape = numeric_shape(value, "f")
         return 2.0 if len(shape) == 2 and 3 <= shape[1] <= 16 else super().score_value(value)
 
+    def from_files(self, paths: Sequence[Any], names: Sequence[str], settings: Settings) -> Content:
+        arrays = [path for path in paths if isinstance(path, str) and suffix(path) == ".npy"]
+        doubtful = not settings.modality and findings.look_ordered_in_time(arrays)
+        return {"source": paths}, [_ORDERED] if doubtful else []
+
     def read_file(self, path: Path, name: str, settings: Settings, **meta: str) -> Index:
         return replace(read_hdf5(path, name, read_class_list(path.parent), **meta), layout="HDF5 files")
 
@@ -84,3 +101,20 @@ class PointsLayout(Layout):
             hash_bytes(f"{key} {int(row)} {bool(turn)}".encode()) if row >= 0 or turn else key
             for key, row, turn in zip(keys, rows, turns, strict=True)
         ]
+
+    def cautions(self, index: Index, settings: Settings) -> Iterable[Problem]:
+        if not TypeAdapter(bool).validate_python(settings.options.get(self.name, {}).get("keep_scale", False)):
+            return
+        trained = index.meta["domain"].isin(settings.labeled or index.domains[:1]).to_numpy()
+        radii = findings.sizes(findings.some(index.take(trained)))["radius"]
+        for domain in index.take(~trained).domains:
+            if warning := findings.out_of_scale(index.of(domain), radii.min(), radii.max()):
+                yield Problem(domain, warning, findings.SCALE_ADVICE)
+
+    def describe(self, index: Index, settings: Settings) -> dict[str, str]:
+        found = {"columns": "x, y and z, by name or else the first three; any others are not used"}
+        for domain in index.domains:
+            points, radii = (column for _, column in findings.sizes(findings.some(index.of(domain))).items())
+            counts = f"{points.min():,.0f} to {points.max():,.0f} points"
+            found[f"clouds of {domain}"] = f"{counts}, with a radius of {radii.min():.3g} to {radii.max():.3g}"
+        return found

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -19,6 +18,7 @@ from farshore.modalities.base import Defaults, Modality, Trait
 from farshore.modalities.export_input import ExportInput
 from farshore.modalities.points import portfolio
 from farshore.modalities.points.clouds import read_cloud
+from farshore.modalities.points.findings import FAR, SCALE_ADVICE, out_of_scale, radius, some, sources
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.pointnet import PointNet, small_pointnet
@@ -27,15 +27,6 @@ from farshore.nn.tensors import Samples, stack
 _BACKBONES = {"pointnet-small": small_pointnet, "pointnet": PointNet}
 _SPARE = 4
 """A decoded cloud has this many times the points that the model reads, so each epoch sees other ones."""
-_MEASURED_CLOUDS = 200
-
-
-def _sources(index: Index) -> list[tuple[object, int, bool]]:
-    """The arguments of `read_cloud` for each sample."""
-    absent = pd.Series(np.nan, index=index.inputs.index)
-    rows = index.inputs.get("row", absent).astype(float).fillna(-1).astype(int)
-    turns = index.inputs.get("turn", absent).astype(float) == 1
-    return list(zip(index.inputs["source"], rows, turns, strict=True))
 
 
 def _resample(cloud: np.ndarray, count: int) -> np.ndarray:
@@ -48,10 +39,6 @@ def _align(cloud: np.ndarray) -> np.ndarray:
     """Turn a centred cloud to its principal axes, the longest along z, each with its longer tail positive."""
     turned = cloud @ np.linalg.eigh(cloud.T @ cloud).eigenvectors
     return turned * np.where((turned**3).sum(0) < 0, -1, 1)
-
-
-def _radius(cloud: np.ndarray) -> float:
-    return float(np.linalg.norm(cloud, axis=1).max())
 
 
 def _uniform(like: Tensor, low: float, high: float, width: int = 1) -> Tensor:
@@ -83,8 +70,8 @@ def _spin(clouds: Tensor) -> Tensor:
 
 def _shake(clouds: Tensor, stretch: float, jitter: float) -> Tensor:
     """Stretch each axis, and move each point by a share of its cloud's radius."""
-    radius = clouds.norm(dim=2, keepdim=True).amax(1, keepdim=True)
-    return clouds * _uniform(clouds, 1 - stretch, 1 + stretch, 3) + jitter * radius * torch.randn_like(clouds)
+    radii = clouds.norm(dim=2, keepdim=True).amax(1, keepdim=True)
+    return clouds * _uniform(clouds, 1 - stretch, 1 + stretch, 3) + jitter * radii * torch.randn_like(clouds)
 
 
 class Points(Modality):
@@ -126,7 +113,7 @@ class Points(Modality):
     def check(self, index: Index) -> list[Problem]:
         problems = []
         with progress("Checking point clouds", len(index)) as advance:
-            for name, source in zip(index.meta["name"], _sources(index), strict=True):
+            for name, source in zip(index.meta["name"], sources(index), strict=True):
                 try:
                     read_cloud(*source)
                 except UsageError as error:
@@ -135,19 +122,21 @@ class Points(Modality):
         return problems
 
     def fit(self, train: Index) -> Backbone:
-        backbone, self._unit = self._backbone(), 1.0
+        backbone, self._unit, self._radii = self._backbone(), 1.0, [1.0, 1.0]
         if self.options.keep_scale:
-            sources = _sources(train)[:: len(train) // _MEASURED_CLOUDS + 1]
-            self._unit = float(np.median([_radius(self._read(source)) for source in sources])) or 1.0
+            radii = [radius(self._read(source)) for source in sources(some(train))]
+            self._unit, self._radii = float(np.median(radii)) or 1.0, [min(radii), max(radii)]
         return backbone
 
     def save(self, folder: Path) -> None:
         own.save(self.module, folder)
-        write_json(folder / "points.json", {"unit": self._unit})
+        write_json(folder / "points.json", {"unit": self._unit, "radii": self._radii})
 
     def restore(self, folder: Path) -> Backbone:
         self.module = own.restore(self.module, folder)
-        self._unit = read_json(folder / "points.json")["unit"]
+        saved = read_json(folder / "points.json")
+        self._unit = saved["unit"]
+        self._radii = saved.get("radii", [self._unit / FAR, self._unit * FAR])  # Older runs saved only the median.
         return self._backbone()
 
     def _backbone(self) -> Backbone:
@@ -169,11 +158,15 @@ class Points(Modality):
 
     def decode(self, index: Index) -> Samples:
         decoded = np.empty((len(index), _SPARE * self._count, 3), np.float32)
-        for row, source in enumerate(_sources(index)):
+        for row, source in enumerate(sources(index)):
             cloud = self._read(source)
             sample = _resample(_align(cloud) if self.options.align else cloud, decoded.shape[1])
-            decoded[row] = sample / (self._unit if self.options.keep_scale else _radius(sample) or 1.0)
+            decoded[row] = sample / (self._unit if self.options.keep_scale else radius(sample) or 1.0)
         return torch.from_numpy(decoded)
+
+    def warnings(self, index: Index) -> list[str]:
+        warning = out_of_scale(index, *self._radii) if self.options.keep_scale else None
+        return [f"{warning} {SCALE_ADVICE}"] if warning else []
 
     def inputs(self, samples: Samples) -> Tensor:
         clouds = stack(samples)[:, : self._count]
@@ -195,5 +188,5 @@ class Points(Modality):
         return clouds * torch.where(_uniform(clouds, 0, 1, 3) < 0.5, -1, 1)
 
     def preview(self, index: Index) -> list[np.ndarray]:
-        clouds = map(self._read, _sources(index))
+        clouds = map(self._read, sources(index))
         return [_resample(cloud, min(len(cloud), 1024)).astype(np.float32) for cloud in clouds]

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from farshore.data.hashing import hash_bytes
 from farshore.data.index import Index
 from farshore.data.layout import Content, Layout
@@ -51,6 +53,13 @@ class SparseLayout(Layout):
     def align(self, parts: Sequence[Index], deciding: Sequence[bool]) -> list[Index]:
         width = max(part.extras["width"] for part in parts)
         return [replace(part, extras=part.extras | {"width": width}) for part in parts]
+
+    def describe(self, index: Index, settings: Settings) -> dict[str, str]:
+        values = np.concatenate(index.inputs["values"].tolist())
+        found = {
+            "features": f"{index.extras['width']:,}, of which a sample has {len(values) / len(index):,.0f} on average"
+        }
+        return found | ({"values": f"{values.min():g} to {values.max():g}"} if len(values) else {})
 
     def keys(self, index: Index) -> Sequence[str]:
         rows = zip(index.inputs["indices"], index.inputs["values"], strict=True)
