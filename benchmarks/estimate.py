@@ -18,7 +18,7 @@ from farshore.console import log
 from farshore.files import read_json
 from farshore.inference.estimation import estimate
 from farshore.inference.evaluation import evaluate
-from farshore.inference.model import Model
+from farshore.predictors.stored import load_predictor
 from farshore.runner.execute import execute
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings
@@ -46,7 +46,7 @@ def pairs(data: Path, seed: int) -> Iterator[dict[str, object]]:
         with tempfile.TemporaryDirectory() as scratch:
             folder = RunFolder(Path(scratch))
             execute(workspace, Settings(labeled=(source,), test=(), seed=seed, report=False), folder.path)
-            model, reference = Model.load(folder, "auto"), read_json(folder.reference)
+            model, reference = load_predictor(folder, "auto"), read_json(folder.reference)
         model.modality.settings = model.modality.settings.model_copy(update={"test": None})
         roles, _ = workspace.roles(model.modality)
         validation = evaluate(model, roles.validation, "Validating")

@@ -67,7 +67,7 @@ def cost(training: Callable[[], None], erm: Loop) -> str:
         training()
     (loop,) = step.call_args.args
     typical = statistics.median(first / second for first, second in zip(own, plain, strict=True))
-    return f"{loop.standing.seconds / sum(plain):.2f}; its median step alone {typical:.2f}"
+    return f"{loop.state.seconds / sum(plain):.2f}; its median step alone {typical:.2f}"
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from farshore import modalities
+from farshore.learners.resolve import nameable
 from farshore.methods.cards import as_markdown, card, describe_options
-from farshore.methods.registry import available
 from farshore.settings import Settings
 
 METHODS = """# Methods
@@ -43,7 +43,7 @@ def table(title, options, prefix=""):
 
 
 def pages():
-    built_in = [method for method in available().values() if method.__module__.startswith("farshore.")]
+    built_in = [method for method in nameable().values() if method.__module__.startswith("farshore.")]
     kinds = [table(name, describe_options(modalities.find(name).Options), f"{name}.") for name in modalities.names()]
     return {
         "methods.md": "\n".join([METHODS, *(as_markdown(card(method)) for method in built_in)]),

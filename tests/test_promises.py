@@ -12,8 +12,8 @@ from runs import cli
 import farshore
 from farshore import modalities
 from farshore.cli import app
+from farshore.learners.resolve import nameable
 from farshore.methods.cards import describe_options
-from farshore.methods.registry import available
 from farshore.settings import Settings
 
 FORMATS = Path(__file__).with_name("formats")
@@ -43,7 +43,7 @@ def flags_and_settings():
     for name, command in typer.main.get_command(app).commands.items():
         yield from (f"farshore {name} {flag}" for each in command.params for flag in each.opts)
     yield from (f"--set {key}" for key in Settings.model_fields)
-    methods = [each for each in available().values() if each.__module__.startswith("farshore.")]
+    methods = [each for each in nameable().values() if each.__module__.startswith("farshore.")]
     yield from (f"--method {each.name}" for each in methods)
     for owner in (*methods, *map(modalities.find, modalities.names())):
         yield from (f"--set {owner.name}.{key}" for key in describe_options(owner.Options))
@@ -99,7 +99,7 @@ def test_nothing_public_goes_and_nothing_comes_unnoticed(capsys, tmp_path):
 def test_a_stored_run_opens_whole(capsys, tmp_path, stored):
     folder = shutil.copytree(stored, tmp_path / "run")
     run, expected = farshore.load(folder), json.loads((stored / "expected.json").read_text())
-    assert run.metrics == json.loads((stored / "metrics.json").read_text())
+    assert run.metrics.items() >= json.loads((stored / "metrics.json").read_text()).items()
     result = run.predict(FORMATS / expected["input"])
     if "masks" in expected:
         assert (result.masks[0] == expected["masks"][0]).mean() > 0.99

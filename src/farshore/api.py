@@ -9,12 +9,13 @@ from typing import Any
 from torch import nn
 
 from farshore.errors import UsageError
-from farshore.inference.run import Run
+from farshore.learners.resolve import nameable
+from farshore.machine import keeping_global_state
 from farshore.methods.combine import parts
-from farshore.methods.registry import available
+from farshore.run import Run
 from farshore.runner.claim import check_free
+from farshore.runner.early_checks import check_early
 from farshore.runner.execute import execute
-from farshore.runner.resolve import check_early
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings, merge, parse
 from farshore.storage.folder import RunFolder
@@ -26,6 +27,7 @@ from farshore.study.recipe import Design, Recipe, load_recipe
 PathLike = str | os.PathLike[str]
 
 
+@keeping_global_state()
 def train(
     data: Any = None,
     *,
@@ -55,14 +57,16 @@ def train(
     check_early(resolved)
     if "auto" not in (used := parts(resolved.method)):
         # A recipe has options for all the methods of its table.
-        idle = (available().keys() - used) - merge(settings, set or {})["options"].keys()
+        idle = (nameable().keys() - used) - merge(settings, set or {})["options"].keys()
         options = {group: each for group, each in resolved.options.items() if group not in idle}
         resolved = resolved.model_copy(update={"options": options})
     check_free(RunFolder(Path(out)), resume, overwrite)
     workspace = Workspace.read(base.notes.data if data is None else data, resolved, module)
-    return execute(workspace, resolved, Path(out), resume=resume, overwrite=overwrite, started=started)
+    model = execute(workspace, resolved, Path(out), resume=resume, overwrite=overwrite, started=started)
+    return Run(Path(out), resolved.device, module, model)
 
 
+@keeping_global_state()
 def compare(
     data: Any = None,
     *,
@@ -131,7 +135,8 @@ def _resolve(
     """Defaults give way to the recipe, that to flags, and those to `--set`."""
     module = backbone if isinstance(backbone, nn.Module) else None
     named = {"backbone": backbone if module is None else None}
-    return parse(Settings, merge(recipe.settings, flags, named, overrides or {})), module
+    described = {"effort": "fast" if recipe.settings else None}
+    return parse(Settings, merge(described, recipe.settings, flags, named, overrides or {})), module
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from farshore.inference.calibration import fit_temperature
 from PIL import Image
 from tiny_runs import command, data, run
 
 import farshore
-from farshore.inference.calibration import fit_temperature
 
 
 def read(path):
@@ -36,7 +36,9 @@ def test_a_small_validation_set_without_errors_gives_no_certainty():
 
 def test_predictions_use_the_saved_temperature(tmp_path):
     copy = shutil.copytree(run("convnet").path, tmp_path / "run")
-    (copy / "preprocess" / "calibration.json").write_text(f'{{"temperature": {2 * run("convnet")._model.temperature}}}')
+    (copy / "preprocess" / "calibration.json").write_text(
+        f'{{"temperature": {2 * run("convnet")._model.calibration["temperature"]}}}'
+    )
     softer = np.sqrt(run("convnet").predict(images()).probabilities)
     found = farshore.load(copy).predict(images()).probabilities
     np.testing.assert_allclose(found, softer / softer.sum(1, keepdims=True), atol=1e-5)

@@ -1,6 +1,5 @@
 import copy
 import json
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -44,7 +43,8 @@ def test_adabn_changes_statistics_alone_and_the_first_match_the_data(kind, monke
 
 @pytest.mark.parametrize("kind", ["frozen-vit", "encoder"])
 def test_a_tent_step_moves_only_layer_norms_and_lowers_the_entropy(kind):
-    model, index = replace(run(kind)._model, temperature=1.0), domain(kind, "b")
+    model, index = copy.copy(run(kind)._model), domain(kind, "b")
+    model.calibration = {"temperature": 1.0}
     adapted = adaptation.adapt(model, index, "tent")
     norms = [name for name, each in model.net.named_modules() if isinstance(each, nn.LayerNorm)]
     names = changed(model.net.state_dict(), adapted.net.state_dict())
@@ -52,7 +52,7 @@ def test_a_tent_step_moves_only_layer_norms_and_lowers_the_entropy(kind):
     assert any(name.startswith("backbone.blocks.1.") for name in names)
 
     def entropy(each):
-        logits = each.net(each.net.backbone.prefix(inputs(each, index))) / each.temperature
+        logits = each.net(each.net.backbone.prefix(inputs(each, index)))
         return torch.distributions.Categorical(logits=logits).entropy().mean()
 
     assert entropy(adapted) < entropy(model)

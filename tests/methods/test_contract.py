@@ -5,11 +5,12 @@ import pytest
 import torch
 from torch import nn
 
+from farshore.learners.resolve import nameable
 from farshore.methods import Head, Method, registry
 from farshore.methods.cards import card
 from farshore.testing import check_method
 
-BUILT_IN = {name: each for name, each in registry.available().items() if each.__module__.startswith("farshore.")}
+BUILT_IN = {name: each for name, each in nameable().items() if each.__module__.startswith("farshore.")}
 PAIRS = [(name, modality) for name, method in BUILT_IN.items() for modality in card(method)["modalities"]]
 # Nine steps are too few for a layer that fires once in a hundred, and need no long ascents or wide layers.
 QUICK = {"padain.p": 0.5, "gud.steps": 2, "m-ada.steps": 2, "dsbf.bottleneck": 16}

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn import linear_model
 
-from farshore.methods.ridge import choose
+from farshore.learners.ridge import choose
 from farshore.nn.least_squares import Ridge, confidence, most_confident, recentre, spread
 
 

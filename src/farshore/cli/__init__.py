@@ -12,6 +12,7 @@ import typer
 import farshore
 from farshore.cli import check, compare, demo, evaluate, export, methods, predict, recipes, report, train
 from farshore.errors import TrainingError, UsageError
+from farshore.machine import keep_freed_memory
 
 app = typer.Typer(
     help=farshore.__doc__,
@@ -52,6 +53,7 @@ def _top(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    keep_freed_memory()
     atexit.register(gc.freeze)  # Collecting PyTorch's and transformers' objects would delay the exit by seconds.
     try:
         app(prog_name="farshore")

@@ -21,11 +21,12 @@ def methods(
     farshore methods mine --plugin mine.py --check
     """
     with working():
+        from farshore.learners.resolve import nameable
         from farshore.methods.cards import as_markdown, card
-        from farshore.methods.registry import available, load_plugins
+        from farshore.plugins import load_plugins
 
         load_plugins(keywords(flags).get("plugins", ()))
-        known = available()
+        known = nameable()
         if (name or check) and name not in known:
             raise unknown("method", name or "", known)
         cards = [card(known[each]) for each in ([name] if name else known)]

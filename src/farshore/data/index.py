@@ -30,7 +30,7 @@ class Index:
 
     - `name`: what users call the sample: its path below DATA, its ID, or `file.csv:12`
     - `domain`
-    - `label`: the class name, tags joined by `;` or a number; `""` without one. A sample with a mask has the label `"mask"`
+    - `label`: the class name, tags joined by `;` or a number; `"mask"` beside a mask; `""` without one
     - `split`: `"train"`, `"validation"`, `"test"`, or `""` where no split is shipped
     - `group`: samples that share a group stay on one side of the validation split; `""` is no group
 

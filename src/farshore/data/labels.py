@@ -9,6 +9,7 @@ import pandas as pd
 from farshore import targets
 from farshore.data.index import Index, Problem
 from farshore.data.names import match_classes, settle_classes
+from farshore.data.registry import layout_of
 from farshore.settings import Settings
 
 
@@ -20,7 +21,7 @@ def settle_labels(index: Index, settings: Settings, run_classes: Sequence[str] |
         trained = ~domains.isin([*settings.unlabeled, *(settings.test or ())]).to_numpy()
     codes, distinct = pd.factorize(text)
     numbers = pd.to_numeric(pd.Series(distinct), errors="coerce").to_numpy(np.float64, na_value=np.nan)[codes]
-    masks = {"source", "mask", "mask_ids"} <= set(index.inputs)
+    masks = bool((fixed := layout_of(index.modality).target) and targets.find(fixed).dense)
     labels = targets.Labels(text, numbers, trained, bool(index.extras.get("label_lists")), masks)
     target = targets.detect(labels, settings)
     text, notes = target.tidy(labels, settings, run_classes)

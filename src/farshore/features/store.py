@@ -15,7 +15,7 @@ from farshore.nn.tensors import Samples
 class Store:
     def __init__(self, index: Index, reader: Reader, labeled: bool) -> None:
         self.index, self.reader, self.labeled = index, reader, labeled
-        self.dense = "one-label" not in reader.modality.traits
+        self.dense = reader.modality.target.dense
         self._samples: Samples | None = None
         self._targets = reader.modality.targets(index) if labeled and not self.dense else None
 
@@ -24,7 +24,9 @@ class Store:
 
     @property
     def labels(self) -> Tensor | None:
-        return self._targets if isinstance(self._targets, Tensor) and not self.dense else None
+        """Class numbers, where each sample has one."""
+        has_classes = self.reader.modality.target.has_classes and not self.dense
+        return self._targets if has_classes and isinstance(self._targets, Tensor) else None
 
     def load(self, title: str, budget: int) -> int:
         """Hold the samples in memory if they fit in `budget` bytes. Returns the bytes taken."""
@@ -60,15 +62,6 @@ class Store:
 
     def chunks(self, rows: Tensor) -> Iterator[Tensor]:
         return iter(rows.split(self.reader.batch_size) if len(rows) else ())
-
-    def class_counts(self, classes: int) -> Tensor:
-        counts = torch.zeros(classes, dtype=torch.int64)
-        for rows in self.chunks(torch.arange(len(self))):
-            targets = self.targets(rows)
-            for each in targets if isinstance(targets, list) else [targets]:
-                assert each is not None
-                counts += torch.bincount(each[each >= 0].long(), minlength=classes)
-        return counts
 
     def domain_numbers(self) -> Tensor:
         return torch.from_numpy(self.index.meta["domain"].factorize()[0].astype(np.int64))

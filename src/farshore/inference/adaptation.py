@@ -13,10 +13,11 @@ from farshore.data.index import Index
 from farshore.data.keys import with_keys
 from farshore.errors import UsageError, unknown
 from farshore.features.reader import move
-from farshore.inference.model import Model
 from farshore.nn.batch_statistics import new_statistics
 from farshore.nn.domain_norm import DomainNorm
 from farshore.nn.tensors import Samples
+from farshore.predictors import Predictor
+from farshore.predictors.network import NetworkPredictor
 
 _WITH_STATISTICS = (nn.modules.batchnorm._BatchNorm, DomainNorm)
 _NORMS = (*_WITH_STATISTICS, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
@@ -38,27 +39,51 @@ def _scales_and_shifts(net: nn.Module) -> list[nn.Parameter]:
     return [value for each in layers for name, value in each.named_parameters() if name in ("weight", "bias")]
 
 
-def check_adaptable(model: Model, method: str) -> None:
+def _suits(member: Predictor, method: str) -> bool:
+    layers = _statistics if method == "adabn" else _scales_and_shifts
+    return isinstance(member, NetworkPredictor) and bool(layers(member.net))
+
+
+def check_adaptable(model: Predictor, method: str) -> None:
     if method not in ("adabn", "tent"):
         raise unknown("--adapt", method, ("adabn", "tent"))
-    backbone, tunable = model.modality.settings.backbone, bool(_scales_and_shifts(model.net))
-    if method == "adabn" and not _statistics(model.net):
-        advice = "Use --adapt tent." if tunable else "Leave out --adapt."
-        raise UsageError(f"--adapt adabn re-estimates BatchNorm statistics, and {backbone} has no BatchNorm. {advice}")
-    if method == "tent" and not tunable:
-        raise UsageError(f"--adapt tent tunes normalization layers, and {backbone} has none. Leave out --adapt.")
+    if method == "tent" and not model.target.has_classes:
+        raise UsageError(f"--adapt tent needs classes, and the target type is {model.target.name}. Use --adapt auto.")
+    if any(_suits(member, method) for _, member in model.members):
+        return
+    backbone, advice = model.settings.backbone, "Use --adapt auto."
+    what = "re-estimates BatchNorm statistics" if method == "adabn" else "tunes normalization layers"
+    lacks = "no BatchNorm" if method == "adabn" else "none"
+    if model.lead is not model:
+        log.warning("--adapt %s %s, and the ensemble's members have %s. %s", method, what, lacks, advice)
+        return
+    advice = "Use --adapt tent or auto." if _suits(model, "tent") else advice
+    raise UsageError(f"--adapt {method} {what}, and {backbone} has {lacks}. {advice}")
 
 
-def adapt(model: Model, index: Index, method: str) -> Model:
-    """A copy of the model after one pass over these samples. It runs whole, without the feature cache."""
-    check_adaptable(model, method)
+def adapt(model: Predictor, index: Index, method: str) -> Predictor:
+    """A copy of the model that is fitted to these samples. Members that the method does not suit stay as they are."""
     if len(index) < 2:
         raise UsageError("--adapt learns from a domain's samples, and there is only one. Give more, or leave it out.")
     if len(index) < _FEW_SAMPLES:
         log.warning("%d samples are few to adapt to: %s may do harm.", len(index), method)
+    members = [
+        _adapt_layers(member, index, method)
+        if isinstance(member, NetworkPredictor) and _suits(member, method)
+        else member
+        for _, member in model.members
+    ]
+    adapted = model.with_members(members)
+    adapted.adapted = method
+    return adapted
+
+
+def _adapt_layers(model: NetworkPredictor, index: Index, method: str) -> NetworkPredictor:
+    """One pass over the samples. The copy runs whole, without the feature cache."""
     net = copy.deepcopy(model.net)
     net.backbone.set_tune("all")
-    adapted = Model(model.modality, net, model.device, model.temperature, method)
+    adapted = NetworkPredictor(model.modality, net, model.device)
+    adapted.calibration = model.calibration
     net.requires_grad_(False)
     optimizer = _optimizer(adapted) if method == "tent" else None
     # Under TENT the statistics of early batches go out of date.
@@ -66,7 +91,7 @@ def adapt(model: Model, index: Index, method: str) -> Model:
         for x in _batches(adapted, index, f"Adapting ({method})"):
             logits = net(x)
             if optimizer:
-                entropy(logits / model.temperature).backward()
+                entropy(logits / model.calibration["temperature"]).backward()
                 optimizer.step()
                 optimizer.zero_grad()
     return adapted
@@ -76,7 +101,7 @@ def entropy(logits: Tensor) -> Tensor:
     return -(logits.softmax(1) * logits.log_softmax(1)).sum(1).mean()
 
 
-def _optimizer(model: Model) -> torch.optim.Optimizer:
+def _optimizer(model: NetworkPredictor) -> torch.optim.Optimizer:
     """The paper's settings for ImageNet models, and for small ones."""
     parameters = [each.requires_grad_() for each in _scales_and_shifts(model.net)]
     if model.modality.pretrained():
@@ -84,18 +109,18 @@ def _optimizer(model: Model) -> torch.optim.Optimizer:
     return torch.optim.Adam(parameters, 1e-3)
 
 
-def _batches(model: Model, index: Index, title: str) -> Iterator[Tensor]:
+def _batches(model: NetworkPredictor, index: Index, title: str) -> Iterator[Tensor]:
     """Of nearly one size, and in the order of the content's hashes: a shuffle that no name or label affects."""
     order = np.argsort(with_keys(index).meta["key"].to_numpy(), kind="stable")
     size = min(max(model.modality.eval_batch_size, 4), _LARGEST_BATCH)
     with progress(title, len(index)) as advance:
         for rows in np.array_split(order, math.ceil(len(order) / size)):
             samples = move(model.modality.decode(index.take(rows)), model.device)
-            yield _crops(model, samples) if model.dense else model.modality.inputs(samples)
+            yield _crops(model, samples) if model.target.dense else model.modality.inputs(samples)
             advance(len(rows))
 
 
-def _crops(model: Model, images: Samples) -> Tensor:
+def _crops(model: NetworkPredictor, images: Samples) -> Tensor:
     """One of the tiles that prediction makes of each image, all cut to one size: padding would count as pixels."""
     tiles: list[Tensor] = []
 

@@ -11,32 +11,34 @@ from torch import Tensor
 
 from farshore.inference.evaluation import Evaluation
 from farshore.inference.shift import shift
+from farshore.predictors import Predictor
+from farshore.targets.classes import ACCURACY
 
 
-def reference(validation: Evaluation, temperature: float) -> dict[str, Any]:
+def reference(validation: Evaluation, model: Predictor) -> dict[str, Any]:
     """What a run keeps of its validation data: means, and no sample."""
-    return {
-        "accuracy": validation.tally.score("accuracy"),
-        "confidence": _confidence(validation, temperature),
-        "answers": _answers(validation).tolist(),
-        "features": validation.features.describe(len(validation.index)),
-    }
+    kept: dict[str, Any] = {"features": validation.features.describe(validation.samples)}
+    if model.target.has_classes:
+        kept["accuracy"] = validation.scores.score(ACCURACY)
+        kept |= {"confidence": _confidence(validation, model), "answers": _answers(validation).tolist()}
+    return kept
 
 
-def estimate(reference: dict[str, Any], domain: Evaluation, temperature: float) -> dict[str, Any]:
+def estimate(reference: dict[str, Any], domain: Evaluation, model: Predictor) -> dict[str, Any]:
     """For segmentation the accuracy is that of pixels."""
-    accuracy = reference["accuracy"] - reference["confidence"] + _confidence(domain, temperature)
-    return {
+    found = {"shift": shift(reference["features"], domain.features.describe(domain.samples)), "samples": domain.samples}
+    if not model.target.has_classes:
+        return found
+    accuracy = reference["accuracy"] - reference["confidence"] + _confidence(domain, model)
+    return found | {
         "estimated_accuracy": min(max(accuracy, 0.0), 1.0),
-        "shift": shift(reference["features"], domain.features.describe(len(domain.index))),
         "answer_shift": _answer_shift(reference, domain),
-        "samples": len(domain.index),
     }
 
 
 def _answers(samples: Evaluation) -> Tensor:
     """How often each class is predicted."""
-    return samples.logits.argmax(1).bincount(minlength=samples.logits.shape[1])
+    return samples.outputs.argmax(1).bincount(minlength=samples.outputs.shape[1])
 
 
 def _answer_shift(reference: dict[str, Any], domain: Evaluation) -> float:
@@ -50,6 +52,6 @@ def _answer_shift(reference: dict[str, Any], domain: Evaluation) -> float:
     return max(float(((counts / sizes[:, None]).diff(dim=0).abs() - chance).sum()) / 2, 0.0)
 
 
-def _confidence(samples: Evaluation, temperature: float) -> float:
+def _confidence(samples: Evaluation, model: Predictor) -> float:
     """Over all pixels, labeled or not, as a domain without masks cannot leave any out."""
-    return float((samples.logits.double() / temperature).softmax(1).amax(1).mean())
+    return float(model.answers(samples.outputs).double().amax(1).mean())

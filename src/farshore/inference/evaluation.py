@@ -1,5 +1,6 @@
 """Scores of a model on samples that have labels."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,72 +11,90 @@ from torch import Tensor
 from farshore.console import log
 from farshore.data.index import Index
 from farshore.errors import UsageError, listing
-from farshore.inference.model import Model
-from farshore.inference.shift import Moments, watching
-from farshore.modalities.base import Modality
-from farshore.training.scores import Tally
+from farshore.inference.shift import Moments
+from farshore.predictors import Predictor
+from farshore.targets import Metric, Scores, Target
+from farshore.targets.confusion import ConfusionMatrix
 
-_KEPT_PIXELS = 200_000
+_KEPT_PIXELS, _KEPT_OUTPUTS = 200_000, 20_000_000
 
 
 @dataclass
 class Evaluation:
+    samples: int
+    scores: Scores
+    """Of all samples."""
     index: Index
-    tally: Tally
-    logits: Tensor
-    """(N, K) in the order of `index`, uncalibrated; for segmentation, those of some evenly spread pixels."""
+    """The samples whose outputs are kept: all, or an evenly spread part where those would take much memory."""
+    outputs: Tensor
+    """(N, K) in the order of `index`, uncalibrated; for masks, those of some evenly spread pixels."""
     targets: Tensor
-    """Beside `logits`; negative for a class that the model does not know."""
+    """Beside `outputs`, as `Target.encode` gives them."""
     features: Moments
 
-    def details(self, metric: str, classes: list[str]) -> dict[str, Any]:
+    def details(self, model: Predictor) -> dict[str, Any]:
         """`scored` is the share of the samples whose class the model knows."""
-        scored = 1.0 if self.tally.images else self.tally.count / len(self.index)
-        return self.tally.details(metric, classes) | {"samples": len(self.index), "scored": scored}
+        scored = 1.0 if model.target.dense else self.scores.count / self.samples
+        return self.scores.details(model.calibration) | {"samples": self.samples, "scored": scored}
 
 
-def evaluate(model: Model, index: Index, title: str) -> Evaluation:
-    tally, order, kept_logits, kept_targets = Tally(len(model.classes)), [], [], []
-    with watching(model.net) as features:
-        for rows, logits in model.logits(index, title):
-            targets = model.modality.targets(index.take(rows))
-            tally.add(logits, targets)
-            order.append(rows)
-            if isinstance(logits, Tensor) and isinstance(targets, Tensor) and not model.dense:
-                kept_logits.append(logits.float().cpu())
-                kept_targets.append(targets)
-                continue
-            for image, mask in zip(logits, targets, strict=True):
-                count = max(_KEPT_PIXELS // len(index), 1)
-                pixels = torch.linspace(0, mask.numel() - 1, count, dtype=torch.float64).long()
-                kept_logits.append(image.flatten(1).T[pixels].float().cpu())
-                kept_targets.append(mask.flatten()[pixels].long())
-    back = slice(None) if model.dense else torch.from_numpy(np.argsort(np.concatenate(order)))
-    if np.count_nonzero(tally.confusion.sum(0)) == 1 < np.count_nonzero(tally.confusion.sum(1)):
-        only = model.classes[tally.confusion.sum(0).argmax()]
-        log.warning("%s: only one class, '%s', is ever predicted. Train longer, or --set class_balance=1.", title, only)
-    return Evaluation(index, tally, torch.cat(kept_logits)[back], torch.cat(kept_targets)[back], features)
+def evaluate(model: Predictor, index: Index, title: str) -> Evaluation:
+    scores, features, order, kept_outputs, kept_targets = model.target.scores(), Moments(), [], [], []
+    dense = model.target.dense
+    step = 1 if dense else math.ceil(len(index) * len(model.classes) / _KEPT_OUTPUTS)
+    for batch in model.stream(index, title):
+        targets = model.modality.targets(index.take(batch.rows))
+        scores.add(batch.outputs, targets)
+        features.add(batch.features)
+        if isinstance(targets, Tensor) and not dense:
+            kept = batch.rows % step == 0
+            order.append(batch.rows[kept])
+            kept_outputs.append(batch.matrix.float().cpu()[kept])
+            kept_targets.append(targets[kept])
+            continue
+        for image, mask in zip(batch.outputs, targets, strict=True):
+            count = max(_KEPT_PIXELS // len(index), 1)
+            pixels = torch.linspace(0, mask.numel() - 1, count, dtype=torch.float64).long()
+            kept_outputs.append(image.flatten(1).T[pixels].float().cpu())
+            kept_targets.append(mask.flatten()[pixels].long())
+    back = slice(None) if dense else torch.from_numpy(np.argsort(np.concatenate(order)))
+    if isinstance(scores, ConfusionMatrix):
+        _warn_of_unpredicted(scores, title)
+    outputs, truth = torch.cat(kept_outputs)[back], torch.cat(kept_targets)[back]
+    return Evaluation(len(index), scores, index.take(slice(None, None, step)), outputs, truth, features)
 
 
-def check_scorable(modality: Modality, index: Index) -> None:
-    """Warn of classes that the model does not know, and refuse a domain that has no other."""
-    if "one-label" not in modality.traits:
-        return
+def _warn_of_unpredicted(scores: ConfusionMatrix, title: str) -> None:
+    _, truth, predicted = scores.margins()
+    names, advice = np.array(scores.target.names, object), "Train longer, or --set class_balance=1."
+    if np.count_nonzero(predicted) == 1 < np.count_nonzero(truth):
+        log.warning("%s: only one class, '%s', is ever predicted. %s", title, names[predicted.argmax()], advice)
+    elif len(never := names[(predicted == 0) & (truth >= 5)]):
+        log.warning("%s: these classes occur, and are never predicted: %s.", title, listing(never))
+
+
+def check_scorable(target: Target, index: Index) -> None:
+    """Warn of classes or tags that the model does not know, and refuse a domain that has no other class."""
     for domain, labels in index.meta.groupby("domain", sort=False)["label"]:
-        known = labels.isin(modality.classes)
-        strange = listing(labels[~known].unique())
+        known, strange = target.scorable(labels), listing(target.unknown_names(labels))
         if not known.any():
             raise UsageError(
-                f"The test domain '{domain}' has none of the model's classes ({listing(modality.classes)}), only "
+                f"The test domain '{domain}' has none of the model's classes ({listing(target.names)}), only "
                 f"{strange}. Join classes with --rename OLD=NEW, or choose other domains with --test."
             )
-        if not known.all():
+        if strange:
             log.warning("Scoring %.1f%% of '%s': no labeled domain has %s.", 100 * known.mean(), domain, strange)
 
 
-def summarize(evaluations: dict[str, Evaluation], metric: str, classes: list[str]) -> dict[str, Any]:
+def describe_metric(metric: Metric, target_type: str) -> dict[str, Any]:
+    """The keys that every JSON with scores has."""
+    return {"metric": metric.name, "higher_is_better": metric.higher_is_better, "target_type": target_type}
+
+
+def summarize(evaluations: dict[str, Evaluation], model: Predictor) -> dict[str, Any]:
     """The JSON of test domains."""
-    details = {domain: each.details(metric, classes) for domain, each in evaluations.items()}
+    details = {domain: each.details(model) for domain, each in evaluations.items()}
     scores = {domain: each["score"] for domain, each in details.items()}
     mean = sum(scores.values()) / len(scores) if scores else None
-    return {"metric": metric, "test": scores, "test_mean": mean, "test_details": details}
+    results = {"test": scores, "test_mean": mean, "test_details": details}
+    return describe_metric(model.target.metric, model.target.name) | results

@@ -3,26 +3,29 @@
 import csv
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from farshore.data.index import Index
 from farshore.files import as_cell, atomic
-from farshore.inference.model import Model
+from farshore.predictors import Predictor
+from farshore.targets.multilabel import NO_TAG
+
+_SAMPLE_COLUMNS = ("start",)
+"""Of `Index.meta`: where in its input a sample lies."""
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """One entry per input, in input order."""
+    """One entry per input, in input order. One that was skipped has `None` or NaN."""
 
     inputs: list[str]
-    labels: list[str | None]
-    """None where the model abstained or the input was skipped."""
-    confidences: np.ndarray
-    """(N,), calibrated on validation data; NaN for a skipped input."""
-    probabilities: np.ndarray
+    columns: dict[str, Any]
+    """As in the CSV file, by name: `label` and `confidence`, or `value`, `low` and `high`."""
+    answers: np.ndarray = field(repr=False)
     """(N, K), in the order of `classes`."""
     classes: list[str]
     adapt: str | None = None
@@ -31,39 +34,95 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.inputs)
 
+    @property
+    def labels(self) -> list[Any]:
+        """A class, or a list of tags; None where the model abstained."""
+        return self._column("label")
+
+    @property
+    def confidences(self) -> np.ndarray:
+        """(N,), calibrated on validation data."""
+        return self._column("confidence")
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """(N, K), in the order of `classes`."""
+        self._column("confidence")
+        return self.answers
+
+    @property
+    def values(self) -> np.ndarray:
+        return self._column("value")
+
+    @property
+    def low(self) -> np.ndarray:
+        """With `high`, a 90% interval for data like the validation data."""
+        return self._column("low")
+
+    @property
+    def high(self) -> np.ndarray:
+        return self._column("high")
+
+    def _column(self, name: str) -> Any:
+        if name not in self.columns:
+            raise AttributeError(f"These predictions have no {name}. They have: {', '.join(self.columns)}.")
+        return self.columns[name]
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Each input's columns as plain values, with `None` in place of NaN."""
+        columns = [each.tolist() if isinstance(each, np.ndarray) else each for each in self.columns.values()]
+        for cells in zip(*columns, strict=True):
+            yield {name: None if cell != cell else cell for name, cell in zip(self.columns, cells, strict=True)}
+
     def to_csv(self, path: str | os.PathLike[str], *, probabilities: bool = False) -> None:
-        """Write `input,label,confidence`, `p_<class>` for each class if asked, and `adapt` after adaptation."""
+        """Write `input` and the columns, `p_<class>` for each class if asked, and `adapt` after adaptation."""
         note = {"adapt": self.adapt} if self.adapt else {}
-        extra = [f"p_{name}" for name in self.classes] if probabilities else []
-        numbers = np.column_stack([self.confidences, self.probabilities[:, : len(extra)]])
+        columns = dict(self.columns)
+        if probabilities:
+            columns |= {f"p_{name}": each for name, each in zip(self.classes, self.probabilities.T, strict=True)}
         with (
             atomic(Path(path)) as temporary,
             temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
         ):
             writer = csv.writer(file)
-            writer.writerow(["input", "label", "confidence", *extra, *note])
-            for name, label, row in zip(self.inputs, self.labels, numbers, strict=True):
-                cells = ["" if value != value else f"{value:.6f}" for value in row.tolist()]
-                writer.writerow([as_cell(name), as_cell(label or ""), *cells, *note.values()])
+            writer.writerow(["input", *columns, *note])
+            for cells in zip(self.inputs, *columns.values(), strict=True):
+                writer.writerow([*map(as_text, cells), *note.values()])
 
 
-def classify(model: Model, index: Index, readable: np.ndarray | None, abstain: float) -> Predictions:
+def as_text(cell: Any) -> str:
+    """A prediction's cell. 32-bit numbers are probabilities, and 64-bit ones are in a label's units."""
+    if isinstance(cell, list):
+        return as_cell(";".join(cell) or NO_TAG)
+    if cell is None or cell != cell:
+        return ""
+    return (
+        f"{cell:.6f}"
+        if isinstance(cell, np.float32)
+        else f"{cell:.10g}"
+        if isinstance(cell, float)
+        else as_cell(str(cell))
+    )
+
+
+def predict(model: Predictor, index: Index, readable: np.ndarray | None = None, abstain: float = 0.0) -> Predictions:
     """`readable` marks the inputs to predict, if not all."""
-    probabilities = np.full((len(index), len(model.classes)), np.nan, dtype=np.float32)
     places = np.arange(len(index)) if readable is None else np.flatnonzero(readable)
-    for rows, logits in model.logits(index.take(places), "Predicting"):
-        assert not isinstance(logits, list)
-        probabilities[places[rows]] = (logits.float() / model.temperature).softmax(1).cpu().numpy()
-    confidences = probabilities.max(1)
-    choices = np.where(confidences >= abstain, probabilities.argmax(1), len(model.classes))
-    names = [*model.classes, None]
-    labels = [names[choice] for choice in choices.tolist()]
-    return Predictions(index.meta["name"].tolist(), labels, confidences, probabilities, model.classes, model.adapted)
+    answers = None
+    for batch in model.stream(index.take(places), "Predicting"):
+        found = model.answers(batch.matrix.cpu()).numpy()
+        if answers is None:
+            answers = np.full((len(index), len(model.classes)), np.nan, found.dtype)
+        answers[places[batch.rows]] = found
+    assert answers is not None, "callers refuse an empty index"
+    columns = model.target.columns(answers, model.calibration, abstain)
+    columns |= {name: index.meta[name].tolist() for name in _SAMPLE_COLUMNS if name in index.meta}
+    return Predictions(index.meta["name"].tolist(), columns, answers, model.classes, model.adapted)
 
 
-def segment(model: Model, index: Index, abstain: float) -> Iterator[tuple[int, np.ndarray]]:
+def segment(model: Predictor, index: Index, abstain: float) -> Iterator[tuple[int, np.ndarray]]:
     """Each input's position and its mask of class numbers, with 255 where the model abstains."""
-    for rows, logits in model.logits(index, "Predicting"):
-        for row, image in zip(rows.tolist(), logits, strict=True):
-            confidence, mask = (image.float() / model.temperature).softmax(0).max(0)
+    for batch in model.stream(index, "Predicting"):
+        for row, image in zip(batch.rows.tolist(), batch.outputs, strict=True):
+            confidence, mask = model.answers(image[None])[0].max(0)
             yield row, mask.masked_fill(confidence < abstain, 255).byte().cpu().numpy()

@@ -1,23 +1,19 @@
 """How far a domain's features lie from those of the validation data."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
-from farshore.models.network import Network
-
 
 class Moments:
-    """The mean and the variance of each feature. A map counts as its mean over positions."""
+    """The mean and the variance of each feature."""
 
     def __init__(self) -> None:
         self._count, self._sums = 0, torch.zeros(2, 1, dtype=torch.float64)
 
     def add(self, features: Tensor) -> None:
-        rows = (features.flatten(2).mean(2) if features.ndim > 2 else features).cpu().double()
+        rows = features.double()
         self._count += len(rows)
         self._sums = self._sums + torch.stack([rows.sum(0), rows.square().sum(0)])
 
@@ -25,14 +21,6 @@ class Moments:
         mean, square = self._sums / self._count
         variance = (square - mean.square()).clamp(min=0) * samples / max(samples - 1, 1)
         return {"samples": samples, "mean": mean.tolist(), "variance": variance.tolist()}
-
-
-@contextmanager
-def watching(net: Network) -> Iterator[Moments]:
-    """The moments of the backbone's features over all passes in the block."""
-    moments = Moments()
-    with net.standardize.register_forward_hook(lambda _, __, features: moments.add(features)):
-        yield moments
 
 
 def shift(reference: dict, other: dict) -> float:

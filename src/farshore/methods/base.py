@@ -27,6 +27,8 @@ class Needs:
     """What the data type must offer. Without `one-label`, the method also handles segmentation."""
     tunes: tuple[Tune, ...] = TUNES
     """The modes in which it acts: `("all",)` for raw inputs, `("last", "all")` for feature maps."""
+    classes: bool = True
+    """Whether it needs one class for each sample or pixel. If not, it also serves numbers and tags."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Update:
 @dataclass(frozen=True)
 class Validation:
     score: float
+    """Higher is better: an error has its sign turned."""
     loss: float
 
 

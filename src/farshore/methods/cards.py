@@ -4,9 +4,9 @@ import inspect
 import json
 from typing import Any
 
-from farshore import modalities
+from farshore import modalities, targets
 from farshore.methods.base import Method
-from farshore.methods.combine import supports
+from farshore.methods.combine import serves, supports
 from farshore.settings import Options
 
 _SLOTS = {
@@ -28,7 +28,10 @@ _DOMAINS = {
 }
 
 
-def card(method: type[Method]) -> dict[str, Any]:
+def card(method: Any) -> dict[str, Any]:
+    """Of a method's or a learner's class."""
+    slots = [slot for hook, slot in _SLOTS.items() if method.fills(hook)] if issubclass(method, Method) else ["learner"]
+    kinds = [kind for kind in targets.available().values() if not (kind.dense and "one-label" in method.needs.traits)]
     return {
         "name": method.name,
         "summary": " ".join(inspect.cleandoc(method.__doc__ or "").split()),
@@ -36,7 +39,8 @@ def card(method: type[Method]) -> dict[str, Any]:
         "needs_unlabeled": method.needs.domains in ("unlabeled", "unlabeled-or-several"),
         "domains": method.needs.domains,
         "tunes": list(method.needs.tunes),
-        "slots": [slot for hook, slot in _SLOTS.items() if method.fills(hook)],
+        "slots": slots,
+        "target_types": [kind.name for kind in kinds if serves(method.needs, kind)],
         "when": method.when,
         "options": describe_options(method.Options),
         "departures": method.departures,
@@ -57,6 +61,7 @@ def as_markdown(card: dict[str, Any]) -> str:
         "Use it": card["when"],
         "Needs": f"{_DOMAINS[card['domains']]}; `--tune` {' or '.join(card['tunes'])}",
         "Data": ", ".join(card["modalities"]),
+        "Targets": ", ".join(card["target_types"]),
         "Slots": ", ".join(card["slots"]),
         "Departures": card["departures"],
         "Citation": card["citation"],

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import permutations
+from typing import Any, ClassVar, Protocol
 
 from farshore import modalities
 from farshore.errors import UsageError, unknown
-from farshore.methods.base import Method
+from farshore.methods.base import Method, Needs
 from farshore.methods.registry import available
 from farshore.modalities.base import Modality, Trait
 from farshore.settings import Settings, Tune, parse
+from farshore.targets import Target
 
 _EXCLUSIVE = {"updates": "the objective", "head": "the head", "weights": "which weights are kept"}
 _TRAITS: dict[Trait, str] = {
@@ -19,6 +21,14 @@ _TRAITS: dict[Trait, str] = {
     "features": "table columns or frozen features",
     "batchnorm": "a backbone with BatchNorm",
 }
+
+
+class Part(Protocol):
+    """A method or a learner, as one part of `--method`."""
+
+    name: ClassVar[str]
+    needs: ClassVar[Needs]
+    options: Any
 
 
 def parts(name: str) -> list[str]:
@@ -46,11 +56,11 @@ def objective(methods: Sequence[Method]) -> Method:
     return next((method for method in methods if method.fills("updates")), methods[0])
 
 
-def reads_unlabeled(methods: Sequence[Method]) -> bool:
+def reads_unlabeled(methods: Sequence[Part]) -> bool:
     return any("unlabeled" in method.needs.domains for method in methods)
 
 
-def check_domains(methods: Sequence[Method], settings: Settings) -> None:
+def check_domains(methods: Sequence[Part], settings: Settings) -> None:
     several, unlabeled = len(settings.labeled) > 1, bool(settings.unlabeled)
     for method in methods:
         lacking = {
@@ -63,12 +73,12 @@ def check_domains(methods: Sequence[Method], settings: Settings) -> None:
             raise UsageError(f"{method.name} needs {lacking}.")
 
 
-def supports(methods: Sequence[Method | type[Method]], modality: str) -> bool:
+def supports(methods: Sequence[Part | type[Part]], modality: str) -> bool:
     """Whether some backbone of the data type lets all these methods act."""
     return all(method.needs.traits <= modalities.find(modality).traits for method in methods)
 
 
-def check_modality(methods: Sequence[Method], modality: type[Modality]) -> None:
+def check_modality(methods: Sequence[Part], modality: type[Modality]) -> None:
     for method in methods:
         if lacking := sorted(method.needs.traits - modality.traits):
             raise UsageError(
@@ -77,7 +87,20 @@ def check_modality(methods: Sequence[Method], modality: type[Modality]) -> None:
             )
 
 
-def choose_tune(methods: Sequence[Method], offered: Sequence[Tune], asked: Tune | None) -> Tune:
+def serves(needs: Needs, target: type[Target]) -> bool:
+    return target.has_classes or not needs.classes
+
+
+def check_target(methods: Sequence[Part], target: type[Target]) -> None:
+    for method in methods:
+        if not serves(method.needs, target):
+            raise UsageError(
+                f"{method.name} needs one class for each sample, and the target type is {target.name}. "
+                "Use auto, linear, trees or erm; `farshore methods` lists the target types of each method."
+            )
+
+
+def choose_tune(methods: Sequence[Part], offered: Sequence[Tune], asked: Tune | None) -> Tune:
     """The mode that was asked for, or the first offered one in which every method acts."""
     modes = [asked] if asked else list(offered)
     for method in methods:

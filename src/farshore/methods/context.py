@@ -12,8 +12,8 @@ from torch import Tensor
 from farshore.methods.base import Method, Stage, Weights
 from farshore.modalities.base import Trait
 from farshore.models.network import Criterion, Encoded, Network
-from farshore.nn.classifier import cross_entropy
 from farshore.nn.tensors import concat
+from farshore.targets import Target
 
 
 @dataclass
@@ -21,7 +21,8 @@ class Batch:
     x: Tensor
     """The network's input: raw under `--tune all`, a cached map under `last`, cached features under `head`."""
     y: Tensor | None
-    """Class numbers, (N,) or (N, H, W), with `IGNORE` where nothing counts. None in an unlabeled batch."""
+    """Class numbers, (N,) or (N, H, W), with `IGNORE` where nothing counts; floats (N, K) for numbers and tags.
+    None in an unlabeled batch."""
     domain: Tensor
     """Each sample's domain, counted within the labeled or within the unlabeled ones; on the CPU."""
     rows: Tensor
@@ -53,7 +54,7 @@ class Pool(ABC):
 
     name: str
     labels: Tensor | None
-    """(n,) on the CPU; None for unlabeled domains and for segmentation."""
+    """(n,) on the CPU; None for unlabeled domains, and unless each sample has one class."""
     domains: Sequence["Pool"]
     """The same samples, a pool per domain."""
 
@@ -90,6 +91,7 @@ class Context:
     """The steps in one pass over so many samples."""
     perturb: Callable[[Tensor, bool], Tensor]
     """`perturb(x, strong)`: another view of an input with the same targets. Works on cached inputs too."""
+    target: Target
     class_weight: Tensor | None
     device: torch.device
     plan: list[Stage] = field(default_factory=list)
@@ -120,11 +122,11 @@ class Context:
         """The supervised loss of this batch as a function of logits, with class weights and mixed targets."""
 
         def loss(logits: Tensor) -> Tensor:
-            own = cross_entropy(logits, batch.labels, self.class_weight)
+            own = self.target.loss(logits, batch.labels, self.class_weight)
             if batch.mix is None:
                 return own
             other, share = batch.mix
-            return (1 - share) * own + share * cross_entropy(logits, other, self.class_weight)
+            return (1 - share) * own + share * self.target.loss(logits, other, self.class_weight)
 
         return loss
 

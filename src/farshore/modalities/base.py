@@ -69,6 +69,8 @@ class Modality(ABC):
     """What `auto` tries at a greater effort. Without any, it trains what it does at `fast`."""
     shifts: ClassVar[Mapping[str, Shift]] = {}
     """Made-up changes of domain, by name. They judge `auto`'s candidates, and show `audit` what a shift costs."""
+    reading_options: ClassVar[tuple[str, ...]] = ()
+    """Its options that describe the data. Setting any other describes a model, and `auto` then trains just that."""
     eval_batch_size: int = 256
 
     class Options(config.Options):

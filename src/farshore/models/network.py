@@ -166,6 +166,7 @@ class Network(nn.Module):
             "tune": self.backbone.tune,
             "classes": self.classes,
             "width": self.width,
+            "standardize": describe(self.standardize),
             "neck": describe(self.neck),
             "head": describe(self.head.classifier()),
             "replaced": {path: describe(self.get_submodule(path)) for path in self._replaced},
@@ -176,6 +177,8 @@ class Network(nn.Module):
         """The stripped network, ready for its weights."""
         backbone.set_tune(description["tune"])
         network = cls(backbone, description["classes"])
+        if "standardize" in description:
+            network.standardize = rebuild(description["standardize"])
         network.set_neck(rebuild(description["neck"]), description["width"])
         network.head = Head(rebuild(description["head"]))
         for path, layer in description["replaced"].items():

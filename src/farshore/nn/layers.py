@@ -45,3 +45,29 @@ class Branched(nn.Module):
     branches: int
     branch: int | Tensor = 0
     """The branch that the next call uses: one for the batch, or one per sample."""
+
+
+class ScaleColumns(nn.Module):
+    """Centres each feature and divides it by its spread, with fixed statistics.
+
+    Features that are mostly zero, as counted words are, share one spread: scaling each would blow up the rare ones.
+    """
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+
+    def fit(self, features: Tensor) -> None:
+        variance, mean = torch.var_mean(features, 0, correction=0)
+        if features.count_nonzero() < 0.2 * features.numel():
+            variance = variance.mean().expand_as(mean)
+        self.mean.copy_(mean)
+        self.scale.copy_(torch.where(variance > 1e-12 * mean.square() + 1e-30, variance.sqrt(), 1))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (features - self.mean) / self.scale

@@ -1,4 +1,4 @@
-"""Linear classifiers in closed form, and pseudo-labels from them."""
+"""Linear models in closed form, and pseudo-labels from them."""
 
 import torch
 from torch import Tensor
@@ -7,25 +7,33 @@ from torch.nn import functional as F
 _CHUNK = 2048
 
 
-class Ridge:
-    """Ridge regression from features (N, D) to one-hot labels, in which every class weighs the same.
+def principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The eigenvalues and eigenvectors (D, R) of `rows.T @ rows`, by way of the smaller Gram matrix."""
+    if len(rows) >= rows.shape[1]:
+        variances, axes = torch.linalg.eigh(sum((part.T @ part for part in map(Tensor.double, rows.split(_CHUNK))), 0))
+        return variances.clamp(min=0).float(), axes.float()
+    variances, left = torch.linalg.eigh(rows.double() @ rows.double().T)
+    kept = variances > 1e-12 * variances[-1]
+    return variances[kept].float(), (rows.double().T @ (left[:, kept] / variances[kept].sqrt())).float()
+
+
+class LeastSquares:
+    """Ridge regression from features (N, D) to values (N, K). `share`, (N,), weighs the samples and sums to 1.
 
     A penalty is a multiple of the features' mean variance, so it means the same at any scale and any N.
     """
 
-    def __init__(self, features: Tensor, labels: Tensor, classes: int) -> None:
-        self.counts = labels.bincount(minlength=classes)
-        self.labels, self.share = labels, 1 / (self.counts[labels] * self.counts.count_nonzero())
-        self.mean, self.offset = self.share @ features, (self.counts > 0) / self.counts.count_nonzero()
+    def __init__(self, features: Tensor, values: Tensor, share: Tensor | None = None) -> None:
+        self.values = values
+        self.share = torch.full((len(features),), 1 / len(features)) if share is None else share
+        self.mean, self.offset = self.share @ features, self.share @ values
         centred = features - self.mean
-        weighted = centred * self.share[:, None]
-        variances, self.axes = torch.linalg.eigh((centred.T @ weighted).double())
-        self.variances, self.axes = variances.clamp(min=0).float(), self.axes.float()
+        self.variances, self.axes = principal_axes(centred * self.share[:, None].sqrt())
         self.turned = centred @ self.axes
-        self.cross = self.axes.T @ features.new_zeros(classes, features.shape[1]).index_add_(0, labels, weighted).T
+        self.cross = (self.turned * self.share[:, None]).T @ values
 
     def _inverse(self, penalty: float) -> Tensor:
-        return 1 / (self.variances + penalty * self.variances.mean() + 1e-12)
+        return 1 / (self.variances + penalty * self.variances.sum() / len(self.mean) + 1e-12)
 
     def solve(self, penalty: float) -> tuple[Tensor, Tensor]:
         """The weights (K, D) and the biases (K,)."""
@@ -33,11 +41,38 @@ class Ridge:
         return weight, self.offset - weight @ self.mean
 
     def left_out(self, penalty: float) -> Tensor:
-        """Each sample's scores (N, K) under the fit that lacks it, without fitting again."""
+        """Each sample's outputs (N, K) under the fit that lacks it, without fitting again."""
         inverse = self._inverse(penalty)
         fitted = self.turned @ (inverse[:, None] * self.cross) + self.offset
         leverage = (self.share * (1 + self.turned.square() @ inverse)).clamp(max=1 - 1e-4)[:, None]
-        return (fitted - leverage * F.one_hot(self.labels, len(self.counts))) / (1 - leverage)
+        return fitted.addcmul_(self.values, leverage, value=-1).div_(1 - leverage)
+
+
+class Ridge(LeastSquares):
+    """To one-hot labels, with every class weighing the same."""
+
+    def __init__(self, features: Tensor, labels: Tensor, classes: int) -> None:
+        self.labels, self.counts = labels, labels.bincount(minlength=classes)
+        one_hot = features.new_zeros(len(labels), classes).scatter_(1, labels[:, None], 1)
+        super().__init__(features, one_hot, 1 / (self.counts[labels] * self.counts.count_nonzero()))
+
+
+class Discriminant:
+    """Linear discriminant analysis of equally common classes, with a covariance shrunk towards the identity."""
+
+    def __init__(self, features: Tensor, labels: Tensor, classes: int) -> None:
+        self.counts = labels.bincount(minlength=classes)
+        sums = features.new_zeros(classes, features.shape[1]).index_add_(0, labels, features)
+        self.means = sums / self.counts.clamp(min=1)[:, None]
+        self.variances, self.axes = principal_axes((features - self.means[labels]) / len(labels) ** 0.5)
+
+    def solve(self, shrinkage: float) -> tuple[Tensor, Tensor]:
+        """The weights (K, D) and the biases (K,). A class without a sample is never predicted."""
+        floor = shrinkage * (self.variances.sum() / self.means.shape[1]).clamp(min=1e-6)
+        along = 1 / ((1 - shrinkage) * self.variances + floor) - 1 / floor
+        weight = self.means / floor + (self.means @ self.axes * along) @ self.axes.T
+        bias = -(weight * self.means).sum(1) / 2
+        return weight, torch.where(self.counts > 0, bias, bias.min() - 30)
 
 
 def spread(probabilities: Tensor, features: Tensor, neighbours: int, weight: float) -> Tensor:

@@ -37,9 +37,8 @@ class Analysis:
         with Image.open(self.path / "images" / f"{Path(name).name}.png", formats=["PNG"]) as image:
             return image.convert("RGB")
 
-    def write_confusions(self, matrices: list[np.ndarray]) -> None:
+    def write_confusions(self, cells: list[np.ndarray]) -> None:
         """Validation's, then each test domain's; each as three rows: true class, predicted class and count."""
-        cells = [np.stack([*(where := matrix.nonzero()), matrix[where]]) for matrix in matrices]
         with atomic(self.path / "confusion.npz") as temporary, temporary.open("wb") as file:
             np.savez(file, *cells)
 
@@ -66,7 +65,7 @@ class Stored:
 
     @cached_property
     def classes(self) -> list[str]:
-        return self.folder.read_network()["class_names"]
+        return self.folder.read_classes()
 
     @property
     def details(self) -> dict[str, dict[str, Any]]:

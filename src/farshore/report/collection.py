@@ -14,6 +14,7 @@ from farshore.report.gradcam import collect_gradcam
 from farshore.report.subject import Omitted, Subject
 from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
+from farshore.targets.confusion import ConfusionMatrix
 
 FIGURES = ("tsne", "gradcam", "frequency", "all")
 _COLLECTORS: dict[str, Callable[[Subject], object]] = {
@@ -37,7 +38,9 @@ def collect(subject: Subject) -> None:
     """Fill `analysis/`. A part that fails leaves a note for the page, and the run goes on."""
     analysis, notes = subject.analysis, {}
     try:
-        analysis.write_confusions([each.tally.confusion for each in (subject.validation, *subject.tests.values())])
+        scores = [each.scores for each in (subject.validation, *subject.tests.values())]
+        if cells := [each.cells() for each in scores if isinstance(each, ConfusionMatrix)]:
+            analysis.write_confusions(cells)
     except OSError as error:
         log.warning("The confusion matrices could not be stored: %s", error)
     for name, collector in _COLLECTORS.items() if subject.settings.report else ():

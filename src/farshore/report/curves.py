@@ -3,10 +3,9 @@
 from typing import Any
 
 from farshore.data.index import Index
-from farshore.inference.model import Model
 from farshore.inference.screening import find_problems
+from farshore.predictors.network import NetworkPredictor
 from farshore.report.subject import Subject, draw
-from farshore.training.scores import Tally
 
 _SAMPLES, _MASKS = 1000, 24
 
@@ -15,7 +14,7 @@ def collect_curves(subject: Subject) -> dict[str, Any] | None:
     if not subject.settings.curves or len(snapshots := subject.snapshots()) < 2:
         return None
     model, roles = subject.model, subject.roles
-    most = _MASKS if model.dense else _SAMPLES
+    most = _MASKS if model.target.dense else _SAMPLES
     parts = [(name, "test", each.index.take(draw(len(each.index), most))) for name, each in subject.tests.items()]
     for name in roles.unlabeled_domains:
         if name not in roles.labeled_domains + roles.test_domains:
@@ -26,16 +25,16 @@ def collect_curves(subject: Subject) -> dict[str, Any] | None:
     for step, path in snapshots.items():
         with subject.holding(path):
             for line, (name, _, index) in zip(lines, parts, strict=True):
-                tally = Tally(len(model.classes))
-                for rows, logits in model.logits(index, f"Scoring {name} at step {step}"):
-                    tally.add(logits, model.modality.targets(index.take(rows)))
-                line["scores"].append(tally.score(str(subject.settings.metric)))
+                scores = model.target.scores()
+                for batch in model.stream(index, f"Scoring {name} at step {step}"):
+                    scores.add(batch.outputs, model.modality.targets(index.take(batch.rows)))
+                line["scores"].append(scores.score())
     return {"steps": list(snapshots), "lines": lines, "most": most}
 
 
-def _scorable(model: Model, index: Index, most: int) -> Index:
+def _scorable(model: NetworkPredictor, index: Index, most: int) -> Index:
     """Some samples with a label that the model knows. Training never read these labels, so they are checked here."""
-    index = index.take(index.has_label if model.dense else index.meta["label"].isin(model.classes).to_numpy())
+    index = index.take(model.target.scorable(index.meta["label"]))
     if not len(index := index.take(draw(len(index), most))):
         return index
     bad = [problem.where for problem in find_problems(model.modality, index) if problem.fatal]

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from farshore.data.index import Index
-from farshore.methods.combine import combine, reads_unlabeled
+from farshore.learners.resolve import make_learner
+from farshore.methods.combine import reads_unlabeled
 from farshore.report.subject import Omitted, Subject, draw, in_turns
 
 _SMALL, _LARGE, _FEWEST = 300, 2000, 60
@@ -20,7 +21,7 @@ _CHUNK, _TEST_DOMAINS = 8, 12
 
 def collect_embedding(subject: Subject) -> dict[str, Any] | None:
     model, folder, asked = subject.model, subject.folder, subject.asks("tsne")
-    if model.dense:
+    if model.target.dense:
         if "tsne" in subject.settings.figures:
             raise Omitted("t-SNE needs one feature vector a sample, which segmentation does not have.")
         return None
@@ -44,7 +45,7 @@ def _sample(subject: Subject, most: int) -> Index:
     """Domains take turns, so that any first part is a fair sample."""
     roles, settings = subject.roles, subject.settings
     pools = [roles.train, *(each.index for each in list(subject.tests.values())[:_TEST_DOMAINS])]
-    if len(roles.unlabeled) and reads_unlabeled(combine(settings.method, settings)):
+    if len(roles.unlabeled) and reads_unlabeled(make_learner(settings).parts):
         pools.append(roles.unlabeled)
     index = functools.reduce(Index.joined, [pool.take(draw(len(pool), 4 * most)) for pool in pools])
     domains = index.meta["domain"].to_numpy()

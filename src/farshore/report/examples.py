@@ -18,14 +18,14 @@ _MASK_PIXELS = 1_000_000
 
 
 def collect_mistakes(subject: Subject) -> dict[str, Any] | None:
-    model, by_domain, sampled = subject.model, [], False
-    if model.dense:
+    model, by_domain, sampled = subject.predictor, [], False
+    if model.target.dense or not model.target.has_classes:
         return None
     most = max(_SEARCHED_LOGITS // len(model.classes) // len(subject.shown), 1)
     for domain, each in subject.shown.items():
         rows = torch.from_numpy(spread(len(each.index), most))
         sampled |= len(rows) < len(each.index)
-        best, predicted = (each.logits[rows] / model.temperature).log_softmax(1).max(1)
+        best, predicted = model.answers(each.outputs[rows]).log().max(1)
         wrong = ((each.targets[rows] >= 0) & (each.targets[rows] != predicted)).nonzero()[:, 0]
         worst = wrong[best[wrong].topk(min(_MISTAKES, len(wrong))).indices]
         by_domain.append([(domain, int(rows[n]), int(predicted[n]), float(best[n].exp())) for n in worst])
@@ -62,7 +62,7 @@ def _cloud(points: np.ndarray) -> Image.Image:
 
 def collect_masks(subject: Subject) -> list[dict[str, Any]] | None:
     model, analysis = subject.model, subject.analysis
-    if not model.dense:
+    if not model.target.dense:
         return None
     by_domain = [[(name, row) for row in draw(len(each.index), _MASKS)] for name, each in subject.shown.items()]
     items, pixels = [], 0

@@ -11,7 +11,6 @@ from farshore.console import progress
 from farshore.features.reader import channels_last
 from farshore.nn.tensors import stack
 from farshore.report.subject import Omitted, Subject, draw
-from farshore.training.scores import Tally
 
 _RADII, _PAPER_SIDE = (12, 16), 224
 """Radii shrink with images that are smaller than the paper's, down to a quarter."""
@@ -28,7 +27,7 @@ def split_frequencies(x: Tensor, radius: float) -> tuple[Tensor, Tensor]:
 
 def collect_frequency(subject: Subject) -> dict[str, Any] | None:
     model, analysis, index = subject.model, subject.analysis, subject.validation.index
-    if model.dense or "pixels" not in model.modality.traits:
+    if model.target.dense or "pixels" not in model.modality.traits:
         if "frequency" in subject.settings.figures:
             raise Omitted("The frequency analysis is made only for images with one label each.")
         return None
@@ -41,10 +40,10 @@ def collect_frequency(subject: Subject) -> dict[str, Any] | None:
     snapshots = subject.snapshots() if subject.settings.curves else {}
 
     def score(inputs: list[Tensor], snapshot: Path | None) -> float:
-        tally = Tally(len(model.classes))
+        scores = model.target.scores()
         with subject.holding(snapshot):
-            tally.add(torch.cat([model.net(x) for x in inputs]), targets)
-        return tally.score(str(subject.settings.metric))
+            scores.add(torch.cat([model.net(x) for x in inputs]), targets)
+        return scores.score()
 
     lines = []
     with torch.no_grad(), progress("Filtering frequencies", 2 * len(radii)) as advance:

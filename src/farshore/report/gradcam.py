@@ -21,14 +21,14 @@ _SMALLEST_SIDE = 3
 
 def collect_gradcam(subject: Subject) -> list[dict[str, Any]] | None:
     model, asked = subject.model, subject.asks("gradcam")
-    if model.dense or "pixels" not in model.modality.traits:
+    if model.target.dense or "pixels" not in model.modality.traits:
         if "gradcam" in subject.settings.figures:
             raise Omitted("Grad-CAM is drawn only for images with one label each.")
         return None
     most, items, started = _MANY if asked else _FEW, [], time.monotonic()
     by_domain = [[(name, row) for row in draw(len(each.index), most)] for name, each in subject.shown.items()]
     for number, (domain, row) in enumerate(in_turns(by_domain, most)):
-        index, predicted = subject.shown[domain].index.take([row]), int(subject.shown[domain].logits[row].argmax())
+        index, predicted = subject.shown[domain].index.take([row]), int(subject.shown[domain].outputs[row].argmax())
         x = channels_last(model.modality.inputs(model.modality.decode(index)).to(model.device))
         heat = grad_cam(model.net, x, predicted)
         item = {"domain": domain, "name": index.meta["name"].iloc[0], "truth": index.meta["label"].iloc[0]}

@@ -9,7 +9,8 @@ import numpy as np
 
 from farshore.data.index import Index, Roles
 from farshore.inference.evaluation import Evaluation
-from farshore.inference.model import Model
+from farshore.predictors import Predictor
+from farshore.predictors.network import NetworkPredictor
 from farshore.report.analysis import VALIDATION, Analysis
 from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
@@ -25,7 +26,7 @@ class Omitted(Exception):
 @dataclass
 class Subject:
     folder: RunFolder
-    model: Model
+    predictor: Predictor
     roles: Roles
     validation: Evaluation
     tests: dict[str, Evaluation]
@@ -33,8 +34,15 @@ class Subject:
     """All the data. Only `curves` reads it, for the labels that unlabeled domains may have."""
 
     @property
+    def model(self) -> NetworkPredictor:
+        """The network to look inside: the predictor, or an ensemble's lead."""
+        if not isinstance(lead := self.predictor.lead, NetworkPredictor):
+            raise Omitted("This figure needs a network, and the model is none.")
+        return lead
+
+    @property
     def settings(self) -> Settings:
-        return self.model.modality.settings
+        return self.predictor.lead.settings
 
     @property
     def analysis(self) -> Analysis:

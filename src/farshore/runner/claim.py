@@ -7,7 +7,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from farshore import modalities
 from farshore.errors import UsageError, listing
+from farshore.learners.resolve import nameable
 from farshore.settings import Settings
 from farshore.storage.folder import Config, RunFolder
 
@@ -67,12 +69,21 @@ def check_same(before: Config, now: Config, out: Path) -> None:
 
 
 def changed_settings(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """A setting that was added after `before` was stored counts as having had its default."""
     old, new = _flat(before), _flat(now)
+    old |= {name: _default(name) for name in new.keys() - old.keys() if new[name] == _default(name)}
     return [
         f"{name} was {old.get(name)!r} and is now {new.get(name)!r}"
         for name in old | new
         if old.get(name) != new.get(name) and name not in _MAY_CHANGE
     ]
+
+
+def _default(name: str) -> Any:
+    group, _, key = name.rpartition(".")
+    owner = nameable().get(group) or (group in modalities.names() and modalities.find(group))
+    options = owner.Options() if owner else Settings()
+    return options.model_dump(mode="json", by_alias=True).get(key)
 
 
 def _flat(settings: dict[str, Any]) -> dict[str, Any]:

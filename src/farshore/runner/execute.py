@@ -4,22 +4,22 @@ import time
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from farshore.console import log
-from farshore.features.cache import weights_digest
 from farshore.files import write_json
-from farshore.inference.calibration import fit_temperature
 from farshore.inference.estimation import reference
 from farshore.inference.evaluation import Evaluation, evaluate, summarize
-from farshore.inference.model import Model
-from farshore.inference.run import Run
-from farshore.machine import find_device
+from farshore.learners.resolve import announce
+from farshore.nn.tensors import stack
+from farshore.predictors import Predictor
+from farshore.predictors.stored import save_predictor
 from farshore.report import Subject, collect, drop_snapshots, try_report
 from farshore.runner.claim import check_free, check_outside, check_same, locked
 from farshore.runner.prepare import Prepared, prepare
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
-from farshore.training.launch import make_loop, train
 
 
 def execute(
@@ -30,15 +30,19 @@ def execute(
     resume: bool = False,
     overwrite: bool = False,
     started: float | None = None,
-) -> Run:
-    """Train, calibrate, test and report. `started`, by `time.monotonic`, is when work on the run began."""
+) -> Predictor | None:
+    """Train, calibrate, test and report. None if the run had finished before.
+
+    `started`, by `time.monotonic`, is when work on the run began.
+    """
     started = started or time.monotonic()
     folder = RunFolder(out)
     check_outside(out, workspace.data, settings)
     check_free(folder, resume, overwrite)
+    if resume and folder.config.is_file() and folder.read_config().version == 1:
+        settings = settings.model_copy(update={"effort": settings.effort or "fast"})  # All that `auto` meant then.
     prepared = prepare(workspace, settings, out)
     job, settings = prepared.job, prepared.job.settings
-    loop = make_loop(job)
     with locked(out):
         check_free(folder, resume, overwrite)
         if resume and folder.config.is_file():
@@ -47,52 +51,57 @@ def execute(
                 log.info("%s has already finished.", out)
                 if settings.report and not folder.report.is_file():
                     try_report(out)
-                return Run(out, settings.device, workspace.module)
+                return None
         else:
             folder.clear()
         folder.write_config(prepared.config)
-        log.info("Training %s on %s, --tune %s.", settings.method, settings.backbone, settings.tune)
-        trained = train(job, loop)
-        model = Model(job.modality, trained.net, find_device(settings.device))
+        if not prepared.learner.chooses_models:
+            log.info("Training %s on %s, --tune %s.", settings.method, settings.backbone, settings.tune)
+        model = prepared.learner.fit(job)
         validation = _save(model, prepared, workspace.shared)
         roles = prepared.roles
+        if prepared.learner.chooses_models:
+            announce(model.modality, {"test": roles.test})
         tests = {name: evaluate(model, roles.test.of(name), f"Testing {name}") for name in roles.test_domains}
-        metrics = _metrics(prepared, validation, tests)
-        metrics |= {"seconds": time.monotonic() - started, "train_samples_per_second": trained.samples_per_second}
+        metrics = _metrics(model, prepared, validation, tests) | {"seconds": time.monotonic() - started}
         collect(Subject(folder, model, roles, validation, tests, workspace.index))
         if settings.report:
             try_report(out, metrics)
         write_json(folder.metrics, metrics)
         drop_snapshots(folder, settings)
         folder.tidy()
-    return Run(out, model=model)
+    return model
 
 
-def _save(model: Model, prepared: Prepared, shared: Path | None) -> Evaluation:
+def _save(model: Predictor, prepared: Prepared, shared: Path | None) -> Evaluation:
     """Write the calibrated model, before any test domain is looked at."""
-    folder, backbone = prepared.job.folder, model.net.backbone
-    folder.preprocess.mkdir(exist_ok=True)
-    model.modality.save(folder.preprocess)
-    frozen = shared and shared / "backbones" / f"{weights_digest(backbone.frozen())}.safetensors"
-    folder.write_model(model.net, model.classes, frozen)
-    validation = evaluate(model, prepared.roles.validation, "Validating")
-    if (known := validation.targets >= 0).any():
-        model.temperature = fit_temperature(validation.logits[known], validation.targets[known])
-    write_json(folder.calibration, {"temperature": model.temperature})
-    write_json(folder.reference, reference(validation, model.temperature))
+    job = prepared.job
+    validation = evaluate(model, job.validation, "Validating")
+    outputs, targets = validation.outputs, validation.targets
+    if model.cross_validated is not None:
+        outputs = torch.cat([outputs, model.cross_validated])
+        targets = torch.cat([targets, stack(model.modality.targets(job.train))])
+    if (known := model.target.has_value(targets)).any():
+        model.calibration = model.target.calibrate(outputs[known], targets[known])
+    save_predictor(model, job.folder, shared)
+    write_json(job.folder.reference, reference(validation, model))
     return validation
 
 
-def _metrics(prepared: Prepared, validation: Evaluation, tests: dict[str, Evaluation]) -> dict[str, Any]:
-    settings, roles, classes = prepared.job.settings, prepared.roles, prepared.job.modality.classes
-    assert settings.metric
+def _metrics(
+    model: Predictor, prepared: Prepared, validation: Evaluation, tests: dict[str, Evaluation]
+) -> dict[str, Any]:
+    roles = prepared.roles
     return {
-        **settings.model_dump(mode="json", include={"method", "modality", "backbone", "tune", "seed"}),
+        **model.lead.settings.model_dump(mode="json", include={"method", "modality", "backbone", "tune", "seed"}),
+        "effort": prepared.job.settings.effort or "fast",
         "labeled": list(roles.labeled_domains),
         "unlabeled": list(roles.unlabeled_domains),
-        "validation": validation.tally.score(settings.metric),
-        **summarize(tests, settings.metric, classes),
-        "validation_details": validation.details(settings.metric, classes),
+        "validation": validation.scores.score(),
+        **summarize(tests, model),
+        "validation_details": validation.details(model),
         "samples": {role: len(getattr(roles, role)) for role in ("train", "validation", "unlabeled", "test")},
         "skipped": [{"where": problem.where, "what": problem.what} for problem in prepared.skipped],
+        "train_samples_per_second": 0.0,
+        **prepared.job.results,
     }

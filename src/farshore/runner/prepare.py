@@ -1,25 +1,21 @@
 """Everything before training: settings, roles, preprocessing and the backbone."""
 
-import copy
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-
 from farshore import modalities
 from farshore.console import log
 from farshore.data.index import Problem, Roles
 from farshore.data.keys import fingerprint
-from farshore.errors import UsageError
 from farshore.features.cache import weights_digest
 from farshore.files import digest
 from farshore.inference.evaluation import check_scorable
-from farshore.machine import reseed
+from farshore.learners import Learner
+from farshore.learners.resolve import announce, make_job, make_learner, make_modality, with_method
 from farshore.methods.base import Method
-from farshore.methods.combine import check_domains, combine, reads_unlabeled
-from farshore.runner.resolve import choose_model, fill_defaults, method_name
+from farshore.methods.combine import reads_unlabeled
 from farshore.runner.workspace import Workspace
 from farshore.settings import DataSettings, Settings
 from farshore.storage.folder import Config, RunFolder
@@ -30,6 +26,7 @@ _NOT_TRAINING = ("unlabeled", "test", "report", "figures", "tensorboard")
 
 @dataclass
 class Prepared:
+    learner: Learner
     job: Job
     roles: Roles
     skipped: list[Problem]
@@ -38,44 +35,36 @@ class Prepared:
 
 def prepare(workspace: Workspace, settings: Settings, out: Path) -> Prepared:
     """Writes nothing."""
-    kind = modalities.find(workspace.index.modality)
-    settings = settings.model_copy(update={"method": method_name(settings, kind)})
-    methods = combine(settings.method, settings)
-    check_domains(methods, settings)
-    for unused in settings.options.keys() - {kind.name, *(method.name for method in methods)}:
-        log.warning("The options of %s have no effect: this run is %s on %s data.", unused, settings.method, kind.name)
-    if settings.unlabeled and not reads_unlabeled(methods):
-        log.warning("%s makes no use of unlabeled domains.", settings.method)
-    modality = kind(choose_model(settings, kind, methods, workspace.module), copy.deepcopy(workspace.module))
+    index = workspace.index
+    kind = modalities.find(index.modality)
+    settings = with_method(settings, kind, index.target, workspace.module is not None)
+    learner = make_learner(settings)
+    modality = make_modality(settings, learner, workspace.module)
+    if not learner.chooses_models:
+        for unused in settings.options.keys() - {kind.name, *(part.name for part in learner.parts)}:
+            log.warning(
+                "The options of %s have no effect: this run is %s on %s data.", unused, settings.method, kind.name
+            )
+        if settings.unlabeled and not reads_unlabeled(learner.parts):
+            log.warning("%s makes no use of unlabeled domains.", settings.method)
 
     roles, skipped = workspace.roles(modality)
     domains = {"labeled": roles.labeled_domains, "unlabeled": roles.unlabeled_domains, "test": roles.test_domains}
     modality.settings = modality.settings.model_copy(update=domains)
-    modality.settings = settings = fill_defaults(modality, methods, len(roles.train))
-    modality.classes = modality.find_classes(roles.train.joined(roles.validation))
-    if len(modality.classes) < 2:
-        raise UsageError(f"Training needs at least two classes, and the labels show only {modality.classes}.")
-    check_scorable(modality, roles.test)
+    job = make_job(learner, modality, roles.train, roles.validation, roles.unlabeled, RunFolder(out))
+    check_scorable(job.target, roles.test)
 
-    reseed(torch.device("cpu"), settings.seed, "backbone")
-    backbone = modality.fit(roles.train)
-    assert settings.tune
-    backbone.set_tune(settings.tune)
     parts = {"training": roles.train, "validation": roles.validation, "unlabeled": roles.unlabeled, "test": roles.test}
-    for role, part in parts.items():
-        for note in modality.notes(part) if len(part) else ():
-            log.info("In the %s data: %s", role, note)
-        for warning in modality.warnings(part) if len(part) else ():
-            log.warning("In the %s data: %s", role, warning)
-
     fingerprints = {f"{role} data": fingerprint(part) for role, part in parts.items()}
-    fingerprints["backbone"] = weights_digest(backbone)
+    if not learner.chooses_models:
+        fingerprints["backbone"] = weights_digest(job.backbone)
+        announce(modality, parts)
     fingerprints["plugins"] = digest([hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in settings.plugins])
-    config = Config(settings, workspace.data, fingerprints)
-    job = Job(settings, modality, backbone, roles.train, roles.validation, roles.unlabeled, RunFolder(out))
-    if workspace.shared and not settings.curves:
-        job.first_stage = workspace.shared / "stages" / f"{_first_stage_key(config, methods)}.safetensors"
-    return Prepared(job, roles, skipped, config)
+    config = Config(job.settings, workspace.data, fingerprints)
+    if workspace.shared and not settings.curves and not learner.chooses_models:
+        job.first_stage = workspace.shared / "stages" / f"{_first_stage_key(config, learner.methods)}.safetensors"
+    learner.rehearse(job)
+    return Prepared(learner, job, roles, skipped, config)
 
 
 def _first_stage_key(config: Config, methods: Sequence[Method]) -> str:

@@ -23,7 +23,7 @@ def survey(data: Any, settings: Settings) -> dict[str, Any]:
     """How the data is read, the classes of each domain and all problems, without loading a model."""
     load_plugins(settings.plugins)
     if settings.model_dump(exclude=_WITHOUT_MODEL, exclude_defaults=True):
-        from farshore.runner.resolve import check_early
+        from farshore.runner.early_checks import check_early
 
         check_early(settings)
     index = read_index(data, settings)
@@ -61,7 +61,7 @@ def survey(data: Any, settings: Settings) -> dict[str, Any]:
 
 def _modality(index: Index, settings: Settings) -> Any:
     from farshore import modalities
-    from farshore.runner.resolve import choose_model
+    from farshore.learners.resolve import choose_model
 
     kind = modalities.find(index.modality)
     return kind(choose_model(settings, kind, []))

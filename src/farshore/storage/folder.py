@@ -15,9 +15,10 @@ from farshore.errors import UsageError
 from farshore.files import PARTIAL, atomic, read_json, remove, write_json, write_text
 from farshore.models.network import Network
 from farshore.settings import Settings, parse
+from farshore.storage import migrations
 from farshore.storage.tensor_file import load_tensors, save_tensors
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Config:
     data: str | None
     fingerprints: dict[str, str]
     """Of each role's samples, and of the backbone and the plugins."""
+    version: int = FORMAT
 
 
 class RunFolder:
@@ -41,9 +43,11 @@ class RunFolder:
         self.log = path / "log.jsonl"
         self.preprocess = path / "preprocess"
         self.network = self.preprocess / "network.json"
+        self.predictor = self.preprocess / "predictor.json"
         self.calibration = self.preprocess / "calibration.json"
         self.reference = self.preprocess / "reference.json"
         self.checkpoint = path / "checkpoint" / "last.safetensors"
+        self.members = path / "members"
         self.analysis = path / "analysis"
         self.snapshots = self.analysis / "snapshots"
         self.report = path / "report.html"
@@ -57,7 +61,7 @@ class RunFolder:
     def contents(self) -> list[Path]:
         """What exists of a run's own files, in an order in which removing them can be interrupted."""
         own = [self.metrics, self.checkpoint.parent, self.model, self.frozen, self.log, self.report]
-        own += [self.preprocess, self.analysis, self.figures, self.tensorboard, self.config]
+        own += [self.preprocess, self.members, self.analysis, self.figures, self.tensorboard, self.config]
         return [path for path in own if path.exists()]
 
     def clear(self) -> None:
@@ -81,7 +85,21 @@ class RunFolder:
         if version > FORMAT:
             raise UsageError(f"{self.path} has format {version}, and this release reads up to {FORMAT}. Upgrade it.")
         data, fingerprints = record.pop("data", None), record.pop("fingerprints", {})
-        return Config(parse(Settings, record), data, fingerprints)
+        return Config(parse(Settings, migrations.settings(record, version)), data, fingerprints, version)
+
+    def read_predictor(self) -> dict[str, Any]:
+        """What `predictors.stored` wrote."""
+        if (config := self.read_config()).version == 1:
+            return migrations.predictor(config.settings, self.read_network())
+        return read_json(self.predictor)
+
+    def read_classes(self) -> list[str]:
+        """The names of the model's outputs."""
+        return self.read_predictor()["target"]["names"]
+
+    def member(self, number: int) -> "RunFolder":
+        """Of an ensemble. The first member lies where a single model would."""
+        return RunFolder(self.members / str(number)) if number else self
 
     def write_log(self, records: list[dict[str, Any]]) -> None:
         with atomic(self.log, sync=False) as temporary:

@@ -48,7 +48,9 @@ class Bench:
 
     def workspace(self, settings: Settings) -> Workspace:
         """The same one for all runs, unless the grid changes how the data is read."""
-        key = digest(settings.model_dump(mode="json", include=set(DataSettings.model_fields) - {"modality"}))
+        key = digest(
+            settings.model_dump(mode="json", include=set(DataSettings.model_fields) - {"modality", "target_type"})
+        )
         if key not in self._workspaces:
             data, common = self.data, self.settings.model_dump(include={"labeled", "unlabeled", "test", "domains"})
             if self.absolute:

@@ -8,23 +8,22 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from farshore import modalities, targets
+from farshore import modalities
 from farshore.data.index import Index
 from farshore.data.keys import fingerprint, with_keys
 from farshore.errors import UsageError, unknown
 from farshore.features.cache import weights_digest
 from farshore.files import digest
-from farshore.methods.base import Method
-from farshore.methods.combine import check_domains, combine, parts
+from farshore.learners.resolve import choose_model, make_learner, with_method
+from farshore.methods.combine import Part, check_domains, parts
 from farshore.modalities.base import Modality
+from farshore.runner.early_checks import check_early
 from farshore.runner.prepare import prepare
-from farshore.runner.resolve import check_early, choose_model, method_name
 from farshore.settings import Settings, merge, parse
 from farshore.study.bench import Bench, Trial
 from farshore.study.recipe import Design
 from farshore.study.tasks import CUSTOM, PROTOCOLS, Speller, Task, make_tasks
 from farshore.study.variants import UNLABELED, Variant, make_variants, read_grid
-from farshore.training.launch import make_loop
 
 _MOST_RUNS = 100_000
 
@@ -44,7 +43,7 @@ class Plan:
 
     def chosen(self, setting: str) -> str:
         """The value that the runs have; several only where the grid varies it."""
-        return ", ".join(dict.fromkeys(str(getattr(trial.settings, setting)) for trial in self.trials))
+        return ", ".join(dict.fromkeys(str(getattr(trial.settings, setting) or "auto") for trial in self.trials))
 
     def record(self) -> dict[str, Any]:
         """For `study.yaml`."""
@@ -82,7 +81,7 @@ def make_plan(bench: Bench, design: Design, spellings: dict[str, tuple[str, ...]
         raise UsageError(f"This study has {count:,} runs, and the limit is {_MOST_RUNS:,}. Use a smaller --grid.")
 
     kind = modalities.find(workspace.index.modality)
-    cells = {(each.name, task.name): _cell(settings, each, task, kind) for each in variants for task in tasks}
+    cells = {(each.name, task.name): _cell(settings, each, task, kind, bench) for each in variants for task in tasks}
     _share_model(cells, kind, bench)
     trials = []
     every = settings.curves or "report" in settings.model_fields_set
@@ -93,7 +92,7 @@ def make_plan(bench: Bench, design: Design, spellings: dict[str, tuple[str, ...]
     return Plan(protocol, settings, variants, tasks, seeds, grid, trials, speller)
 
 
-def _cell(common: Settings, variant: Variant, task: Task, kind: type[Modality]) -> Settings:
+def _cell(common: Settings, variant: Variant, task: Task, kind: type[Modality], bench: Bench) -> Settings:
     point = dict(variant.grid)
     count = point.pop(UNLABELED, len(task.unlabeled))
     if count > len(task.unlabeled):
@@ -105,27 +104,29 @@ def _cell(common: Settings, variant: Variant, task: Task, kind: type[Modality]) 
         raise UsageError(f"--grid {strange[0]} changes nothing on {kind.name} data. Drop it.")
     roles = {"labeled": task.labeled, "unlabeled": task.unlabeled[:count], "test": task.test}
     settings = parse(Settings, merge(common.model_dump(), point, roles, {"method": variant.method}))
-    metric = targets.find("class" if "one-label" in kind.traits else "mask").check_metric(settings.metric).name
-    method = method_name(settings, kind)
-    options = {group: each for group, each in settings.options.items() if group in (kind.name, *parts(method))}
-    return settings.model_copy(update={"method": method, "metric": metric, "options": options})
+    settings = with_method(settings, kind, bench.workspace(settings).index.target, bench.module is not None)
+    options = {group: each for group, each in settings.options.items() if group in (kind.name, *parts(settings.method))}
+    return settings.model_copy(update={"options": options})
 
 
 def _share_model(cells: dict[tuple[str, str], Settings], kind: type[Modality], bench: Bench) -> None:
-    """Give all methods one backbone and one tuning mode."""
-    methods: dict[tuple[Any, Any], list[Method]] = defaultdict(list)
-    for (_, task), settings in cells.items():
-        joined = combine(settings.method, settings)
-        try:
-            check_domains(joined, settings)
-        except UsageError as error:
-            raise UsageError(f"In the task {task}, {error} Or choose another --protocol.") from None
-        methods[settings.backbone, settings.tune] += joined
-    chosen: dict[tuple[Any, Any], Settings] = {}
+    """Give all methods one backbone and one tuning mode. Learners on fixed features share theirs, and `auto` none."""
+    sharing: dict[tuple[Any, ...], list[Part]] = defaultdict(list)
+    groups = {}
     for cell, settings in cells.items():
-        if (asked := (settings.backbone, settings.tune)) not in chosen:
-            chosen[asked] = choose_model(settings, kind, methods[asked], bench.module)
-        cells[cell] = settings.model_copy(update=chosen[asked].model_dump(include={"modality", "backbone", "tune"}))
+        learner = make_learner(settings)
+        try:
+            check_domains(learner.parts, settings)
+        except UsageError as error:
+            raise UsageError(f"In the task {cell[1]}, {error} Or choose another --protocol.") from None
+        if not learner.chooses_models:
+            groups[cell] = settings.backbone, settings.tune, "features" in learner.needs.traits
+            sharing[groups[cell]] += learner.parts
+    chosen: dict[tuple[Any, ...], Settings] = {}
+    for cell, group in groups.items():
+        if group not in chosen:
+            chosen[group] = choose_model(cells[cell], kind, sharing[group], bench.module)
+        cells[cell] = cells[cell].model_copy(update=chosen[group].model_dump(include={"backbone", "tune"}))
 
 
 def _path(variant: str, task: str, seed: int) -> str:
@@ -142,7 +143,7 @@ def rehearse(bench: Bench, trials: list[Trial], out: Path, device: str) -> None:
         workspace.roles(modalities.find(workspace.index.modality)(settings, bench.module))
     for trial in {trial.variant: trial for trial in trials}.values():
         try:
-            make_loop(prepare(bench.workspace(trial.settings), trial.settings, out / trial.path).job)
+            prepare(bench.workspace(trial.settings), trial.settings, out / trial.path)
         except UsageError:
             raise
         except Exception:  # A fault in one method fails its own runs, and they report it.

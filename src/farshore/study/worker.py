@@ -13,6 +13,7 @@ import torch
 
 from farshore.console import log
 from farshore.files import write_bytes
+from farshore.machine import keep_freed_memory
 from farshore.methods.registry import load_plugins
 from farshore.storage.folder import RunFolder
 from farshore.study.bench import Bench, Outcome, Trial
@@ -57,6 +58,7 @@ def work(parcel: Parcel, trial: Trial) -> tuple[Delivery, bytes]:
     if parcel.token not in _benches:
         _benches.clear()
         _benches[parcel.token] = pickle.loads(ray.get(parcel.bench))
+    keep_freed_memory()
     torch.set_num_threads(parcel.threads)
 
     warnings: list[str] = []

@@ -56,6 +56,8 @@ class Target(ABC):
     """Whether each sample or pixel is of exactly one class."""
     dense: ClassVar[bool] = False
     """Whether pixels are labeled, not samples."""
+    has_intervals: ClassVar[bool] = False
+    """Whether calibration gives intervals, which need more samples than a temperature does."""
     output_meaning: ClassVar[str]
     """Of `exported`, for the graph's metadata."""
 

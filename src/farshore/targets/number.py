@@ -50,6 +50,7 @@ class Number(Target):
     name = "number"
     metrics = (MAE, RMSE, R2)
     link = "identity"
+    has_intervals = True
     output_meaning = "`value` in the label's units, and `low` and `high`, the ends of its 90% interval."
 
     centre: float
@@ -135,8 +136,6 @@ class Number(Target):
         return ((answers - self.centre) / self.scale).float()
 
     def columns(self, answers: np.ndarray, calibration: Calibration, abstain: float) -> dict[str, Any]:
-        if abstain:
-            raise UsageError("--abstain needs a confidence, and numbers get an interval instead. Leave it out.")
         return _with_interval(answers[:, 0], calibration)
 
     def exported(self, outputs: Tensor, calibration: Calibration) -> dict[str, Tensor]:

@@ -17,17 +17,20 @@ from torch import Tensor
 from farshore import modalities
 from farshore.console import log
 from farshore.errors import UsageError
+from farshore.files import read_json
 from farshore.inference.evaluation import evaluate
-from farshore.inference.model import Model
+from farshore.learners.network import NetworkLearner
+from farshore.learners.resolve import make_learner
 from farshore.methods.combine import combine, reads_unlabeled, supports
 from farshore.methods.context import Context
+from farshore.predictors.network import NetworkPredictor
+from farshore.predictors.stored import load_predictor
 from farshore.runner.execute import execute
 from farshore.runner.prepare import prepare
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings, merge, parse
 from farshore.storage.folder import RunFolder
 from farshore.testing import toys
-from farshore.training.launch import make_loop
 from farshore.training.loop import Loop
 
 
@@ -46,7 +49,7 @@ def check_method(name: str, modality: str | None = None, **settings: Any) -> Non
         modality: a data type; by default each one that the method's `needs` allow.
         settings: any settings of the toy runs, such as `tune="last"` or `**{"mad.heads": 2}`.
     """
-    methods = combine(name, Settings())
+    methods = make_learner(Settings(method=name)).parts
     for kind in [modality] if modality else [each for each in modalities.names() if supports(methods, each)]:
         with tempfile.TemporaryDirectory() as scratch, _isolated():
             _check(_workspace(kind), _settings(name, kind, settings), Path(scratch))
@@ -55,8 +58,13 @@ def check_method(name: str, modality: str | None = None, **settings: Any) -> Non
 def toy_context(method: str, modality: str = "table", **settings: Any) -> Context:
     """A run of `method` on toy data, at its first step, for testing hooks one by one."""
     with _isolated():
-        job = prepare(_workspace(modality), _settings(method, modality, settings), _home() / "unused").job
-        loop = make_loop(job)
+        prepared = prepare(_workspace(modality), _settings(method, modality, settings), _home() / "unused")
+        learner = prepared.learner
+        if not isinstance(learner, NetworkLearner):
+            learner = NetworkLearner(NetworkLearner.Options(), learner.methods or combine("erm", Settings()))
+            learner.rehearse(prepared.job)
+        loop = learner.loop
+        assert loop
         loop.parts.load()
     loop.run.set_mode(True)
     return loop.run
@@ -68,11 +76,12 @@ def _check(workspace: Workspace, settings: Settings, scratch: Path) -> None:
             raise ContractError(f"{settings.method} on {workspace.index.modality} data must {promise}.")
 
     with _watched() as path:
-        run = execute(workspace, settings, scratch / "whole")
-    folder = RunFolder(run.path)
+        trained = execute(workspace, settings, scratch / "whole")
+    assert trained
+    folder = RunFolder(scratch / "whole")
     resolved, weights = folder.read_config().settings, folder.read_weights()
     require(all(value.isfinite().all() for value in weights.values()), "keep its weights finite")
-    require(math.isfinite(run.metrics["test_mean"]), "give a score")
+    require(math.isfinite(read_json(folder.metrics)["test_mean"]), "give a score")
 
     plain = resolved.model_copy(update={"method": "erm", "unlabeled": (), "options": _own(resolved)})
     plain_weights, plain_path = _baseline(plain.model_dump_json())
@@ -95,16 +104,17 @@ def _check(workspace: Workspace, settings: Settings, scratch: Path) -> None:
     require(same, "reach the same weights under the same seed, also when it is stopped and resumed")
 
     try:
-        loaded, samples = Model.load(folder, "cpu"), workspace.index.of("t")
+        loaded, samples = load_predictor(folder, "cpu"), workspace.index.of("t")
     except UsageError as error:
         raise ContractError(f"{settings.method} must be saved in a form that loads without it. {error}") from None
-    first, second, live = (evaluate(model, samples, "").logits for model in (loaded, loaded, run._model))
+    first, second, live = (evaluate(model, samples, "").outputs for model in (loaded, loaded, trained))
     require(torch.equal(first, second), "predict deterministically")
     require(torch.allclose(first, live, atol=1e-4), "predict the same after it is saved and loaded")
-    require(not (idle := _idle(loaded, workspace)), f"save nothing that only training needs, such as {idle[:3]}")
+    idle = _idle(loaded, workspace) if isinstance(loaded, NetworkPredictor) and path else []
+    require(not idle, f"save nothing that only training needs, such as {idle[:3]}")
 
 
-def _idle(model: Model, workspace: Workspace) -> list[str]:
+def _idle(model: NetworkPredictor, workspace: Workspace) -> list[str]:
     """Saved parameters that no prediction depends on."""
     net = model.net.requires_grad_(True)
     logits = model.modality.logits(
@@ -185,7 +195,7 @@ def _backbone(modality: str) -> str:
 
 
 def _settings(name: str, modality: str, given: dict[str, Any]) -> Settings:
-    methods = combine(name, Settings())
+    methods = make_learner(Settings(method=name)).parts
     several = any(method.needs.domains == "several-labeled" for method in methods)
     values: dict[str, Any] = {
         "method": name,

@@ -14,8 +14,8 @@ from farshore.data.index import Index
 from farshore.data.keys import with_keys
 from farshore.data.read import read_index
 from farshore.data.registry import layout_of
+from farshore.learners.resolve import choose_model
 from farshore.modalities.base import Modality
-from farshore.runner.resolve import choose_model
 from farshore.settings import Settings, merge, parse
 from farshore.testing import toys
 

@@ -1,30 +1,18 @@
-"""All that the loop is given, and how it becomes a `Context`. There is no test domain and no hidden label in it."""
+"""All that a learner is given. There is no test domain and no hidden label in it."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from farshore.data.index import Index
-from farshore.features.reader import Reader, to_device
-from farshore.features.store import Store
-from farshore.machine import gigabytes, reseed
-from farshore.methods.base import Stage
-from farshore.methods.combine import combine, objective, reads_unlabeled
-from farshore.methods.context import Context
+from farshore.machine import find_device, reseed
 from farshore.modalities.base import Modality
 from farshore.models.backbone import Backbone
-from farshore.models.network import Network
-from farshore.nn.layers import Standardize
-from farshore.nn.tensors import stack
 from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
-from farshore.training.group import Group
-from farshore.training.pools import Feed, StorePool
-
-_CPU = torch.device("cpu")
-_STANDARDIZE_SAMPLES = 20_000
+from farshore.targets import Target
 
 
 @dataclass
@@ -32,82 +20,31 @@ class Job:
     settings: Settings
     """With every default filled in."""
     modality: Modality
-    backbone: Backbone
     train: Index
     validation: Index
     unlabeled: Index
     folder: RunFolder
+    """For the log and for checkpoints."""
     first_stage: Path | None = None
     """Where runs with the same first stage keep its result."""
+    results: dict[str, Any] = field(default_factory=dict)
+    """What the learner adds to `metrics.json`."""
+    built: Backbone | None = None
 
+    @property
+    def target(self) -> Target:
+        return self.modality.target
 
-@dataclass
-class Assembly:
-    run: Context
-    feed: Feed
-    train: Store
-    validation: Store
-    unlabeled: Store
+    @property
+    def device(self) -> torch.device:
+        return find_device(self.settings.device)
 
-    def load(self) -> None:
-        """Bring the data into memory, and fit what depends on it."""
-        budget = gigabytes("FARSHORE_MEMORY_GB", 1.5)
-        verb = "Computing features of" if self.train.reader.frozen else "Reading"
-        stores = {"training": self.train, "validation": self.validation}
-        if len(self.unlabeled) and reads_unlabeled(self.run.methods):
-            stores["unlabeled"] = self.unlabeled
-        for role, store in stores.items():
-            budget -= store.load(f"{verb} {role} samples", budget)
-        if isinstance(standardize := self.run.net.standardize, Standardize):
-            rows = torch.arange(0, len(self.train), math.ceil(len(self.train) / _STANDARDIZE_SAMPLES))
-            standardize.fit(stack(self.train.samples(rows)).to(self.run.device))
-
-
-def assemble(job: Job, group: Group) -> Assembly:
-    """Build the network, the methods and the plan. This reads no input, so a refusal comes early."""
-    settings, classes = job.settings, len(job.modality.classes)
-    assert settings.batch_size and settings.epochs
-    methods = combine(settings.method, settings)
-    reseed(_CPU, settings.seed, "network")
-    net = Network(job.backbone.cpu(), classes)
-    reader = Reader(job.modality, job.backbone, group.device)
-    train, validation = Store(job.train, reader, True), Store(job.validation, reader, True)
-    unlabeled = Store(job.unlabeled, reader, False)
-    feed = Feed(group, max(2, math.ceil(settings.batch_size / group.size)), settings.seed)
-    run = Context(
-        net=net,
-        methods=methods,
-        labeled=StorePool("labeled", train, feed),
-        unlabeled=StorePool("unlabeled", unlabeled, feed),
-        traits=job.modality.traits,
-        batch_size=feed.batch_size,
-        steps_for=lambda samples: math.ceil(samples / (feed.batch_size * group.size)),
-        perturb=reader.perturb,
-        class_weight=None,
-        device=group.device,
-    )
-    feed.evaluating = run.evaluating
-    if settings.class_balance:
-        counts = train.class_counts(classes)
-        weight = counts.clamp(min=1) ** -settings.class_balance
-        run.class_weight = (weight * counts.sum() / (weight * counts).sum()).to(group.device)
-
-    # Each hook has a seed of its own, so adding a method leaves the others' initial weights as they were.
-    for method in methods:
-        reseed(_CPU, settings.seed, "edit", method.name)
-        method.edit(run)
-    for method in methods:
-        reseed(_CPU, settings.seed, "head")
-        net.head = method.head(run) or net.head
-    for method in methods:
-        reseed(_CPU, settings.seed, "build", method.name)
-        method.build(run)
-    plan = [Stage("train", settings.epochs, run.steps_for(len(train)))]
-    first = objective(methods)
-    for method in [first, *(method for method in methods if method is not first)]:
-        plan = method.stages(plan, run)
-    run.plan = plan
-
-    for module in (net, *methods):
-        to_device(module, group.device)
-    return Assembly(run, feed, train, validation, unlabeled)
+    @property
+    def backbone(self) -> Backbone:
+        """The first use fits the data type's preprocessing to the training samples, and may download weights."""
+        if self.built is None:
+            assert self.settings.tune
+            reseed(torch.device("cpu"), self.settings.seed, "backbone")
+            self.built = self.modality.fit(self.train)
+            self.built.set_tune(self.settings.tune)
+        return self.built

@@ -39,7 +39,7 @@ class Trained:
 def make_loop(job: Job) -> Loop:
     """A loop for this process alone. Making one refuses whatever the methods cannot do."""
     if job.settings.devices > 1:  # Each process will edit a backbone of its own.
-        job = replace(job, backbone=copy.deepcopy(job.backbone))
+        job = replace(job, built=copy.deepcopy(job.backbone))
     alone = job.settings.model_copy(update={"devices": 1})
     return Loop(job, Group(make_fabric(alone, find_device(alone.device))))
 
@@ -61,14 +61,14 @@ def train(job: Job, loop: Loop) -> Trained:
 
 
 def _finish(loop: Loop) -> Trained:
-    keep_freed_memory()
     loop.fit()
     net = loop.run.net
     net.strip()
-    return Trained(net, (loop.feed.fetched or len(loop.job.train)) / max(loop.standing.seconds, 1e-9))
+    return Trained(net, (loop.feed.fetched or len(loop.job.train)) / max(loop.state.seconds, 1e-9))
 
 
 def _worker(fabric: Fabric, scratch: Path, level: int) -> None:
+    keep_freed_memory()
     group = Group(fabric)
     log.setLevel(logging.ERROR if group.rank else level)
     job: Job = pickle.loads((scratch / "job").read_bytes())

@@ -17,11 +17,12 @@ from farshore.machine import reseed
 from farshore.methods.base import Validation, Weights
 from farshore.methods.combine import objective
 from farshore.storage.tensor_file import load_tree, save_tensors, save_tree
+from farshore.targets import Scores
+from farshore.training.assembly import assemble
 from farshore.training.board import TensorBoardLogger
 from farshore.training.group import Group
-from farshore.training.job import Job, assemble
+from farshore.training.job import Job
 from farshore.training.optimizer import Optimizer
-from farshore.training.scores import Tally
 from farshore.training.signals import deferred_stop
 
 _ACCELERATOR_PAUSE = 50
@@ -47,7 +48,7 @@ class LoopState:
 class Loop:
     job: Job
     group: Group
-    standing: LoopState = field(default_factory=LoopState)
+    state: LoopState = field(default_factory=LoopState)
 
     def __post_init__(self) -> None:
         self.parts = assemble(self.job, self.group)
@@ -76,13 +77,13 @@ class Loop:
             self._write_log()
 
     def _stage(self, stop: Event) -> None:
-        run, standing, stage = self.run, self.standing, self.run.stage
+        run, state, stage = self.run, self.state, self.run.stage
         self.feed.stage = run.stage_number
         run.set_mode(True)
-        if not standing.begun:
+        if not state.begun:
             run.record("stage", epochs=stage.epochs, steps=stage.length, keep=stage.keep)
             self._hook("on_stage_start")
-            standing.begun = True
+            state.begun = True
         self.optimizer = Optimizer(run, self.job.settings, self.group) if stage.length else None
         if self.optimizer and self._optimizer_state:
             self.optimizer.load(self._optimizer_state)
@@ -92,10 +93,10 @@ class Loop:
         pause = 1 if run.device.type == "cpu" else _ACCELERATOR_PAUSE
         title = "Training" if len(run.plan) == 1 else f"Stage {run.stage_number + 1}, {stage.name}"
         with progress(title, stage.length, run.step) as advance:
-            while standing.epoch < stage.epochs:
-                end = (standing.epoch + 1) * stage.steps
+            while state.epoch < stage.epochs:
+                end = (state.epoch + 1) * stage.steps
                 if run.step == end - stage.steps:
-                    self._hook("on_epoch_start", standing.epoch)
+                    self._hook("on_epoch_start", state.epoch)
                 while run.step < end:
                     self._step()
                     advance(1)
@@ -103,8 +104,8 @@ class Loop:
                         self._validate()
                     if run.step < end and run.step % pause == 0:
                         self._pause(stop)
-                standing.epoch += 1
-                if (stage.epochs - standing.epoch) % epochs_between == 0:
+                state.epoch += 1
+                if (stage.epochs - state.epoch) % epochs_between == 0:
                     self._validate()
                 self._pause(stop, save=time.monotonic() - self._saved_at > 20 * self._save_cost)
         self._end_stage()
@@ -133,14 +134,14 @@ class Loop:
         if losses:
             run.log("loss", total := torch.stack(losses).sum())
             self._unchecked.append((run.total_step, total))
-        self.standing.seconds += time.perf_counter() - started
+        self.state.seconds += time.perf_counter() - started
 
     def _hook(self, name: str, *when: int) -> None:
         run, started = self.run, time.perf_counter()
         reseed(run.device, self.job.settings.seed, name, run.stage_number, *when)
         for method in run.methods:
             getattr(method, name)(run)
-        self.standing.seconds += time.perf_counter() - started
+        self.state.seconds += time.perf_counter() - started
 
     def _candidate(self) -> Weights | None:
         """A method's weights, where they stand in for the live ones."""
@@ -156,58 +157,57 @@ class Loop:
         yield
         self.run.load(live)
 
-    def score(self) -> Tally:
+    def score(self) -> Scores:
         """The live weights on the validation samples, each counted once over all processes."""
-        run, store, tally = self.run, self.parts.validation, Tally(self.run.net.classes)
+        run, store, scores = self.run, self.parts.validation, self.job.target.scores()
         with run.evaluating(), torch.no_grad():
             for rows in store.chunks(self.group.share(torch.arange(len(store)))):
                 targets = store.targets(rows)
                 assert targets is not None
-                tally.add(store.reader.logits(run.net, store.samples(rows)), targets)
-        return Tally.joined(self.group.gather(tally))
+                scores.add(store.reader.logits(run.net, store.samples(rows)), targets)
+        return self.job.target.scores().merge(self.group.gather(scores))
 
     def _validate(self) -> None:
-        run, standing, settings = self.run, self.standing, self.job.settings
-        assert settings.metric
+        run, state, settings = self.run, self.state, self.job.settings
         self._check_losses()
         means = {name: torch.stack(values).mean().item() for name, values in run.logged.items()}
         run.logged.clear()
         if not run.net.head.ready:
-            run.record("progress", epoch=standing.epoch, lr=run.lr, train=means)
+            run.record("progress", epoch=state.epoch, lr=run.lr, train=means)
             return
         with self._holding(self._candidate()):
-            tally = self.score()
-            result = Validation(tally.score(settings.metric), tally.loss)
+            scores = self.score()
+            result = Validation(self.job.target.metric.sign * scores.score(), scores.loss)
             if not math.isfinite(result.loss):
                 raise self._diverged(run.total_step)
             rank = [result.score, -result.loss]
-            if run.stage.keep == "best" and (standing.best is None or rank > standing.best["rank"]):
-                standing.best = {"rank": rank, "step": run.total_step, "weights": _copy(run.weights())}
+            if run.stage.keep == "best" and (state.best is None or rank > state.best["rank"]):
+                state.best = {"rank": rank, "step": run.total_step, "weights": _copy(run.weights())}
             if settings.curves and self.group.rank == 0:
                 save_tensors(self.job.folder.snapshot(run.total_step), run.net.snapshot())
-        values = {"score": result.score, "loss": result.loss, "count": tally.count}
-        run.record("validation", epoch=standing.epoch, lr=run.lr, train=means, **values)
+        values = {"score": scores.score(), "loss": result.loss, "count": scores.count}
+        run.record("validation", epoch=state.epoch, lr=run.lr, train=means, **values)
         reseed(run.device, settings.seed, "on_validation", run.total_step)
         for method in run.methods:
             method.on_validation(result, run)
         self._write_log()
 
     def _end_stage(self) -> None:
-        run, best = self.run, self.standing.best
+        run, best = self.run, self.state.best
         if (kept := best["weights"] if best else self._candidate()) is not None:
             run.load(kept)
         run.record("kept", kept_step=best["step"] if best else run.total_step)
         self._hook("on_stage_end")
         run.stage_number, run.step = run.stage_number + 1, 0
-        self.standing, self.optimizer = LoopState(seconds=self.standing.seconds), None
+        self.state, self.optimizer = LoopState(seconds=self.state.seconds), None
         self.feed.drawn.clear()
         self._snapshot_stage()
         if run.stage_number == 1 and self.job.first_stage and self.group.rank == 0:
-            state = self._state()
+            saved = self._state()
             for method in run.methods:
                 if method.first_stage_options is not None:
-                    del state["methods"][method.name]
-            save_tree(self.job.first_stage, state)
+                    del saved["methods"][method.name]
+            save_tree(self.job.first_stage, saved)
 
     def _snapshot_stage(self) -> None:
         if self.run.stage_number < len(self.run.plan) and self.group.rank == 0:
@@ -251,7 +251,7 @@ class Loop:
         return {
             "stage": run.stage_number,
             "step": run.step,
-            "standing": vars(self.standing),
+            "standing": vars(self.state),
             "drawn": self.feed.drawn,
             "fetched": self.feed.fetched,
             "weights": run.weights(),
@@ -262,17 +262,17 @@ class Loop:
             "records": run.records,
         }
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def _restore(self, saved: dict[str, Any]) -> None:
         run = self.run
-        run.stage_number, run.step, run.records = state["stage"], state["step"], state["records"]
-        self.standing, self._optimizer_state = LoopState(**state["standing"]), state["optimizer"]
-        self.feed.drawn, self.feed.fetched = state["drawn"], state["fetched"]
-        run.logged = {name: list(values.to(run.device)) for name, values in state["logged"].items()}
-        run.load(state["weights"])
-        run.net.head.ready = state["ready"]
+        run.stage_number, run.step, run.records = saved["stage"], saved["step"], saved["records"]
+        self.state, self._optimizer_state = LoopState(**saved["standing"]), saved["optimizer"]
+        self.feed.drawn, self.feed.fetched = saved["drawn"], saved["fetched"]
+        run.logged = {name: list(values.to(run.device)) for name, values in saved["logged"].items()}
+        run.load(saved["weights"])
+        run.net.head.ready = saved["ready"]
         for method in run.methods:
-            if method.name in state["methods"]:
-                method.load_state_dict(state["methods"][method.name])
+            if method.name in saved["methods"]:
+                method.load_state_dict(saved["methods"][method.name])
 
     def _write_log(self) -> None:
         if self.group.rank == 0:

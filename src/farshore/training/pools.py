@@ -64,7 +64,8 @@ class StorePool(Pool):
             x, y = reader.augmented(samples, targets)
             self._feed.fetched += len(rows) * self._feed.group.size
         else:
-            x, y = reader.inputs(samples), None if targets is None else stack(move(targets, reader.device)).long()
+            x, y = reader.inputs(samples), None if targets is None else stack(move(targets, reader.device))
+            y = y if y is None or y.is_floating_point() else y.long()
         return Batch(x, y, self._domain_of[inside], rows)
 
     def sweep(self, function: Callable[[Tensor], Tensor]) -> Tensor:

@@ -10,11 +10,10 @@ import numpy as np
 import torch
 from onnx import TensorProto, helper
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from farshore.errors import UsageError
-from farshore.inference.model import Model
 from farshore.modalities.export_input import ExportInput, Feeds, Input
+from farshore.predictors import Predictor
 
 _OPSET = 18
 _MOST_BYTES = 2**31 - 2**24
@@ -22,16 +21,14 @@ _MOST_BYTES = 2**31 - 2**24
 
 
 class _Whole(nn.Module):
-    def __init__(self, front: ExportInput, model: Model) -> None:
+    def __init__(self, front: ExportInput, model: Predictor) -> None:
         super().__init__()
-        self.front, self.net, self.temperature = front.layer, model.net, model.temperature
+        if (module := model.exportable()) is None:
+            raise UsageError(f"A predictor of the kind '{model.name}' cannot be exported.")
+        self.front, self.module, self.model = front.layer, module, model
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
-        x = self.front(*inputs)
-        logits = self.net(self.net.backbone.prefix(x))
-        if logits.ndim == 4:
-            logits = F.interpolate(logits, x.shape[2:], mode="bilinear")
-        return (logits / self.temperature).softmax(1)
+        return self.model.answers(self.module(self.front(*inputs)))
 
 
 @contextmanager
@@ -46,7 +43,7 @@ def quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-def trace(model: Model, front: ExportInput, feeds: Feeds) -> Any:
+def trace(model: Predictor, front: ExportInput, feeds: Feeds) -> Any:
     """`feeds` is an example, whose free sizes are all more than one."""
     whole = _Whole(front, model).eval()
     if sum(value.nbytes for value in whole.state_dict().values()) > _MOST_BYTES:
@@ -82,12 +79,12 @@ def trace(model: Model, front: ExportInput, feeds: Feeds) -> Any:
     return graph
 
 
-def _tidy(graph: Any, front: ExportInput, model: Model) -> None:
+def _tidy(graph: Any, front: ExportInput, model: Predictor) -> None:
     """Name the free sizes, and drop the exporter's notes, which hold paths of this machine."""
     del graph.graph.value_info[:]
     for part in (graph.graph, *graph.graph.node, *graph.graph.input, *graph.graph.output, *graph.graph.initializer):
         del part.metadata_props[:]
-    output = (len(model.classes), *(("height", "width") if model.dense else ()))
+    output = (len(model.classes), *(("height", "width") if model.target.dense else ()))
     shapes = [*(each.axes for each in front.inputs), output]
     for value, axes in zip((*graph.graph.input, *graph.graph.output), shapes, strict=True):
         value.CopyFrom(helper.make_tensor_value_info(value.name, value.type.tensor_type.elem_type, ("batch", *axes)))

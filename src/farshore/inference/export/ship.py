@@ -19,9 +19,9 @@ from farshore.errors import TrainingError
 from farshore.files import write_bytes, write_text
 from farshore.inference.export.graph import trace
 from farshore.inference.export.int8 import is_convolutional, quantize
-from farshore.inference.model import Model
 from farshore.modalities.example import answer
 from farshore.modalities.export_input import ExportInput, Feeds
+from farshore.predictors import Predictor
 from farshore.storage.folder import RunFolder
 
 _ANSWER_IMPORT = "from farshore.modalities.example import answer\n"
@@ -33,7 +33,9 @@ _LEAST_AGREEMENT = 0.95
 _FAILED = "Nothing was written. Train with another --backbone, or report this."
 
 
-def export(model: Model, folder: RunFolder, out: Path, real: Index | None, origin: str, int8: bool) -> dict[str, Any]:
+def export(
+    model: Predictor, folder: RunFolder, out: Path, real: Index | None, origin: str, int8: bool
+) -> dict[str, Any]:
     """`model` is on the CPU. `real` samples, from `origin`, are checked beside generated ones."""
     kind = model.modality.name
     front = model.modality.export_input(folder.preprocess)
@@ -104,12 +106,9 @@ def _run(session: Any, feeds: Feeds) -> np.ndarray:
         raise TrainingError(f"onnxruntime cannot run the exported graph: {error} {_FAILED}") from error
 
 
-def _difference(model: Model, session: Any, front: ExportInput, samples: Index) -> float:
+def _difference(model: Predictor, session: Any, front: ExportInput, samples: Index) -> float:
     """The largest difference between a probability from the example and the graph, and that from `predict`."""
-    logits = {
-        row: each for rows, batch in model.logits(samples, "Checking") for row, each in zip(rows, batch, strict=True)
-    }
-    expected = (torch.stack([logits[row] for row in range(len(samples))]) / model.temperature).softmax(1).numpy()
+    expected = model.answers(torch.stack(list(model.read(samples, "Checking").outputs))).numpy()
     found = _run(session, front.feeds(samples))
     if found.shape != expected.shape:
         raise TrainingError(f"The exported graph gives the shape {found.shape}, not {expected.shape}. {_FAILED}")
@@ -126,9 +125,9 @@ def _batches(front: ExportInput, samples: Index, size: int) -> list[Feeds]:
     return [front.feeds(front.trim(samples.take(slice(at, at + size)))) for at in range(0, len(samples), size)]
 
 
-def _compare(full: Any, small: Any, front: ExportInput, samples: Index, model: Model) -> dict[str, Any]:
+def _compare(full: Any, small: Any, front: ExportInput, samples: Index, model: Predictor) -> dict[str, Any]:
     """The two take turns on each batch, and the median ratio counts, so that a busy machine slows both alike."""
-    size = 1 if model.dense else 8
+    size = 1 if model.target.dense else 8
     batches = _batches(front, samples, size)
     _race((full, small), batches[0])
     same, ratios = [], []

@@ -1,12 +1,15 @@
+"""Self-training of the ridge head."""
+
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from farshore.methods import Context, Needs, register
-from farshore.methods.ridge import Ridge, features_of
+from farshore.learners.base import register
+from farshore.learners.head import Features
+from farshore.learners.ridge import Ridge
+from farshore.methods.base import Needs
 from farshore.nn import least_squares
 
-_MOST_UNLABELED = 10_000
 _SHARPNESS = 3.0
 
 
@@ -22,7 +25,7 @@ class SelfTrain(Ridge):
     needs = Needs(domains="unlabeled")
     when = "Frozen pretrained features and unlabeled domains. It takes a few seconds."
     citation = "farshore's own; the spreading is from Zhou et al. (2003), Learning with Local and Global Consistency"
-    departures = f"It uses at most {_MOST_UNLABELED:,} samples of a domain."
+    departures = "It uses at most 10,000 samples of a domain."
 
     class Options(Ridge.Options):
         keep: float = Field(0.7, gt=0, le=1)
@@ -30,18 +33,17 @@ class SelfTrain(Ridge):
         neighbours: int = Field(10, ge=0)
         """How many neighbours a sample's scores are spread over."""
 
-    def solve(self, fit: least_squares.Ridge, features: Tensor, penalty: float, run: Context) -> tuple[Tensor, Tensor]:
+    def solve(self, fit: least_squares.Ridge, penalty: float, data: Features) -> tuple[Tensor, Tensor]:
         weight, bias = fit.solve(penalty)
         confidence = least_squares.confidence(fit.left_out(penalty))
-        all_features, all_labels, counts = [features], [fit.labels], {}
-        for pool in run.unlabeled.domains:
-            found = features_of(pool, torch.randperm(len(pool))[:_MOST_UNLABELED].sort().values, run)
+        all_features, all_labels, counts = [data.x], [fit.labels], {}
+        for domain, found in data.unlabeled():
             scores = least_squares.recentre(found @ weight.T + bias, confidence)
             probabilities = (_SHARPNESS * scores / scores.std().clamp(min=1e-12)).softmax(1)
             probabilities = least_squares.spread(probabilities, found, self.options.neighbours, 0.5)
             labels, kept = probabilities.argmax(1), least_squares.most_confident(probabilities, self.options.keep)
             all_features.append(found[kept])
             all_labels.append(labels[kept])
-            counts[pool.name] = labels.bincount(minlength=run.net.classes).tolist()
-        run.record("pseudo-labels", counts=counts)
-        return least_squares.Ridge(torch.cat(all_features), torch.cat(all_labels), run.net.classes).solve(penalty)
+            counts[domain] = labels.bincount(minlength=len(bias)).tolist()
+        data.record("pseudo-labels", counts=counts)
+        return least_squares.Ridge(torch.cat(all_features), torch.cat(all_labels), len(bias)).solve(penalty)

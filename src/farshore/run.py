@@ -20,11 +20,14 @@ from farshore.inference import adaptation, estimation
 from farshore.inference.evaluation import check_scorable, evaluate, summarize
 from farshore.inference.export.samples import few, validation_samples
 from farshore.inference.masks import Masks, mask_paths, write_masks
-from farshore.inference.model import Model
 from farshore.inference.outputs import check_not_input, check_out
-from farshore.inference.predictions import Predictions, classify, segment
-from farshore.inference.screening import find_problems, screen
+from farshore.inference.predictions import Predictions, predict, segment
+from farshore.inference.screening import find_problems, screen, warn
+from farshore.machine import keeping_global_state
+from farshore.predictors import Predictor
+from farshore.predictors.stored import load_predictor
 from farshore.settings import DataSettings, Settings, merge, parse
+from farshore.storage import migrations
 from farshore.storage.folder import RunFolder
 
 _OF_THE_TRAINING_DATA: dict[str, Any] = {
@@ -42,16 +45,16 @@ class Run:
     """A trained model and its scores. `farshore.train` and `farshore.load` make one."""
 
     def __init__(
-        self, path: Path, device: str = "auto", backbone: nn.Module | None = None, model: Model | None = None
+        self, path: Path, device: str = "auto", backbone: nn.Module | None = None, model: Predictor | None = None
     ) -> None:
         self.path = path
         self._folder, self._device, self._backbone = RunFolder(path), device, backbone
         self._config = self._folder.read_config()
         if not self._folder.finished:
             raise UsageError(f"The run {path} has not finished. Repeat its train command with --resume.")
-        self.metrics: dict[str, Any] = read_json(self._folder.metrics)
+        self.metrics: dict[str, Any] = migrations.metrics(read_json(self._folder.metrics))
         """As in `metrics.json`."""
-        self.classes: list[str] = self._folder.read_network()["class_names"]
+        self.classes: list[str] = self._folder.read_classes()
         if model is not None:
             self._model = model
 
@@ -59,9 +62,11 @@ class Run:
         return f"<Run {self.path}: {self.metrics['method']}>"
 
     @cached_property
-    def _model(self) -> Model:
-        return Model.load(self._folder, self._device, self._backbone)
+    @keeping_global_state()
+    def _model(self) -> Predictor:
+        return load_predictor(self._folder, self._device, self._backbone)
 
+    @keeping_global_state()
     def predict(
         self,
         inputs: Any,
@@ -84,7 +89,10 @@ class Run:
         """
         if not 0 <= abstain <= 1:
             raise UsageError(f"--abstain is a confidence between 0 and 1, not {abstain}.")
-        settings, dense = self._reading(reading), self._model.dense
+        settings, dense = self._reading(reading), self._model.target.dense
+        if (probabilities or abstain) and self._model.target.link == "identity":
+            flag = "--probabilities" if probabilities else "--abstain"
+            raise UsageError(f"{flag} needs classes or tags. Numbers get an interval instead, so leave it out.")
         if probabilities and dense:
             raise UsageError("--probabilities adds columns to a CSV file, and segmentation writes masks. Leave it out.")
         if adapt is not None:
@@ -93,15 +101,19 @@ class Run:
             check_out(Path(out), self._folder, "a folder for the masks" if dense else "a CSV file", dense)
         inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
         index = read_inputs(inputs, self._model.modality.name, settings)
+        for problem in index.problems:
+            if not problem.fatal:
+                warn(problem)
         if dense:
             return self._segment(self._usable(index, settings), None if out is None else Path(out), abstain, adapt)
         if out is not None:
             check_not_input(Path(out), inputs, index)
-        result = self._classify(index, settings, abstain, adapt)
+        result = self._predict(index, settings, abstain, adapt)
         if out is not None:
             result.to_csv(out, probabilities=probabilities)
         return result
 
+    @keeping_global_state()
     def evaluate(
         self,
         data: Any = None,
@@ -138,20 +150,21 @@ class Run:
                 "Leave out --adapt, or give it to `farshore predict`."
             )
         for domain in labeled:
-            check_scorable(model.modality, parts[domain].take(parts[domain].has_label))
+            check_scorable(model.target, parts[domain].take(parts[domain].has_label))
         reference = read_json(self._folder.reference) if estimate or len(labeled) < len(parts) else {}
         evaluations, estimates = {}, {}
         for domain, part in parts.items():
-            part, plain = with_keys(part) if model.reader.frozen else part, None
+            part, plain = with_keys(part) if model.uses_cache else part, None
             if estimate or domain not in labeled:
                 plain = evaluate(model, part, f"Reading {domain}")
-                estimates[domain] = estimation.estimate(reference, plain, model.temperature)
+                estimates[domain] = estimation.estimate(reference, plain, model)
             if plain is not None and adapt is None and part.has_label.all():
                 evaluations[domain] = plain
             elif domain in labeled:
                 evaluations[domain] = evaluate(self._for(part, adapt), part.take(part.has_label), f"Testing {domain}")
-        return summarize(evaluations, self.metrics["metric"], self.classes) | {"estimates": estimates, "adapt": adapt}
+        return summarize(evaluations, model) | {"estimates": estimates, "adapt": adapt}
 
+    @keeping_global_state()
     def export(
         self, out: str | os.PathLike[str], *, int8: bool = False, samples: Any = None, **reading: Any
     ) -> dict[str, Any]:
@@ -171,7 +184,7 @@ class Run:
             raise UsageError(f"--out {out} does not end in .onnx. Give a name such as model.onnx.")
         from farshore.inference.export.ship import export
 
-        model = self._model if self._model.device.type == "cpu" else Model.load(self._folder, "cpu", self._backbone)
+        model = self._model if self._model.device.type == "cpu" else load_predictor(self._folder, "cpu", self._backbone)
         if samples is None:
             real, origin = validation_samples(self._config), "the validation data"
         else:
@@ -180,16 +193,16 @@ class Run:
         real = None if real is None else self._usable(few(real), settings)
         return export(model, self._folder, out, real, origin, int8)
 
-    def _for(self, index: Index, adapt: str | None) -> Model:
+    def _for(self, index: Index, adapt: str | None) -> Predictor:
         return self._model if adapt is None else adaptation.adapt(self._model, index, adapt)
 
-    def _classify(self, index: Index, settings: Settings, abstain: float, adapt: str | None) -> Predictions:
+    def _predict(self, index: Index, settings: Settings, abstain: float, adapt: str | None) -> Predictions:
         """A short job reads each file once, and looks for all unreadable ones only if it meets one."""
         checked = settings.skip_bad or len(index) > _SHORT_JOB
         usable = self._usable(index, settings, checked)
         readable = index.meta["name"].isin(usable.meta["name"]).to_numpy() if len(usable) < len(index) else None
         try:
-            return classify(self._for(usable, adapt), index, readable, abstain)
+            return predict(self._for(usable, adapt), index, readable, abstain)
         except UsageError:
             if not checked:
                 screen(index, find_problems(self._model.modality, index), skip_bad=False)

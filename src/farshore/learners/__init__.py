@@ -1,0 +1,8 @@
+"""One file per way of fitting a model. The names exported here are all that a new learner needs."""
+
+from farshore.learners.base import Learner, register
+from farshore.learners.head import Features, HeadLearner
+from farshore.methods.base import Needs
+from farshore.training.job import Job
+
+__all__ = ["Features", "HeadLearner", "Job", "Learner", "Needs", "register"]

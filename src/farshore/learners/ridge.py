@@ -1,0 +1,68 @@
+"""The linear head for pretrained features."""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional as F
+
+from farshore.learners.base import register
+from farshore.learners.head import Features, HeadLearner
+from farshore.nn import least_squares
+from farshore.nn.classifier import Classifier
+
+_TOLERANCE = 0.05
+"""Accept a stronger penalty if it keeps 95% of the gain over the majority class."""
+_SCALES = torch.logspace(-1, 2.5, 15)
+
+
+@register
+class Ridge(HeadLearner):
+    """A linear head in closed form: class-balanced ridge regression with a strong penalty.
+
+    A backbone that is not frozen trains first, as under erm. The penalty is weakened, or the classes' frequencies
+    are added as a prior, only if that is clearly better when each training sample is left out in turn.
+    """
+
+    name = "ridge"
+    when = "Frozen pretrained features and no unlabeled domain. It takes about a second."
+    citation = "Hoerl and Kennard (1970), Ridge Regression: Biased Estimation for Nonorthogonal Problems"
+    departures = f"It fits at most {HeadLearner.most_samples:,} samples, thinning the largest classes first."
+
+    class Options(HeadLearner.Options):
+        penalty: float = Field(2.0, gt=0)
+        """The strongest penalty, as a multiple of the features' mean variance."""
+
+    def fit_head(self, data: Features) -> Classifier:
+        classes = len(data.target.names)
+        fit = least_squares.Ridge(data.x, data.y, classes)
+        counts = data.target.encode(data.job.train.meta["label"]).bincount(minlength=classes)
+        importance = counts * (1 if data.loss_weights is None else data.loss_weights)
+        penalty, prior = choose(fit, importance / importance.sum(), self.options.penalty)
+        data.record("solved", penalty=penalty, prior=bool(prior.any()))
+        weight, bias = self.solve(fit, penalty, data)
+        head = Classifier(data.x.shape[1], classes)
+        head.load_state_dict({"weight": weight, "bias": bias + prior})
+        return head
+
+    def solve(self, fit: least_squares.Ridge, penalty: float, data: Features) -> tuple[Tensor, Tensor]:
+        return fit.solve(penalty)
+
+
+def choose(fit: least_squares.Ridge, importance: Tensor, strongest: float) -> tuple[float, Tensor]:
+    """The first penalty and bias, in order of how well they travel, whose leave-one-out score is near the best.
+
+    `importance`, (K,), is each class's share of that score.
+    """
+    shares = (importance / fit.counts.clamp(min=1))[fit.labels]
+    candidates = []
+    for penalty in (strongest, strongest / 10, strongest / 100):
+        scores = fit.left_out(penalty)
+        losses = [fit.share @ F.cross_entropy(scale * scores, fit.labels, reduction="none") for scale in _SCALES]
+        prior = importance.clamp(min=1e-9).log() / _SCALES[torch.stack(losses).argmin()]
+        for bias in (torch.zeros_like(prior), prior - prior.mean()):
+            score = float(shares @ ((scores + bias).argmax(1) == fit.labels).float())
+            candidates.append((score, penalty, bias))
+    best = max(score for score, _, _ in candidates)
+    standard_error = (best * max(1 - best, 0) * float(shares.square().sum())) ** 0.5
+    margin = max(_TOLERANCE * (best - float(importance.max())), standard_error)
+    return next((penalty, bias) for score, penalty, bias in candidates if score >= best - margin)
