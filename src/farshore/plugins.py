@@ -21,12 +21,13 @@ AnyClass = TypeVar("AnyClass", bound=type)
 class Registry(Generic[Member]):
     """Classes by their `name`. They register where they are defined, so there is no list to keep.
 
-    Built-in ones are the modules of `package`; installed ones are the entry points of the group of that name.
+    Built-in ones are the modules of `package`, or the module `inside` each of its folders. Installed ones are the
+    entry points of the group called `package`.
     A plugin may take the name of a built-in one unless that is `reserved`, so a new name never breaks a plugin.
     """
 
-    def __init__(self, kind: str, package: str, reserved: Collection[str] = ()) -> None:
-        self.kind, self.package, self.reserved = kind, package, reserved
+    def __init__(self, kind: str, package: str, reserved: Collection[str] = (), inside: str = "") -> None:
+        self.kind, self.package, self.reserved, self.inside = kind, package, reserved, inside
         self.members: dict[str, Any] = {}
         self._loaded: set[str] = set()
 
@@ -62,7 +63,10 @@ class Registry(Generic[Member]):
     def _load(self) -> None:
         if "built-in" not in self._loaded:
             for module in pkgutil.iter_modules(importlib.import_module(self.package).__path__):
-                importlib.import_module(f"{self.package}.{module.name}")
+                if not self.inside:
+                    importlib.import_module(f"{self.package}.{module.name}")
+                elif module.ispkg:
+                    importlib.import_module(f"{self.package}.{module.name}.{self.inside}")
             self._loaded.add("built-in")
         if "installed" not in self._loaded:
             for entry in entry_points(group=self.package):

@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from farshore.inference.calibration import fit_temperature
 from PIL import Image
 from tiny_runs import command, data, run
 
 import farshore
+from farshore.targets.classes import Classes
 
 
 def read(path):
@@ -19,6 +19,12 @@ def read(path):
 
 def images():
     return sorted(data("image").glob("t/*/*.png"))
+
+
+def fit_temperature(logits, labels):
+    target = Classes()
+    target.names = list(range(logits.shape[1]))
+    return target.calibrate(logits, labels)["temperature"]
 
 
 def test_the_temperature_undoes_a_known_sharpening():

@@ -172,6 +172,10 @@ class Modality(ABC):
         """What may make the answers for these samples wrong: values far outside the training range, another script."""
         return []
 
+    def plain(self, index: Index) -> Index:
+        """The samples in a form that a `Shift` can read without the run's preprocessing."""
+        return index
+
     def readable(self, index: Index) -> np.ndarray:
         """For each sample, whether this backbone can read it at all, as an English encoder cannot read Hindi."""
         return np.ones(len(index), bool)
