@@ -36,11 +36,18 @@ def test_a_header_says_which_columns_are_x_y_and_z(tmp_path, seed):
         '"x" "y" "z"\n"1" 0 0.25 0\n"2" 1.5 0 3\n"3" 0 3 -6\n',
         "x y z\n0 0.25 0 9\n1.5 0 3 9\n0 3 -6 9\n",
         "# columns: x y z\n0 0.25 0\n1.5 0 3\n0 3 -6\n",
+        'id,x,y,z,note\n,m,m,m,\n1,0,0.25,0,"a, b; c"\n2,1.5,0,3,\n3,0,3,-6,\n',
         "Northing,Easting,Elevation\n0.25,0,0\n0,1.5,3\n,,\n3,0,-6\n",
     ],
 )
 def test_row_numbers_and_other_headers(tmp_path, text):
     np.testing.assert_allclose(read_cloud(write(tmp_path / "a.txt", text)), CENTRED, atol=1e-6)
+
+
+@pytest.mark.parametrize("cell", ["", "about 2", '"1,200.5"'])
+def test_a_bad_cell_in_the_first_row_is_not_taken_for_a_title(tmp_path, cell):
+    with pytest.raises(UsageError, match="could not convert"):
+        read_cloud(write(tmp_path / "a.xyz", f"id,x,y,z\n1,{cell},0,0\n2,1,1,1\n"))
 
 
 def test_arrays_and_frames_by_name(tmp_path):

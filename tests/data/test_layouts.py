@@ -180,6 +180,8 @@ def test_predict_counts_the_files_that_it_passes_over(tmp_path):
     [
         ("It broke at once.\nfine\n", ["It broke at once.", "fine"], "read as a text"),
         ("love it\nfine\n", ["love it", "fine"], "read as a text"),
+        ("Good, cheap, fast\nfine, really\n", ["Good, cheap, fast", "fine, really"], "read as a text"),
+        ("love it\nfine, really\nbad\n", ["love it", "fine, really", "bad"], "read as a text"),
         ("review\nfine\n", ["fine"], "'review', is read as a header"),
         ("text\nfine, really\n", ["fine, really"], ""),
     ],

@@ -1,5 +1,6 @@
 """Point clouds in text files, with or without a header."""
 
+import csv
 import re
 from collections.abc import Sequence
 from itertools import chain, islice
@@ -52,17 +53,27 @@ def _delimiter(line: str) -> str | None:
     return next((mark for mark in marks if mark in line), None)
 
 
-def _named_columns(header: str, row: str) -> list[int] | None:
-    """Where x, y and z are in a row, if the line above is its header."""
-    header = _UNIT.sub("", header.rstrip("\r\n")).lstrip("#/% ")
-    names, cells = header.split(_delimiter(header)), row.rstrip("\r\n").split(_delimiter(row))
+def _cells(line: str, delimiter: str | None) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter)) if delimiter else line.split()
+
+
+def _named_columns(header: str, row: str) -> tuple[list[int], str | None] | None:
+    """Where x, y and z are in a row, and what parts its cells, if `header` names its columns."""
+    header = _UNIT.sub("", header).lstrip("#/% ")
+    own = _delimiter(header)
+    delimiter = own if own and own in row else _delimiter(row)
+    names, cells = _cells(header, own), _cells(row, delimiter)
     columns = axis_columns(names)
     if columns is None and len(names) >= 4 and names[0].strip('" ').casefold() in _COUNTERS:
         columns = [1, 2, 3]
-    if columns and len(cells) == len(names) + 1 and cells[0].startswith('"'):  # R's row names have no header.
-        return [column + 1 for column in columns]
-    filled = [len([cell for cell in each[1:] if cell.strip()]) for each in (names, cells)]
-    return columns if len(cells) == len(names) or filled[0] == filled[1] else None
+    if columns is None:
+        return None
+    if len(cells) == len(names) + 1 and row.startswith('"') and header.startswith('"'):  # R's row names.
+        columns = [column + 1 for column in columns]
+    elif len(cells) < len(names) or any(cell.strip() for cell in cells[len(names) :]):
+        return None
+    is_units = not any(re.search(r"\d|nan", cells[column], re.IGNORECASE) for column in columns)
+    return None if is_units else (columns, delimiter)
 
 
 def read_lines(path: Path) -> np.ndarray:
@@ -71,19 +82,17 @@ def read_lines(path: Path) -> np.ndarray:
         lines = iter(lambda: file.readline(100_000), "")
         above: list[str] = []
         for first in islice(lines, HEADER_LINES):
-            named = (_named_columns(header, first) for header in reversed(above))
-            columns = next(filter(None, named), None) if _is_content(first) else None
-            if columns and not is_point(";".join(first.split(_delimiter(first))[column] for column in columns)):
-                columns = None
-            if columns or is_point(first):
+            headers = reversed(above) if _is_content(first) else ()
+            named = next(filter(None, (_named_columns(header, first) for header in headers)), None)
+            if named or is_point(first):
                 break
             above.append(first)
         else:
             raise ValueError("its first lines hold no x, y and z")
         rows = islice(filter(_is_content, chain([first], lines)), MAX_POINTS + 1)
-        if columns and columns != [0, 1, 2]:
-            delimiter = _delimiter(first)
-            rows = rows if delimiter == "," else (row.replace(",", ".") for row in rows)  # type: ignore[assignment]
-            return np.loadtxt(rows, delimiter=delimiter, usecols=columns, quotechar='"', ndmin=2)
+        if named and (named[0] != [0, 1, 2] or not is_point(first)):
+            columns, delimiter = named
+            pointed = rows if delimiter == "," else (row.replace(",", ".") for row in rows)
+            return np.loadtxt(pointed, delimiter=delimiter, usecols=columns, quotechar='"', ndmin=2)
         plain = (row.translate(_separators(row) if "," in row else _COMMAS).replace('"', " ") for row in rows)
         return np.loadtxt(plain, usecols=(0, 1, 2), ndmin=2)

@@ -1,9 +1,7 @@
 """Where texts are found: in files, or in columns of a table."""
 
 import os
-import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +12,12 @@ from farshore.data.hashing import hash_bytes
 from farshore.data.index import Index, Problem
 from farshore.data.layout import Content, Layout
 from farshore.data.limits import MAX_ROW_CHARACTERS
-from farshore.data.parts import TABLES, join, suffix
+from farshore.data.parts import TABLES, suffix
 from farshore.data.registry import register
 from farshore.data.tables import Columns, Table
 from farshore.errors import UsageError, listing
+from farshore.modalities.text.lists import is_list, read_list
 from farshore.settings import Settings
-
-_HEADER = re.compile(r"[\w.-]{1,30}(?<!\.)|[A-Z]\w* [A-Z]\w*|\w+ (text|body)")
-
-
-def _is_list(table: Table) -> bool:
-    """Whether a file has one column, under no name that is known to hold the texts."""
-    columns = table.columns
-    named = any(map(columns.find, ("text", *table.settings.text_column)))
-    return columns.frame.shape[1] == 1 and not named and suffix(table.name) in (".csv", ".tsv", ".tab", ".xlsx")
 
 
 @register
@@ -85,8 +75,8 @@ class TextLayout(Layout):
         columns, given = table.columns, table.settings.text_column
         if not (given or columns.find("text")) and columns.listing_files(self.name, self.file_columns):
             return super().from_table(table)
-        if table.predicting and _is_list(table):
-            return self._from_list(table)
+        if table.predicting and is_list(table):
+            return read_list(table, self)
         names = list(given) or (["text"] if columns.find("text") else columns.features())
         if not given and len(names) != 1:
             raise UsageError(
@@ -98,18 +88,6 @@ class TextLayout(Layout):
         for other in cells[1:]:
             texts = (texts + "\n" + other).str.strip()
         return table.index(self, {"text": texts}, f"text from {listing(map(repr, names))}")
-
-    def _from_list(self, table: Table) -> Index:
-        """The first line of a list may be a header or a text. Either way, users hear how it was read."""
-        (first,) = table.columns.frame.columns
-        cells: Any = table.columns.take(first, "", True)
-        index, where = table.index(self, {"text": cells}, "a list of texts"), f"{table.name}:{table.sheet.lines[0] - 1}"
-        fix = "Put a line `text` at the top to be sure."
-        if _HEADER.fullmatch(first):
-            note = Problem(where, f"The first line, '{first}', is read as a header, and gets no prediction.", fix)
-            return replace(index, problems=(*index.problems, note))
-        note = Problem(where, "The first line is read as a text, not as a header.", fix)
-        return join([self.build({"text": pd.Series([first], dtype="str")}, "", [note], name=[where]), index])
 
     def is_path(self, value: Any) -> bool:
         """A string is a path if it exists, or is one word that ends as a readable file does."""
