@@ -10,6 +10,7 @@ from typing import Any
 from torch import nn
 
 from farshore.console import log
+from farshore.data.domain_names import rejoin
 from farshore.data.index import Index
 from farshore.data.keys import with_keys
 from farshore.data.read import read_index, read_inputs
@@ -226,7 +227,7 @@ class Run:
 
     def _domains(self, index: Index, test: str | Sequence[str] | None) -> list[str]:
         if test is not None:
-            names = list(parse(Settings, {"test": test}).test or ())
+            names = list(rejoin(parse(Settings, {"test": test}).test or (), index.domains))
             if strange := [name for name in names if name not in index.domains]:
                 raise unknown("domain", strange[0], index.domains)
             return names

@@ -33,7 +33,7 @@ def test_it_shows_the_target_the_shares_and_the_splits(capsys, tmp_path):
     assert found["domain_details"]["a"]["shares"] == {"0": 0.4, "1": 0.35, "2": 0.25}
     assert found["domain_details"]["t"]["splits"] == {"test": 6}
     assert "Target: class (3 classes: 0 46%, 1 36%, 2 18%)" in cli(capsys, "check", data).out
-    assert "Did you mean 'a'" in cli(capsys, "check", data, "--labeled", "aa").err
+    assert "Did you mean 'a'" in cli(capsys, "check", data, "--labeled", "aa").out
     assert cli(capsys, "check", data, "--set", "sparse.nothing=1").code == 2
 
 
@@ -53,3 +53,20 @@ def test_it_warns_of_clouds_in_another_unit(capsys, tmp_path):
     assert warning in cli(capsys, "check", data, "--labeled", "a", "--set", "points.keep_scale=true").out
     shown = cli(capsys, "check", data, "--labeled", "a").out
     assert warning not in shown and "20 to 20 points" in shown
+
+
+def test_a_domain_with_a_comma_is_one_domain_in_each_command(capsys, tmp_path):
+    data = toys.write_data("table", tmp_path)
+    pd.read_csv(data).replace({"domain": {"a": "Paris, TX", "t": "Rome, GA"}}).to_csv(data, index=False)
+    roles, quick = (
+        ["--labeled", "Paris, TX", "--test", "b,Rome, GA"],
+        ["--epochs", "1", "--set", "report=false", "--json"],
+    )
+    assert "Unknown domain" not in cli(capsys, "check", data, *roles).out
+    trained = cli(capsys, "train", data, *roles, *quick, "--method", "erm", "--out", tmp_path / "run").json
+    assert list(trained["test"]) == ["b", "Rome, GA"]
+    scored = cli(capsys, "evaluate", tmp_path / "run", data, "--test", "Rome, GA", "--json").json
+    assert scored["test"] == {"Rome, GA": trained["test"]["Rome, GA"]}
+    study = ["--protocol", "single-source", "--methods", "erm", "--seeds", "1", "--out", tmp_path / "study"]
+    (run,) = cli(capsys, "compare", data, *roles, *quick, *study).json["runs"]
+    assert run["test"] == trained["test"]

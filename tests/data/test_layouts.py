@@ -189,7 +189,7 @@ def test_predict_counts_the_files_that_it_passes_over(tmp_path):
 def test_a_list_of_texts_loses_no_line_unsaid(tmp_path, content, texts, note):
     index = read_inputs([write(tmp_path / "new.csv", content)], "text", Settings())
     assert column(index, "text") == texts and note in said(index) and bool(note) == bool(index.problems)
-    assert column(index, "name")[-1].endswith("new.csv:2")
+    assert column(index, "name")[-1].endswith(f"new.csv:{len(content.splitlines())}")
 
 
 def test_a_text_file_of_several_lines_is_said_to_be_one_text(tmp_path):

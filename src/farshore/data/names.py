@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from farshore.data.domain_names import rejoin
 from farshore.data.index import Index, Problem
 from farshore.data.limits import MAX_CLASSES
 from farshore.errors import UsageError, listing, unknown
@@ -52,7 +53,8 @@ def _find(names: Iterable[str], labels: Collection[str], strict: bool) -> dict[s
 
 def _kept_classes(index: Index, settings: Settings, counted: np.ndarray, strict: bool) -> set[str]:
     if settings.classes != ("shared",):
-        return set(_find(settings.classes, set(index.meta["label"].unique()), strict).values())
+        labels = set(index.meta["label"].unique())
+        return set(_find(rejoin(settings.classes, labels), labels, strict).values())
     meta = index.meta[counted & index.has_label]
     if settings.labeled and settings.test is not None:
         meta = meta[meta["domain"].isin([*settings.labeled, *settings.test])]

@@ -1,25 +1,12 @@
 """Data types register their layouts where they are defined: built-in ones, plugins and installed packages."""
 
-import importlib
 from collections.abc import Callable
-from pathlib import Path
 
 from farshore.data.layout import Layout
 from farshore.errors import UsageError, unknown
 from farshore.plugins import Registry
 
-
-class _DataTypes(Registry[Layout]):
-    def _load(self) -> None:
-        """Of each built-in folder only `layout.py` is imported, as the other modules need PyTorch."""
-        if "built-in" not in self._loaded:
-            for file in sorted(Path(importlib.import_module(self.package).__path__[0]).glob("*/layout.py")):
-                importlib.import_module(f"{self.package}.{file.parent.name}.layout")
-            self._loaded.add("built-in")
-        super()._load()
-
-
-DATA_TYPES = _DataTypes("modality", "farshore.modalities")
+DATA_TYPES: Registry[Layout] = Registry("modality", "farshore.modalities", inside="layout")
 register = DATA_TYPES.register
 
 

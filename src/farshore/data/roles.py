@@ -9,6 +9,7 @@ import numpy as np
 
 from farshore import targets
 from farshore.console import log
+from farshore.data.domain_names import rejoin
 from farshore.data.index import Index, Roles
 from farshore.data.keys import with_keys
 from farshore.data.limits import MAX_CLASSES
@@ -42,7 +43,7 @@ test_samples.__test__ = False  # type: ignore[attr-defined]  # pytest would coll
 def _known(names: Iterable[str], domains: Sequence[str]) -> tuple[str, ...]:
     spelled = {unicodedata.normalize("NFC", domain): domain for domain in domains}
     found = []
-    for name in names:
+    for name in rejoin(tuple(names), domains):
         if (plain := unicodedata.normalize("NFC", name)) not in spelled:
             raise unknown("domain", name, domains)
         found.append(name if name in domains else spelled[plain])

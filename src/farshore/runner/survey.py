@@ -29,15 +29,13 @@ def survey(data: Any, settings: Settings) -> dict[str, Any]:
     index = read_index(data, settings)
     log.info("%s", index.layout)
     settings = with_existing_names(settings, index.domains).model_copy(update={"target_type": index.target})
-    for name in (*settings.labeled, *settings.unlabeled, *(settings.test or ())):
-        if tidy(name) not in map(tidy, index.domains):
-            raise unknown("domain", name, index.domains)
     layout, target = layout_of(index.modality), targets.find(index.target)
     modality: Any = _modality(index, settings) if layout.lazy or target.dense else None
 
     problems = _unreadable(index, modality)
     readable = index.take(~index.meta["name"].isin([each.where for each in problems if each.fatal]).to_numpy())
     problems += [problem for problem in index.problems if not problem.fatal] + audit(with_keys(readable))
+    problems += _unknown_domains(index, settings)
     problems += layout.cautions(readable, settings) if len(readable) else ()
 
     labeled = readable.take(readable.has_label)
@@ -74,6 +72,15 @@ def _unreadable(index: Index, modality: Any) -> list[Problem]:
         return find_problems(modality, index)
     fatal, names = {problem.where: problem for problem in index.problems if problem.fatal}, index.meta["name"]
     return [fatal[name] for name in names[names.isin(fatal)].unique()]
+
+
+def _unknown_domains(index: Index, settings: Settings) -> list[Problem]:
+    known, named = set(map(tidy, index.domains)), (*settings.labeled, *settings.unlabeled, *(settings.test or ()))
+    return [
+        Problem(name, "Training would stop at this role.", str(unknown("domain", name, index.domains)))
+        for name in named
+        if tidy(name) not in known
+    ]
 
 
 def _domains(index: Index, target: type[targets.Target], classes: list[str]) -> dict[str, dict[str, Any]]:

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from farshore.data.domain_names import rejoin
 from farshore.data.index import Index
 from farshore.errors import UsageError, listing, unknown
 from farshore.settings import Settings
@@ -40,7 +41,7 @@ class Speller:
         """Users' own flags must be exact, as in `train`."""
         exact = {unicodedata.normalize("NFC", domain): domain for domain in self.domains}
         found = []
-        for name in names:
+        for name in rejoin(names, self.domains):
             if (domain := self.find(name) if loosely else exact.get(unicodedata.normalize("NFC", name))) is None:
                 raise unknown("domain", name, self.domains)
             found.append(domain)
