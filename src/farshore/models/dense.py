@@ -12,6 +12,8 @@ from farshore.models.backbone import Backbone, Block, Readout
 from farshore.models.vision import TokenReadout, convolution
 
 _WIDTH = 64
+_FINE_WIDTH = 24
+_FINE_BLOCKS = 4
 
 
 class Pyramid(Readout):
@@ -50,6 +52,40 @@ class TokenPyramid(Readout):
         grid = patches.unflatten(1, [side // self.patch for side in image.shape[2:]]).permute(0, 3, 1, 2)
         half = self.half_size(image)
         return self.pyramid([half, self.quarter_size(half), grid])
+
+
+class FinePyramid(Readout):
+    """A pyramid's output, enlarged and sharpened by convolutions on the image, which is the first map."""
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.pyramid = Pyramid(widths)
+        self.narrow = convolution(_WIDTH, _FINE_WIDTH, 1)
+        self.detail = convolution(3, _FINE_WIDTH)
+        self.merge = convolution(_FINE_WIDTH, _FINE_WIDTH)
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        image, *stages = maps
+        coarse = F.interpolate(self.narrow(self.pyramid(stages)), image.shape[2:], mode="bilinear")
+        return self.merge(coarse + self.detail(image))
+
+
+def with_fine_decoder(encoder: Backbone, frozen: bool) -> Backbone:
+    """A convolutional encoder under a decoder that predicts every pixel.
+
+    The last stage of a deep encoder is left out: it holds most of the weights, and sees little of a small crop.
+    """
+    first, *others = (encoder.block(number) for number in range(min(len(encoder.blocks), _FINE_BLOCKS)))
+    if any(block.layout != "channels" for block in (first, *others)):
+        raise UsageError(
+            "segmentation.full_resolution needs a convolutional network. Choose one, such as --backbone resnet18."
+        )
+    if frozen:
+        encoder.requires_grad_(False)
+    normalize, *stem = first.body.children()
+    stages = [Block(nn.Sequential(*stem), "channels", first.width), *others]
+    readout = FinePyramid([stage.width for stage in stages])
+    return Backbone([Block(normalize, "channels", 3), *stages], readout, _FINE_WIDTH)
 
 
 def with_decoder(encoder: Backbone, frozen: bool) -> Backbone:

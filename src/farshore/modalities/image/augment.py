@@ -57,6 +57,13 @@ def other_camera(x: Tensor, strength: float, sigma: float) -> Tensor:
         return x.addcmul_(torch.randn_like(x), noise).clamp_(0, 1)
 
 
+def shade(x: Tensor, strength: float) -> Tensor:
+    """Uneven light, as from vignetting or a shadow: each image is darkened by a smooth random field."""
+    depth = _uniform(len(x), 0, 1.5 * strength).view(-1, 1, 1, 1)
+    field = (-depth * torch.rand(len(x), 1, 3, 3)).exp().to(x.device, non_blocking=True)
+    return x * F.interpolate(field, x.shape[2:], mode="bicubic").clamp(0, 1)
+
+
 def blur(x: Tensor, sigmas: Tensor) -> Tensor:
     """A Gaussian blur with its own width for each image; 0 is none. `sigmas` is on the CPU."""
     reach = max(math.ceil(2.5 * sigmas.max()), 1)
