@@ -12,8 +12,9 @@ from PIL import Image
 
 from farshore.data.roles import assign_roles
 from farshore.errors import UsageError
-from farshore.modalities.image.images import read_image, read_mask
+from farshore.modalities.image.images import read_image
 from farshore.modalities.points.clouds import read_cloud
+from farshore.modalities.segmentation.mask_files import read_mask
 from farshore.settings import Settings
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"

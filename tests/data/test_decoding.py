@@ -13,8 +13,9 @@ from PIL import Image
 
 from farshore.data.yaml_file import read_yaml
 from farshore.errors import UsageError
-from farshore.modalities.image.images import read_image, read_mask
+from farshore.modalities.image.images import read_image
 from farshore.modalities.points.clouds import read_cloud
+from farshore.modalities.segmentation.mask_files import read_mask
 
 NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
 POINTS = np.array([[0, 0, 0], [1.5, 0, 3], [0, 3, 6]])

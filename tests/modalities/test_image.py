@@ -88,7 +88,7 @@ def test_greyscale_drops_colour_and_hue_spares_grey():
 def test_the_fingerprint_follows_the_size_but_not_augmentation():
     images = [image_type(), image_type(jitter=0.4, flip=False), Image(Settings(backbone="convnet", image_size=24))]
     for image in images:
-        image.fit(None)
+        image.fit(index_of([]))
     assert images[0].fingerprint() == images[1].fingerprint() != images[2].fingerprint()
 
 

@@ -41,8 +41,9 @@ def test_255_is_ignored_beside_other_values_and_so_is_an_unknown_class(tmp_path)
     modality, _ = fitted(write(tmp_path / "a", [[[0, 255]], [[10, 2]]]))
     assert modality.classes == ["0", "2", "10"]
     assert modality.targets(write(tmp_path / "b", [[[10, 255, 7, 0]]]))[0].tolist() == [[2, IGNORE, IGNORE, 0]]
-    assert "about 25% of the pixels" in modality.notes(write(tmp_path / "b", [[[10, 255, 7, 0]]]))[0]
-    assert not modality.notes(write(tmp_path / "c", [[[10, 255]]])) + modality.notes(index_of([], []))
+    warning = modality.warnings(write(tmp_path / "b", [[[10, 255, 7, 0]]]))[0]
+    assert "25% of the pixels have mask values that the model does not learn (7)" in warning
+    assert not modality.warnings(write(tmp_path / "c", [[[10, 2, 255]]])) + modality.warnings(index_of([], []))
 
 
 @pytest.mark.parametrize(("names", "classes"), [([], ["background", "foreground"]), (["ok", "crack"], ["ok", "crack"])])

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from farshore.data.index import Index
 from farshore.data.registry import layout_of
@@ -43,6 +43,8 @@ class ExportInput:
     """Cuts real samples to what can share one call of the graph."""
     beside: dict[str, Path] = field(default_factory=dict)
     """Files to copy, by the suffix that they get."""
+    restrict: Callable[[Tensor], Tensor] = lambda logits: logits
+    """What `Modality.logits` does to a network's output, such as ruling out classes."""
 
     def generated(self, modality: str, count: int, size: int) -> Index:
         inputs = self.invent(np.random.default_rng(size), count, size)

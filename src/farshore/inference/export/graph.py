@@ -26,9 +26,10 @@ class _Whole(nn.Module):
         if (module := model.exportable()) is None:
             raise UsageError(f"A predictor of the kind '{model.name}' cannot be exported.")
         self.front, self.module, self.model = front.layer, module, model
+        self.restrict = front.restrict
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
-        return self.model.answers(self.module(self.front(*inputs)))
+        return self.model.answers(self.restrict(self.module(self.front(*inputs))))
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """Export: nothing is written before the graph has given PyTorch's answers."""
 
+import importlib
 import inspect
 import json
+import re
 import time
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -19,12 +21,11 @@ from farshore.errors import TrainingError
 from farshore.files import write_bytes, write_text
 from farshore.inference.export.graph import trace
 from farshore.inference.export.int8 import is_convolutional, quantize
-from farshore.modalities.example import answer
 from farshore.modalities.export_input import ExportInput, Feeds
 from farshore.predictors import Predictor
 from farshore.storage.folder import RunFolder
 
-_ANSWER_IMPORT = "from farshore.modalities.example import answer\n"
+_OWN_IMPORT = re.compile(r"^from (farshore\S*) import ([\w, ]+).*\n", re.MULTILINE)
 _CHECKED = 8
 _TOLERANCE = 0.05
 """On log-probabilities, so that a saturated softmax hides nothing; it widens for very small probabilities."""
@@ -82,11 +83,17 @@ def export(
     for source, target in zip(front.beside.values(), beside, strict=True):
         write_bytes(target, source.read_bytes())
     example, script = out.with_suffix(".example.py"), Path(str(front.example.__file__)).read_text(encoding="utf-8")
-    script = script.replace(_ANSWER_IMPORT, f"\n{inspect.getsource(answer)}\n")
+    script = _OWN_IMPORT.sub(_sources, script)
     write_text(example, script.replace('"model.onnx"', ascii(out.name)))
     write_bytes(out, graph.SerializeToString())
     files = {"file": str(out), "bytes": out.stat().st_size, "example": str(example), "beside": list(map(str, beside))}
     return files | result
+
+
+def _sources(line: re.Match[str]) -> str:
+    """The functions that an example imports from farshore, which it must run without."""
+    module = importlib.import_module(line[1])
+    return "".join(f"\n{inspect.getsource(getattr(module, name.strip()))}\n" for name in line[2].split(","))
 
 
 def _session(graph: Any) -> Any:

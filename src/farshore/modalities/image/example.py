@@ -1,4 +1,7 @@
-"""Classifies images. Needs onnxruntime, numpy and pillow. Arguments: image files."""
+"""Classifies images. Arguments: image files.
+
+Needs onnxruntime, numpy and pillow; for scientific images also tifffile, imagecodecs or pydicom.
+"""
 
 import json
 import sys
@@ -13,16 +16,69 @@ from farshore.modalities.example import answer
 MODEL = Path(__file__).with_name("model.onnx")
 
 
-def read(path: str, side: int) -> np.ndarray:
-    """Upright RGB, with white behind what is transparent. A large JPEG is shrunk while it is decoded."""
-    with Image.open(path) as file:
-        file.draft(None, (2 * side, 2 * side))
-        image = ImageOps.exif_transpose(file)
-    if image.mode.startswith(("I", "F")):  # More than 8 bits.
-        values = np.asarray(image, np.float32)
-        image = Image.fromarray(np.rint((values - values.min()) * 255 / (np.ptp(values) or 1)).astype(np.uint8))
-    white = Image.new("RGBA", image.size, "white")
-    return np.asarray(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
+def read_bands(path: str) -> tuple[np.ndarray, int] | None:
+    """(H, W, bands) with NaN for no data, and how many are on the first page. `None` for a file that Pillow reads."""
+    with open(path, "rb") as file:
+        head = file.read(132)
+    if head[128:] == b"DICM":
+        import pydicom
+
+        data = pydicom.dcmread(path)
+        values = stored = data.pixel_array
+        if data.PhotometricInterpretation == "MONOCHROME1":
+            values = (-1 if data.PixelRepresentation else 2**data.BitsStored - 1) - stored
+        if stored.dtype != np.uint8:
+            padding = stored == data.get("PixelPaddingValue")
+            values = np.where(padding, np.nan, pydicom.pixels.apply_modality_lut(values, data))
+        return np.dstack(list(values.reshape(-1, data.Rows, data.Columns, data.SamplesPerPixel))), data.SamplesPerPixel
+    if head.startswith(b"\x89PNG") and head[24] == 16 and head[25]:
+        import imagecodecs
+
+        values = imagecodecs.png_decode(Path(path).read_bytes())
+        return values, 3 if head[25] & 2 else 1
+    if head[:2] not in (b"II", b"MM"):
+        return None
+    import tifffile
+
+    with tifffile.TiffFile(path) as tiff:
+        page, axes, values = tiff.series[0].keyframe, tiff.series[0].axes, tiff.series[0].asarray()
+        if page.photometric not in (1, 2) or page.bitspersample < 8 or page.tags.valueof("Orientation", 1) != 1:
+            return None
+        if values.dtype != np.uint8 and (no_data := page.tags.valueof("GDAL_NODATA")) is not None:
+            values = np.where(values == float(no_data), np.nan, values)
+    if axes == "QYX" and values.shape[2] < min(*values.shape[:2], 17):
+        axes = "YXS"
+    on_page = np.prod([size for size, axis in zip(values.shape, axes, strict=True) if axis in "SC"], dtype=int)
+    values = np.moveaxis(values, (axes.index("Y"), axes.index("X")), (0, 1))
+    values = values.reshape(*values.shape[:2], -1)
+    alpha = on_page in (2, 4) and any(page.extrasamples) and np.isin(values[..., -1], (0, 255)).mean() > 0.5
+    return None if alpha and values.dtype == np.uint8 else (values, int(on_page))
+
+
+def read_rgb(path: str, about: dict, draft: int | None = None) -> np.ndarray:
+    """8-bit RGB with the bands and the range of the training images, upright, and on white where transparent."""
+    found = None if about["own_ranges"] else read_bands(path)
+    if found is None:
+        with Image.open(path) as file:
+            file.draft(None, (draft, draft) if draft else None)
+            image = ImageOps.exif_transpose(file)
+        if not image.mode.startswith(("I", "F")):
+            image = image.convert("RGBA")
+            image = image if about["bands"] else Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+        values = np.atleast_3d(np.asarray(image))
+        found = values, values.shape[2]
+    bands = [band - 1 for band in about["bands"]] or list(range(min(found[1], 3)))
+    values = found[0][..., [*bands, bands[-1], bands[-1]][:3]]
+    if values.dtype == np.uint8:
+        return values
+    values = np.where(np.isin(values, (-9999, -32768)) | (np.abs(values) > 1e30), np.nan, values)
+    if about["low"]:
+        low, high = np.array(about["low"]), np.array(about["high"])
+    elif about["own_ranges"]:
+        low, high = np.nanmin(values), np.nanmax(values)
+    else:
+        sys.exit(f"{path} holds more than 8 bits, and the training images did not. Convert it to 8 bits.")
+    return np.rint(np.nan_to_num((values - low) * 255 / np.maximum(high - low, 1e-30)).clip(0, 255)).astype(np.uint8)
 
 
 def prepare(images: list[np.ndarray], about: dict) -> dict[str, np.ndarray]:
@@ -38,5 +94,5 @@ if __name__ == "__main__":
     metadata = session.get_modelmeta().custom_metadata_map
     about = json.loads(metadata["preprocessing"])
     for path in sys.argv[1:]:
-        (output,) = session.run(None, prepare([read(path, about["side"])], about))[0]
+        (output,) = session.run(None, prepare([read_rgb(path, about, 2 * about["side"])], about))[0]
         print(json.dumps(answer(output, metadata)))

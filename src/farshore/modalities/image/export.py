@@ -1,5 +1,6 @@
 """The ONNX input: this data type's preprocessing, as layers that a graph can hold."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from farshore.data.index import Index
 from farshore.modalities.export_input import ExportInput, Feeds, Input, with_sources
 from farshore.modalities.image import example
-from farshore.modalities.image.images import read_image
+from farshore.modalities.image.reader import rendered
 
 
 def _bicubic(length: int, side: int) -> Tensor:
@@ -43,27 +44,33 @@ def pictures(generator: np.random.Generator, count: int, height: int, width: int
     """Blobs of colour under noise."""
     blobs = [Image.fromarray(each) for each in generator.integers(0, 200, (count, 3, 4, 3), np.uint8)]
     noise = generator.integers(0, 56, (count, height, width, 3), np.uint8)
-    return {"source": np.stack([np.asarray(each.resize((width, height))) for each in blobs]) + noise}
+    return {"source": rendered(np.stack([np.asarray(each.resize((width, height))) for each in blobs]) + noise)}
+
+
+def meaning(modality: Any) -> str:
+    reader = modality.reader
+    return f"RGB, 0 to 255: {reader.describe()}." if reader.bands or reader.low else "RGB, 0 to 255."
 
 
 def export_input(modality: Any, _: Path) -> ExportInput:
-    about = {"side": (side := modality.size)}
+    about = {"side": (side := modality.size), **asdict(modality.reader)}
 
     def feeds(index: Index) -> Feeds:
-        return example.prepare([np.asarray(read_image(each, 2 * side)) for each in index.inputs["source"]], about)
+        return example.prepare(
+            [np.asarray(modality.reader.read(each, 2 * side)) for each in index.inputs["source"]], about
+        )
 
     def trim(index: Index) -> Index:
         """Pillow shrinks some tall images along the other axis first, which moves pixels by a level."""
-        images = [read_image(source, 2 * side) for source in index.inputs["source"]]
-        square = side, side
-        return with_sources(
-            index,
-            [each.resize(square, Image.Resampling.BICUBIC) if each.height > each.width else each for each in images],
-        )
+        images = [modality.reader.read(source, 2 * side) for source in index.inputs["source"]]
+        tall = [
+            each.resize((side, side), Image.Resampling.BICUBIC) if each.height > each.width else each for each in images
+        ]
+        return with_sources(index, [rendered(each) for each in tall])
 
     return ExportInput(
         Pixels(side),
-        [Input("images", ("height", "width", 3), f"RGB, 0 to 255. The graph resizes to {side} x {side} pixels.")],
+        [Input("images", ("height", "width", 3), f"{meaning(modality)} The graph resizes to {side} x {side} pixels.")],
         example,
         about,
         feeds,

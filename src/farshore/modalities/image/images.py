@@ -1,8 +1,7 @@
-"""Images as a viewer shows them, and masks as class indices."""
+"""Images as a viewer shows them."""
 
 import io
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
@@ -14,8 +13,6 @@ from farshore.data.items import DatasetItem, as_array, cause, describe
 from farshore.data.limits import MAX_PIXELS
 from farshore.errors import UsageError
 
-IGNORE = 255
-CITYSCAPES_IDS = (7, 8, 11, 12, 13, 17, *range(19, 29), 31, 32, 33)
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF")
 _ORIENTATION = 0x0112
 _UPRIGHT = {
@@ -28,30 +25,25 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# MAX_PIXELS is the limit here, and a filter inside a call would not be safe between threads.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-
 
 @contextmanager
-def _reading(source: Any) -> Iterator[None]:
+def reading(source: Any) -> Iterator[None]:
     """Decoders raise errors of many types on damaged files; each becomes a message."""
     try:
         yield
     except UsageError:
         raise
     except Image.DecompressionBombError:
-        raise _too_large(source) from None
+        raise UsageError(
+            f"{describe(source)} is past the limit of {MAX_PIXELS:,} pixels. Shrink it or cut it into tiles."
+        ) from None
     except Exception as error:
         why = _not_an_image(source) if isinstance(error, UnidentifiedImageError) else cause(error)
         raise UsageError(f"Cannot read {describe(source)}: {why}. Replace or remove it.") from None
 
 
-def _too_large(source: Any) -> UsageError:
-    return UsageError(f"{describe(source)} is past the limit of {MAX_PIXELS:,} pixels. Shrink it or cut it into tiles.")
-
-
 def _not_an_image(source: Any) -> str:
-    with _open_bytes(source) as file:
+    with open_bytes(source) as file:
         head = file.read(64)
     if not head:
         return "the file is empty"
@@ -62,30 +54,64 @@ def _not_an_image(source: Any) -> str:
     return "it is not an image in a known format"
 
 
-def _open_bytes(source: Any) -> IO[bytes]:
+def open_bytes(source: Any) -> IO[bytes]:
     return io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")
 
 
-def _decode(source: Any, draft: int | None = None) -> Image.Image:
+@contextmanager
+def opened(source: Any) -> Iterator[Image.Image]:
+    """A path or bytes, of which only the header is read so far."""
     Image.init()
-    with _open_bytes(source) as file:
+    with open_bytes(source) as file:
         image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
         if image.width * image.height > MAX_PIXELS:
-            raise _too_large(source)
+            raise Image.DecompressionBombError
+        yield image
+
+
+def decode(source: Any, draft: int | None = None) -> Image.Image:
+    with opened(source) as image:
         if draft:
             image.draft(None, (draft, draft))
         image.load()
         return _upright(image)
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def orientation(image: Image.Image) -> int:
+    """The EXIF tag that turns or mirrors an image; 1 where none does."""
     try:
-        turn = _UPRIGHT.get(image.getexif().get(_ORIENTATION, 1))
+        turn = image.getexif().get(_ORIENTATION)
+        return turn if turn in _UPRIGHT else 1
     except (OSError, SyntaxError, ValueError, TypeError):  # Viewers show an image whose EXIF block is damaged.
+        return 1
+
+
+def is_turned(source: Any) -> bool:
+    """Whether an image file has such a tag."""
+    try:
+        with opened(source) as image:
+            # Pillow would decode a whole PNG to look for a tag behind its pixels.
+            return (image.format != "PNG" or "exif" in image.info) and orientation(image) > 1
+    except (OSError, TypeError):  # It is no file, or one of a kind that only other libraries read.
+        return False
+
+
+def frames_and_alpha(value: Any) -> tuple[bool, np.ndarray | None]:
+    """Whether a picture has further frames, and its alpha channel if it has one."""
+    if isinstance(value, str | bytes | os.PathLike):
+        with opened(value) as image:
+            return frames_and_alpha(image)
+    if not isinstance(value, Image.Image):
+        return False, None
+    # The further frames of a phone's photo are previews and gain maps.
+    frames = value.format != "MPO" and getattr(value, "is_animated", False)
+    return frames, np.asarray(value.getchannel("A")) if value.mode in ("LA", "RGBA") else None
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    if (turn := orientation(image)) == 1:
         return image
-    if turn is None:
-        return image
-    image = image.transpose(turn)
+    image = image.transpose(_UPRIGHT[turn])
     image.info = {key: value for key, value in image.info.items() if key == "transparency"}
     return image
 
@@ -133,44 +159,21 @@ def _rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
+def view(value: Any, draft: int | None = None) -> Image.Image:
+    """Upright RGB, on white where it is transparent, from a path, bytes, an image or an array."""
+    if isinstance(value, str | bytes | os.PathLike):
+        return _rgb(decode(value, draft))
+    if isinstance(value, Image.Image):
+        value.load()
+        return _rgb(_upright(value))
+    return _rgb(_from_array(as_array(value)))
+
+
+def load(source: Any) -> Any:
+    return source.load() if isinstance(source, DatasetItem) else source
+
+
 def read_image(source: Any, draft: int | None = None) -> Image.Image:
-    """An upright RGB image, on white where it is transparent, from a path, bytes, an array or a `DatasetItem`.
-
-    With `draft`, a JPEG is decoded at the smallest scale that leaves both sides at least that long.
-    """
-    with _reading(source):
-        value = source.load() if isinstance(source, DatasetItem) else source
-        if isinstance(value, str | bytes | os.PathLike):
-            return _rgb(_decode(value, draft))
-        if isinstance(value, Image.Image):
-            value.load()
-            return _rgb(_upright(value))
-        return _rgb(_from_array(as_array(value)))
-
-
-def read_mask(path: str | os.PathLike[str], ids: str = "") -> np.ndarray:
-    """(H, W) indices, or (H, W, 3) for a mask that is truly coloured.
-
-    With `ids="cityscapes"`, label ids become the 19 training classes, and all others 255.
-    """
-    with _reading(path):
-        image = _decode(path)
-        if image.mode in ("1", "L", "P", "F") or image.mode.startswith("I"):
-            mask = np.array(image)
-        elif image.mode in ("LA", "PA"):
-            mask = np.array(image.getchannel(0))
-        else:
-            mask = np.array(image.convert("RGB"))
-            if (mask == mask[..., :1]).all():
-                mask = mask[..., 0].copy()
-        if mask.dtype.kind == "f" and not (np.isfinite(mask) & (mask == np.rint(mask))).all():
-            raise ValueError("a mask holds whole class numbers, and this one holds fractions")
-        if mask.dtype != np.uint8:
-            mask = mask.astype(np.uint8 if mask.min() >= 0 and mask.max() <= IGNORE else np.int32)
-        if ids == "cityscapes":
-            if mask.ndim == 3:
-                raise ValueError("it holds colours, not Cityscapes label ids")
-            table = np.full(256, IGNORE, np.uint8)
-            table[list(CITYSCAPES_IDS)] = range(len(CITYSCAPES_IDS))
-            mask = table[mask.clip(0, IGNORE)]
-        return mask
+    """`view`, with errors for users. It stretches deep grey to its own range; a run reads through `ImageReader`."""
+    with reading(source):
+        return view(load(source), draft)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from farshore.data.index import Index, Problem
@@ -9,10 +10,11 @@ from farshore.data.items import numeric_shape
 from farshore.data.layout import Layout
 from farshore.data.registry import register
 from farshore.modalities.image.mask_class import mask_classes
+from farshore.settings import Settings
 
 IMAGES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
-    *(".ppm", ".pgm", ".pbm", ".jp2", ".avif", ".heic", ".heif"),
+    *(".ppm", ".pgm", ".pbm", ".jp2", ".avif", ".dcm", ".dicom", ".heic", ".heif"),
 )
 """HEIC cannot be decoded, but is listed so that such photos are named and not passed over."""
 
@@ -45,3 +47,29 @@ class ImageLayout(Layout):
 
     def findings(self, index: Index) -> Iterable[Problem]:
         return mask_classes(index)
+
+    def expand(self, index: Index, settings: Settings) -> Index:
+        """Records `--bands`, so that a run can say when they are not its own."""
+        return replace(index, extras=index.extras | {"bands": list(settings.bands)}) if settings.bands else index
+
+    def deciding(self, index: Index, settings: Settings) -> Index:
+        """The samples that a run would train on; all, while no domain is named."""
+        labeled = index.take(index.meta["domain"].isin(settings.labeled).to_numpy())
+        return labeled if len(labeled) else index
+
+    def decided(self, index: Index, settings: Settings) -> tuple[Any, list[str]]:
+        """A `Modality` that reads as a run would, but has no model, and what is doubtful about its reading."""
+        modality = self.modality()(settings)
+        modality.decide_reading(self.deciding(index, settings))
+        return modality, []
+
+    def cautions(self, index: Index, settings: Settings) -> Iterable[Problem]:
+        modality, doubts = self.decided(index, settings)
+        found = [("masks", doubt) for doubt in doubts]
+        found += [(domain, warning) for domain in index.domains for warning in modality.warnings(index.of(domain))]
+        for where, text in found:
+            what, stop, fix = text.rpartition(". ")
+            yield Problem(where, f"{what}." if stop else text, fix if stop else "")
+
+    def describe(self, index: Index, settings: Settings) -> dict[str, str]:
+        return self.decided(index, settings)[0].describe(index)

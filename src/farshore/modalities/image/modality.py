@@ -1,6 +1,6 @@
 """Images with one label each."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,7 @@ from farshore.modalities.base import FROZEN, Defaults
 from farshore.modalities.export_input import ExportInput
 from farshore.modalities.image import portfolio
 from farshore.modalities.image.augment import colour_jitter, invert, other_camera, resized_crop
-from farshore.modalities.image.images import read_image
-from farshore.modalities.image.pixels import PixelModality, as_input, as_tensor, find_problems, threaded
-from farshore.models.backbone import Backbone
+from farshore.modalities.image.pixels import PixelModality, as_input, as_tensor, find_problems, sources, threaded
 from farshore.nn.image_ops import rand_augment
 from farshore.nn.tensors import Samples, stack
 from farshore.settings import Settings, Tune
@@ -69,13 +67,11 @@ class Image(PixelModality):
 
     def check(self, index: Index) -> list[Problem]:
         # A JPEG's draft mode skips arithmetic, but still reads every byte.
-        return find_problems("Checking images", lambda source: read_image(source, 1), index, _sources(index))
-
-    def fit(self, train: Index) -> Backbone:
-        return self.encoder()
+        return find_problems("Checking images", lambda source: self.reader.read(source, 1), index, sources(index))
 
     def fingerprint(self) -> Any:
-        return [self.name, self.size, self._description, *(["standardized"] if self.options.standardize else [])]
+        reading = [] if self.reader.ordinary else [asdict(self.reader)]
+        return [self.name, self.size, self._description, *["standardized"] * self.options.standardize, *reading]
 
     def export_input(self, folder: Path) -> ExportInput:
         from farshore.modalities.image.export import export_input
@@ -86,10 +82,10 @@ class Image(PixelModality):
         size = self.size
 
         def square(source: Any) -> Tensor:
-            return as_tensor(read_image(source, 2 * size).resize((size, size), Resampling.BICUBIC))
+            return as_tensor(self.reader.read(source, 2 * size).resize((size, size), Resampling.BICUBIC))
 
         images = torch.empty(len(index), 3, size, size, dtype=torch.uint8)
-        for row, image in enumerate(threaded(square, _sources(index))):
+        for row, image in enumerate(threaded(square, sources(index))):
             images[row] = image
         return images
 
@@ -111,7 +107,3 @@ class Image(PixelModality):
     def perturb(self, x: Tensor, strong: bool) -> Tensor:
         x = resized_crop(x, max(self.options.crop_area, 0.8), self.options.flip)
         return (rand_augment(x) if strong else x).contiguous(memory_format=torch.channels_last)
-
-
-def _sources(index: Index) -> list[Any]:
-    return index.inputs["source"].tolist()

@@ -1,25 +1,27 @@
 """What classification and segmentation of images share: their backbones, and reading files in threads."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from farshore.console import progress
+from farshore.console import log, progress
 from farshore.data.index import Index, Problem
 from farshore.errors import UsageError
 from farshore.files import read_json, write_json
 from farshore.modalities.base import Modality, Trait
-from farshore.modalities.image.images import read_image
-from farshore.modalities.image.standardize import Standardize
+from farshore.modalities.image import cautions
+from farshore.modalities.image.reader import ImageReader, parse_bands, rendered
+from farshore.modalities.image.standardize import StandardizeImage
 from farshore.models.backbone import Backbone
 from farshore.models.class_names import name_features
 from farshore.models.pretrained import VERSION, Architecture, find
@@ -30,11 +32,15 @@ from farshore.nn.portable import NotPortableError, describe, rebuild
 Result = TypeVar("Result")
 _PREVIEW_SIDE = 256
 _AHEAD = 64
+_DECIDING = 200
+_DESCRIBED = 50
 
 
 class PixelModality(Modality):
     """A data type whose inputs are RGB images."""
 
+    standardizer: ClassVar[type[Normalize]] = StandardizeImage
+    """The network's first layer under the option `standardize`."""
     _description: dict[str, Any]
     """Enough to build the encoder again."""
 
@@ -61,6 +67,21 @@ class PixelModality(Modality):
         model = self._given() if self.encoder_name == "custom" else self._found[0].build(None)
         return any(isinstance(layer, nn.LayerNorm) for layer in model.modules())
 
+    @cached_property
+    def reader(self) -> ImageReader:
+        """It gets its range from `decide_reading` or `restore`."""
+        return ImageReader(parse_bands(self.settings.bands))
+
+    def decide_reading(self, train: Index) -> None:
+        reader = ImageReader(self.reader.bands)
+        self.reader = reader.fitted(threaded(reader.sample, sources(spread(train, _DECIDING))))
+
+    def fit(self, train: Index) -> Backbone:
+        self.decide_reading(train)
+        if not self.reader.ordinary:
+            log.info("Every image is read alike: %s.", self.reader.describe())
+        return self.encoder()
+
     def encoder(self) -> Backbone:
         """A classification backbone with its initial weights."""
         weights, self._description = None, {"version": VERSION}
@@ -80,8 +101,11 @@ class PixelModality(Modality):
 
     def save(self, folder: Path) -> None:
         write_json(folder / "backbone.json", self._description)
+        write_json(folder / "images.json", asdict(self.reader))
 
     def restore(self, folder: Path) -> Backbone:
+        saved = folder / "images.json"
+        self.reader = ImageReader(**read_json(saved)) if saved.exists() else ImageReader(own_ranges=True)
         self._description = read_json(folder / "backbone.json")
         backbone = self._build(None)
         backbone.precision = self._description.get("precision", "32")
@@ -94,11 +118,38 @@ class PixelModality(Modality):
 
     def preview(self, index: Index) -> list[Any]:
         def small(source: Any) -> Image.Image:
-            image = read_image(source)
+            image = self.reader.read(source).copy()
             image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
             return image
 
-        return list(threaded(small, index.inputs["source"].tolist()))
+        return list(threaded(small, sources(index)))
+
+    def plain(self, index: Index) -> Index:
+        if self.reader.ordinary:
+            return index
+        return index.with_inputs({"source": [rendered(image) for image in threaded(self.reader.read, sources(index))]})
+
+    def warnings(self, index: Index) -> list[str]:
+        def remarks(source: Any) -> list[str]:
+            try:
+                return cautions.remarks(self.reader, source)
+            except UsageError:  # Checking or decoding names it.
+                return []
+
+        found = cautions.counted(index.meta["name"].tolist(), threaded(remarks, sources(index)))
+        if (bands := index.extras.get("bands")) and parse_bands(bands) != list(self.reader.bands):
+            found.append(f"--bands has no effect here: a run reads as it was trained ({self.reader.describe()}).")
+        return found
+
+    def describe(self, index: Index) -> dict[str, str]:
+        """For `check`: how the images are read, and what each domain's hold."""
+        lines = {"read as": self.reader.describe()}
+        for domain in index.domains:
+            found = threaded(
+                partial(cautions.format_and_range, self.reader), sources(spread(index.of(domain), _DESCRIBED))
+            )
+            lines[f"images of {domain}"] = cautions.summary(list(found))
+        return lines
 
     @cached_property
     def _found(self) -> tuple[Architecture, Path]:
@@ -127,11 +178,20 @@ class PixelModality(Modality):
         else:
             backbone = convnet()
             if self.options.standardize:
-                backbone.block(0).body.set_submodule("0", Standardize())
+                backbone.block(0).body.set_submodule("0", self.standardizer())
             return backbone
         if self.options.standardize:
-            normalize = Standardize()
+            normalize = self.standardizer()
         return split(model, normalize, self.size, native, description.get("whole"), version)
+
+
+def sources(index: Index) -> list[Any]:
+    return index.inputs["source"].tolist()
+
+
+def spread(index: Index, most: int) -> Index:
+    """A few samples, evenly spaced."""
+    return index.take(slice(None, None, math.ceil(len(index) / most) or 1))
 
 
 def threaded(function: Callable[..., Result], *columns: Sequence[Any]) -> Iterator[Result]:

@@ -1,4 +1,7 @@
-"""Segments an image. Needs onnxruntime, numpy and pillow. Arguments: an image, and the PNG file for its mask."""
+"""Segments an image. Arguments: an image, and the PNG file for its mask.
+
+Needs onnxruntime, numpy and pillow; for scientific images also tifffile, imagecodecs or pydicom.
+"""
 
 import json
 import math
@@ -8,19 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps  # noqa: F401
+
+from farshore.modalities.image.example import read_bands, read_rgb  # noqa: F401
 
 MODEL = Path(__file__).with_name("model.onnx")
-
-
-def read(path: str) -> Image.Image:
-    """Upright RGB, with white behind what is transparent."""
-    with Image.open(path) as file:
-        image = ImageOps.exif_transpose(file)
-    if image.mode.startswith(("I", "F")):  # More than 8 bits.
-        values = np.asarray(image, np.float32)
-        image = Image.fromarray(np.rint((values - values.min()) * 255 / (np.ptp(values) or 1)).astype(np.uint8))
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
 
 
 def prepare(images: list[np.ndarray], about: dict) -> dict[str, np.ndarray]:
@@ -54,7 +49,8 @@ if __name__ == "__main__":
     source, target = sys.argv[1:]
     session = onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
-    mask = segment(session, read(source), json.loads(metadata["preprocessing"]))
+    about = json.loads(metadata["preprocessing"])
+    mask = segment(session, Image.fromarray(read_rgb(source, about)), about)
     with open(target, "xb") as file:
         Image.fromarray(mask).save(file, "PNG")
     print(json.dumps(dict(enumerate(json.loads(metadata["classes"])))))

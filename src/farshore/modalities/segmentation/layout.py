@@ -13,7 +13,8 @@ from farshore.data.registry import register
 from farshore.data.tables import Columns, Table
 from farshore.data.tree import Tree
 from farshore.modalities.image.layout import ImageLayout
-from farshore.modalities.segmentation.masks import has_masks, is_mask, is_one_domain, read_pairs
+from farshore.modalities.segmentation.masks import has_masks, is_one_domain, read_pairs
+from farshore.modalities.segmentation.pairing import Pairing
 from farshore.settings import Settings
 
 
@@ -24,6 +25,7 @@ class SegmentationLayout(ImageLayout):
     name = "segmentation"
     optional_inputs: ClassVar[Mapping[str, Any]] = {"mask": "", "mask_ids": ""}
     target = "mask"
+    companions = ("dataset.json",)
 
     def modality(self) -> type[Any]:
         from farshore.modalities.segmentation.modality import Segmentation
@@ -62,7 +64,15 @@ class SegmentationLayout(ImageLayout):
         return read_pairs(tree, domain, place, read_class_list(above), domain in settings.unlabeled)
 
     def select_inputs(self, tree: Tree, settings: Settings) -> Tree:
-        return tree.keep(file for file in self.select(tree, settings).files if not is_mask(file))
+        files = self.select(tree, settings).files
+        masks = set(Pairing(files).masks)
+        return tree.keep(file for file in files if file not in masks)
+
+    def decided(self, index: Index, settings: Settings) -> tuple[Any, list[str]]:
+        modality, doubts = super().decided(index, settings)
+        if index.has_label.any():
+            doubts += modality.decide_legend(self.deciding(index.take(index.has_label), settings))
+        return modality, doubts
 
     def target_keys(self, index: Index) -> Sequence[str]:
         return source_keys(index.inputs["mask"])

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,28 +13,38 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from farshore import settings as config
-from farshore.console import progress
+from farshore.console import log, progress
 from farshore.data.index import Index, Problem
 from farshore.errors import UsageError
 from farshore.files import read_json, write_json
 from farshore.modalities.base import Defaults
 from farshore.modalities.export_input import ExportInput
-from farshore.modalities.image.augment import colour_jitter, crop_pair, relight
-from farshore.modalities.image.images import IGNORE as VOID
-from farshore.modalities.image.images import read_image
-from farshore.modalities.image.pixels import PixelModality, as_input, as_tensor, find_problems, threaded
-from farshore.modalities.segmentation import portfolio
-from farshore.modalities.segmentation.legend import Legend, distinct, read_colours, read_values
+from farshore.modalities.image.augment import colour_jitter, crop_pair, other_camera, relight, shade
+from farshore.modalities.image.images import is_turned
+from farshore.modalities.image.pixels import (
+    PixelModality,
+    as_input,
+    as_tensor,
+    find_problems,
+    sources,
+    spread,
+    threaded,
+)
+from farshore.modalities.image.standardize import StandardizeLocally
+from farshore.modalities.segmentation import cautions, portfolio
+from farshore.modalities.segmentation.legend import Ignore, Legend
+from farshore.modalities.segmentation.mask_files import MaskFile, read_colours, read_values, survey_mask
+from farshore.modalities.segmentation.tiles import resize, tiled
 from farshore.models.backbone import Backbone
-from farshore.models.dense import deeplab_v2, with_decoder
+from farshore.models.dense import deeplab_v2, with_decoder, with_fine_decoder
 from farshore.nn.classifier import IGNORE
 from farshore.nn.image_ops import photometric
 from farshore.nn.tensors import Samples
 from farshore.settings import Tune
 
 _DEEPLAB = "deeplabv2-"
-_OVERLAP = 0.2
 _SURVEYED = 50
+_NEVER = -1e4
 
 
 class Segmentation(PixelModality):
@@ -45,6 +54,8 @@ class Segmentation(PixelModality):
     traits = frozenset({"pixels", "pretrained", "batchnorm"})
     candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
     eval_batch_size = 4
+    reading_options = ("colours", "ignore")
+    standardizer = StandardizeLocally
 
     class Options(config.Options):
         flip: bool = True
@@ -59,10 +70,16 @@ class Segmentation(PixelModality):
         """The model sees larger images shrunk to this many pixels. Masks keep the image's own size."""
         tile: int | None = Field(None, ge=8)
         """The side of a tile at prediction; by default twice the crop, and at least 512 pixels."""
+        strong: float = Field(0.0, ge=0, le=2)
+        """The strength of mixing of colour channels and of changes of gamma, shading, blur and noise; 1 is usual."""
         standardize: bool = False
-        """Give each channel of each crop and tile a mean of 0 and a deviation of 1, as the network's first layer."""
+        """The network's first layer gives each channel a mean of 0 and a deviation of 1 round each pixel."""
+        full_resolution: bool = False
+        """Predict every pixel, for structures a few pixels wide. It needs a convolutional backbone."""
         colours: config.Text | None = None
         """For coloured masks, a file with a line `R G B name` for each class."""
+        ignore: Ignore = "auto"
+        """The mask value of pixels without a label, or `none`. `auto` is 255, but in black-and-white masks."""
 
     legend: Legend | None = None
     """Set by `find_classes` or `restore`."""
@@ -95,32 +112,34 @@ class Segmentation(PixelModality):
         coloured = self.legend.coloured if self.legend else bool(self.options.colours)
 
         def attempt(source: Any, mask: str, ids: str) -> None:
-            size = read_image(source).size
+            size = self.reader.read(source).size
             if mask and (found := read_values(mask, ids, coloured).shape[::-1]) != size:
+                turned = " An EXIF tag turns one of them, but not the other." * (is_turned(source) != is_turned(mask))
                 raise UsageError(
-                    f"The mask {mask} is {found[0]} x {found[1]} pixels, and its image {size[0]} x {size[1]}."
+                    f"The mask {mask} is {found[0]} x {found[1]} pixels, and its image {size[0]} x {size[1]}.{turned}"
                 )
 
         return find_problems("Checking images and masks", attempt, index, *_columns(index))
 
-    def find_classes(self, labeled: Index) -> list[str]:
+    def decide_legend(self, labeled: Index) -> list[str]:
+        """Sets `legend`, and returns what is doubtful about it."""
         colours = read_colours(self.options.colours) if self.options.colours else {}
-        _, masks, ids = _columns(labeled.take((labeled.inputs["mask"] != "").to_numpy()))
-        found: dict[int, str] = {}
-        with progress("Finding classes", len(masks)) as advance:
-            scan = threaded(lambda mask, ids: distinct(read_values(mask, ids, bool(colours))), masks, ids)
-            for mask, values in zip(masks, scan, strict=True):
-                found = dict.fromkeys(values, mask) | found
-                advance(1)
-        self.legend = Legend.decide(found, labeled.extras.get("classes") or (), colours, self.settings)
-        return self.legend.classes
+        files = _survey(labeled, bool(colours))
+        self.legend = Legend.decide(files, _class_list(labeled), colours, self.options.ignore, self.settings)
+        return cautions.stray_classes(files, self.legend)
+
+    def find_classes(self, labeled: Index) -> list[str]:
+        for doubt in self.decide_legend(labeled):
+            log.warning("%s", doubt)
+        self._legend.announce()
+        return self._legend.classes
 
     def fit(self, train: Index) -> Backbone:
-        some = _spread(train).inputs["source"].tolist()
-        sizes = np.array(list(threaded(lambda source: read_image(source).size[::-1], some)))
+        encoder, some = super().fit(train), sources(spread(train, _SURVEYED))
+        sizes = np.array(list(threaded(lambda source: self.reader.read(source).size[::-1], some)))
         height, width = np.max([size * self._shrink(size) for size in sizes], 0).round().clip(8, self.size)
         self.crop = int(height), int(width)
-        return self._decoder(self.encoder(), self._freezes())
+        return self._decoder(encoder, self._freezes())
 
     def save(self, folder: Path) -> None:
         super().save(folder)
@@ -137,27 +156,33 @@ class Segmentation(PixelModality):
         return export_input(self, folder)
 
     def decode(self, index: Index) -> list[Tensor]:
-        return list(threaded(lambda source: as_tensor(read_image(source)), index.inputs["source"].tolist()))
+        return list(threaded(lambda source: as_tensor(self.reader.read(source)), sources(index)))
 
     def targets(self, index: Index) -> list[Tensor]:
-        legend, names = self._legend, index.extras.get("classes") or ()
+        legend, names = self._legend, _class_list(index)
 
         def read(source: Any, mask: str, ids: str) -> Tensor:
             if not mask:
-                return torch.full(read_image(source).size[::-1], IGNORE, dtype=torch.int8)
-            return torch.from_numpy(legend.targets(read_values(mask, ids, legend.coloured), names))
+                return torch.full(self.reader.read(source).size[::-1], IGNORE, dtype=torch.int8)
+            return torch.from_numpy(legend.targets(read_values(mask, ids, legend.coloured), names, IGNORE))
 
         return list(threaded(read, *_columns(index)))
 
-    def notes(self, index: Index) -> list[str]:
-        some = _spread(index.take((index.inputs["mask"] != "").to_numpy()))
-        void = -1 if self._legend.coloured else VOID
-        lost = total = 0
-        for mask, ids, target in zip(*_columns(some)[1:], self.targets(some), strict=True):
-            lost += ((read_values(mask, ids, self._legend.coloured) != void) & (target.numpy() == IGNORE)).sum()
-            total += target.numel()
-        text = f"about {100 * lost / max(total, 1):.2g}% of the pixels have a class that the model does not learn"
-        return [f"{text}; they count in no score."] if lost else []
+    def warnings(self, index: Index) -> list[str]:
+        found, masked = super().warnings(index), _masked(index)
+        for domain in masked.domains if self.legend else ():
+            part = masked.of(domain)
+            files = _survey(part, self._legend.coloured)
+            warnings = cautions.mask_warnings(files, sources(part), self._legend, _class_list(part))
+            found += [f"In '{domain}', {warning}" for warning in warnings] if len(index.domains) > 1 else warnings
+        return found
+
+    def describe(self, index: Index) -> dict[str, str]:
+        lines, masked = super().describe(index), _masked(index)
+        for domain in masked.domains:
+            files = _survey(masked.of(domain), self._legend.coloured)
+            lines[f"mask values of {domain}"] = cautions.shares(files, self._legend, _class_list(index))
+        return lines
 
     def inputs(self, samples: Samples) -> Tensor:
         """Whole images, padded below and to the right to the largest."""
@@ -177,6 +202,8 @@ class Segmentation(PixelModality):
         x = torch.stack(images)
         if options.jitter:
             x = relight(colour_jitter(x, 0.3 * options.jitter), options.jitter)
+        if options.strong:
+            x = other_camera(shade(x, options.strong), 0.5 * options.strong, sigma=2.2 * options.strong)
         return x.contiguous(memory_format=torch.channels_last), torch.stack(masks) if masks else None
 
     def perturb(self, x: Tensor, strong: bool) -> Tensor:
@@ -188,8 +215,15 @@ class Segmentation(PixelModality):
             x, size = as_input(image[None]), image.shape[1:]
             if (shrink := self._shrink(size)) < 1:
                 x = F.interpolate(x, [max(round(side * shrink), 1) for side in size], mode="bilinear", antialias=True)
-            results.append(_resize(_tiled(model, x, self.tile), size)[0])
+            results.append(self.without_unseen(resize(tiled(model, x, self.tile), size))[0])
         return results
+
+    def without_unseen(self, logits: Tensor) -> Tensor:
+        """Logits (N, K, H, W) under which no class wins that the labeled masks lack."""
+        if not self.legend or self.legend.predicts_unseen or not self.legend.unseen:
+            return logits
+        unseen = torch.tensor([number in self.legend.unseen for number in range(len(self.legend.classes))])
+        return logits.masked_fill(unseen.to(logits.device)[:, None, None], _NEVER)
 
     @property
     def _legend(self) -> Legend:
@@ -200,48 +234,33 @@ class Segmentation(PixelModality):
         return self.encoder_name != "custom" and self.delicate
 
     def _decoder(self, encoder: Backbone, frozen: bool) -> Backbone:
-        return deeplab_v2(encoder) if self.is_deeplab else with_decoder(encoder, frozen)
+        if self.is_deeplab:
+            return deeplab_v2(encoder)
+        return (with_fine_decoder if self.options.full_resolution else with_decoder)(encoder, frozen)
 
     def _shrink(self, size: Any) -> float:
         return min(1.0, (self.options.longest_side or math.inf) / max(size))
 
 
-def _spread(index: Index) -> Index:
-    """A few samples, evenly spaced."""
-    return index.take(slice(None, None, math.ceil(len(index) / _SURVEYED) or 1))
+def _masked(index: Index) -> Index:
+    return index.take((index.inputs["mask"] != "").to_numpy())
+
+
+def _class_list(index: Index) -> list[str]:
+    return index.extras.get("classes") or []
+
+
+def _survey(index: Index, coloured: bool) -> list[MaskFile]:
+    _, masks, ids = _columns(_masked(index))
+    files = []
+    with progress("Reading masks", len(masks)) as advance:
+        for file in threaded(lambda mask, ids: survey_mask(mask, ids, coloured), masks, ids):
+            files.append(file)
+            advance(1)
+    return files
 
 
 def _columns(index: Index) -> tuple[list[Any], list[str], list[str]]:
     inputs = index.inputs
     ids = inputs["mask_ids"].fillna("").tolist() if "mask_ids" in inputs else [""] * len(index)
     return inputs["source"].tolist(), inputs["mask"].tolist(), ids
-
-
-def _tiled(model: Callable[[Tensor], Tensor], x: Tensor, tile: int) -> Tensor:
-    """The logits of one image (1, 3, H, W). Where tiles overlap, each counts less towards its own edge."""
-    if max(x.shape[2:]) <= tile:
-        return _resize(model(x), x.shape[2:])
-    total, weights = None, x.new_zeros(x.shape[2:])
-    for rows, columns in product(*(_spans(length, tile) for length in x.shape[2:])):
-        part = x[:, :, rows, columns]
-        logits = _resize(model(part), part.shape[2:])
-        ramps = [torch.arange(1, side + 1, device=x.device) for side in part.shape[2:]]
-        weight = torch.outer(*(ramp.minimum(ramp.flip(0)) for ramp in ramps))
-        if total is None:
-            total = x.new_zeros(1, logits.shape[1], *x.shape[2:])
-        total[:, :, rows, columns] += logits * weight
-        weights[rows, columns] += weight
-    assert total is not None
-    return total.div_(weights)
-
-
-def _spans(length: int, tile: int) -> list[slice]:
-    """As few as cover `length` with the overlap, and no longer than that takes."""
-    overlap = int(tile * _OVERLAP)
-    count = max(math.ceil((length - overlap) / (tile - overlap)), 1)
-    side = math.ceil((length + (count - 1) * overlap) / count)
-    return [slice(start, start + side) for start in np.linspace(0, length - side, count).round().astype(int).tolist()]
-
-
-def _resize(logits: Tensor, size: torch.Size) -> Tensor:
-    return logits.float() if logits.shape[2:] == size else F.interpolate(logits.float(), size, mode="bilinear")
