@@ -2,13 +2,19 @@
 
 import json
 import shlex
+import statistics
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from farshore.report.scoring import Scoring
 
 _CLASS_ROWS = 30
+_BY_LABEL = {"recall": "recall %", "iou": "IoU %", "tag_auroc": "AUROC by tag %"}
+"""The keys of a domain's details that hold a share for each class or tag."""
 
 
 @contextmanager
@@ -54,33 +60,60 @@ def percent(value: float | None) -> str:
 
 def print_scores(metrics: dict[str, Any]) -> None:
     """For the result of `train` or `evaluate`."""
-    metric = {"miou": "mIoU"}.get(metrics["metric"], metrics["metric"].replace("-", " "))
-    parts = list(metrics["test_details"].items())
+    from farshore.report.scoring import Scoring
+
+    scoring, parts = Scoring.of(metrics), dict(metrics["test_details"])
     if "validation_details" in metrics:
-        parts.insert(0, ("(validation)", metrics["validation_details"]))
-    others = [key for key in ("accuracy", "balanced_accuracy") if key.replace("_", " ") != metric]
+        parts = {"(validation)": metrics["validation_details"]} | parts
+    if not parts:
+        return
+    _print_domains(parts, scoring)
+    for key, title in _BY_LABEL.items():
+        names = list(dict.fromkeys(name for part in parts.values() for name in part.get(key, ())))
+        if names:
+            rows = [(name, *(percent(part[key].get(name)) for part in parts.values())) for name in names[:_CLASS_ROWS]]
+            print_table((title, *parts), rows)
+        if len(names) > _CLASS_ROWS:
+            print(f"--json has the other {len(names) - _CLASS_ROWS:,}.")
+    if metrics["test_mean"] is None:
+        print("Transfer was not measured: there is no test domain. Validation shows the labeled domains only.")
+        return
+    constant = statistics.fmean(part["majority"] for part in metrics["test_details"].values())
+    direction = "" if scoring.metric.higher_is_better else f"; {scoring.direction}"
+    print(
+        f"Mean {scoring.title} on the test domains: {scoring.show(metrics['test_mean'])} "
+        f"({scoring.constant}: {scoring.show(constant)}{direction})"
+    )
+
+
+def _print_domains(parts: dict[str, dict[str, Any]], scoring: "Scoring") -> None:
+    first = next(iter(parts.values()))
+    others = [metric for metric in scoring.others if metric.key in first]
+    header = ["domain", "samples", scoring.title + " %" * scoring.metric.is_share, "95% interval", scoring.constant]
+    header += [metric.title for metric in others] + ["in 90% interval"] * ("coverage" in first)
     rows = [
         (
             name,
             f"{part['samples']:,}" + (f" ({percent(part['scored'])}% scored)" if part["scored"] < 1 else ""),
-            percent(part["score"]),
-            "-".join(map(percent, part["interval"])),
-            *(percent(part[key]) for key in (*others, "majority")),
+            scoring.show(part["score"], ""),
+            scoring.span(part["interval"], ""),
+            scoring.show(part["majority"], ""),
+            *(metric.show(part[metric.key], "") for metric in others),
+            *([f"{percent(part['coverage'])}%"] if "coverage" in first else []),
         )
-        for name, part in parts
+        for name, part in parts.items()
     ]
-    if not rows:
+    print_table(header, rows)
+
+
+def print_candidates(metrics: dict[str, Any]) -> None:
+    """The models that `auto` tried, if it tried several."""
+    from farshore.report.scoring import candidate_table
+
+    header, rows = candidate_table(metrics)
+    if len(rows) < 2:
         return
-    titles = [key.replace("_", " ") for key in others]
-    print_table(("domain", "samples", f"{metric} %", "95% interval", *titles, "commonest answer"), rows)
-    for key, title in (("recall", "recall %"), ("iou", "IoU %")):
-        classes = list(dict.fromkeys(name for _, part in parts for name in part.get(key, ())))
-        if classes:
-            by_class = [(name, *(percent(part[key].get(name)) for _, part in parts)) for name in classes]
-            print_table((title, *(name for name, _ in parts)), by_class[:_CLASS_ROWS])
-        if len(classes) > _CLASS_ROWS:
-            print(f"--json has the other {len(classes) - _CLASS_ROWS} classes.")
-    if metrics["test_mean"] is None:
-        print("Transfer was not measured: there is no test domain. Validation shows the labeled domains only.")
-    else:
-        print(f"Mean {metric} on the test domains: {percent(metrics['test_mean'])}%")
+    print_table(header[:-1], [row[:-1] for row in rows])
+    for name, *_, reason in rows:
+        if reason:
+            print(f"{name}: {reason}")

@@ -5,7 +5,7 @@ import typer
 
 import farshore
 from farshore.cli.options import LAYOUT, ROLES, TRAINING, Data, Json, Overwrite, Resume, keywords, with_flags
-from farshore.cli.output import point_to_report, print_json, print_scores, working
+from farshore.cli.output import point_to_report, print_candidates, print_json, print_scores, working
 
 
 @with_flags(ROLES, TRAINING, LAYOUT)
@@ -29,6 +29,9 @@ def train(
     if json:
         print_json(run.metrics)
     else:
+        print_candidates(run.metrics)
         print_scores(run.metrics)
-        print(f"Trained {run.metrics['method']} in {run.metrics['seconds']:.0f} s. The run is in {out}")
+        kept = sum(each["weight"] > 0 for each in run.metrics.get("candidates") or ())
+        model = f"an ensemble of {kept} models" if kept > 1 else run.metrics["method"]
+        print(f"Trained {model} in {run.metrics['seconds']:.0f} s. The run is in {out}")
         point_to_report(out)

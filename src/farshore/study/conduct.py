@@ -16,7 +16,7 @@ from farshore.runner.claim import check_outside, locked
 from farshore.storage.folder import RunFolder
 from farshore.study.bench import Bench, Outcome, Trial, saying_once
 from farshore.study.cluster import Cluster, Resources
-from farshore.study.folder import StudyFolder, check_continues
+from farshore.study.folder import StudyFolder, check_continues, stored_effort
 from farshore.study.plan import Plan, fingerprints, make_plan, rehearse
 from farshore.study.published import match_published
 from farshore.study.recipe import Design, Recipe
@@ -38,8 +38,11 @@ class Study:
 
 def conduct(bench: Bench, design: Design, recipe: Recipe, out: Path, ray: Resources | None, overwrite: bool) -> Study:
     """Carry out the runs that `out` lacks, and write the table."""
-    folder, settings = StudyFolder(out), bench.settings
-    folder.read_plan()
+    folder = StudyFolder(out)
+    before = folder.read_plan()
+    if not overwrite and not bench.settings.effort:
+        bench.settings = bench.settings.model_copy(update={"effort": stored_effort(before)})
+    settings = bench.settings
     device = "cpu" if ray else find_device(settings.device).type  # A cluster may have GPUs that this machine lacks.
     with ExitStack() as stack:
         stack.enter_context(saying_once())

@@ -8,9 +8,11 @@ import yaml
 
 from farshore.errors import UsageError, listing
 from farshore.files import write_text
+from farshore.learners.resolve import AUTO
+from farshore.methods.combine import parts
 from farshore.runner.claim import changed_settings
 
-FORMAT = 1
+FORMAT = 2
 
 
 class StudyFolder:
@@ -42,6 +44,8 @@ class StudyFolder:
         if not (isinstance(record, dict) and all(isinstance(record.get(part), dict) for part in parts)):
             names = listing(path.name for path in contents)
             raise UsageError(f"--out {self.path} is not a study, and holds {names}. Choose another folder.")
+        if record.get("format") == 1:  # Its `auto` was one small model.
+            record["settings"] |= {"effort": "fast"}
         return record
 
     def write_plan(self, record: dict[str, Any]) -> None:
@@ -49,9 +53,23 @@ class StudyFolder:
         write_text(self.plan, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
 
 
+def stored_effort(before: dict[str, Any] | None) -> str | None:
+    """That of a stored study's `auto`, which a command that names none goes on with."""
+    return before["settings"].get("effort") if before and _has_auto(before) else None
+
+
+def _has_auto(record: dict[str, Any]) -> bool:
+    return any(AUTO in parts(variant["method"]) for variant in record["variants"].values())
+
+
 def check_continues(before: dict[str, Any], now: dict[str, Any], out: Path) -> None:
     """A study may gain seeds, methods, grid values and tasks. Nothing that it has may change or go."""
-    changes = changed_settings(*({"protocol": each.get("protocol"), **each["settings"]} for each in (before, now)))
+    old, new = ({"protocol": each.get("protocol"), **each["settings"]} for each in (before, now))
+    if now.get("own_backbones"):  # These are open while the only method is an `auto` that chooses them.
+        old |= {name: new[name] for name in ("backbone", "tune") if old.get(name) == AUTO}
+    if not _has_auto(before):
+        old["effort"] = new["effort"]
+    changes = changed_settings(old, new)
     for kind in ("seeds", "variants", "tasks"):
         if gone := [name for name in before.get(kind, ()) if name not in now[kind]]:
             changes.append(f"the {kind} no longer include {listing(gone)}")
