@@ -139,6 +139,8 @@ class Settings(DataSettings):
     """Of training and of frozen features; `auto` chooses by what the device has."""
     report: bool = True
     """Write `report.html`, and the figures behind it."""
+    keep: Literal["previews", "features", "nothing"] = "previews"
+    """What the run keeps of some training samples, for `audit` and `update`; `previews` includes `features`."""
     curves: bool = False
     """Keep a snapshot at each validation, and draw curves on all domains after training."""
     figures: Names = ()

@@ -37,13 +37,13 @@ def collect_mistakes(subject: Subject) -> dict[str, Any] | None:
         if isinstance(preview := model.modality.preview(index)[0], str):
             item["text"] = preview
         else:
-            picture = _cloud(preview) if isinstance(preview, np.ndarray) else preview
+            picture = draw_cloud(preview) if isinstance(preview, np.ndarray) else preview
             item["image"] = subject.analysis.write_image(f"mistake-{number}", picture)
         items.append(item)
     return {"items": items, "sampled": sampled}
 
 
-def _cloud(points: np.ndarray) -> Image.Image:
+def draw_cloud(points: np.ndarray) -> Image.Image:
     """Seen from above at an angle, with z up; nearer points are darker."""
     turn, tilt = np.radians([35, 20])
     x, y, z = (points[:, :3] - points[:, :3].mean(0)).T

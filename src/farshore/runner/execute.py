@@ -19,6 +19,7 @@ from farshore.runner.claim import check_free, check_outside, check_same, locked
 from farshore.runner.prepare import Prepared, prepare
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings
+from farshore.sites.kept import keep
 from farshore.storage.folder import RunFolder
 
 
@@ -85,6 +86,7 @@ def _save(model: Predictor, prepared: Prepared, shared: Path | None) -> Evaluati
         model.calibration = model.target.calibrate(outputs[known], targets[known])
     save_predictor(model, job.folder, shared)
     write_json(job.folder.reference, reference(validation, model))
+    keep(model, job.train, job.validation, job.settings, job.folder, under_shifts=prepared.learner.chooses_models)
     return validation
 
 

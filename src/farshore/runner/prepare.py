@@ -21,7 +21,7 @@ from farshore.settings import DataSettings, Settings
 from farshore.storage.folder import Config, RunFolder
 from farshore.training.job import Job
 
-_NOT_TRAINING = ("unlabeled", "test", "report", "figures", "tensorboard")
+_NOT_TRAINING = ("unlabeled", "test", "report", "keep", "figures", "tensorboard")
 
 
 @dataclass

@@ -1,0 +1,111 @@
+"""What a model makes of some samples, in one form for every kind of target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from farshore.data.index import Index
+from farshore.predictors import Outputs, Predictor
+from farshore.targets import Target
+
+LARGEST = 6e4
+"""Features are cut off here, so that 16 bits hold them and their squares stay finite in 32."""
+
+
+@dataclass
+class Observations:
+    features: list[Tensor]
+    """(N, D) for each of the model's members."""
+    answers: Tensor
+    """(N, K): probabilities, or numbers in the label's units. For masks, each class's share of the pixels."""
+    confidence: Tensor
+    """(N,): the model's own chance of being right; 0 for numbers."""
+    disagreement: Tensor
+    """(N,): the weighted mean of the members' `errors`, were the model's answer the truth."""
+    errors: Tensor
+    """(N,), as the function `errors` gives them; NaN without a label."""
+
+    def __len__(self) -> int:
+        return len(self.answers)
+
+    def take(self, rows: Any) -> "Observations":
+        parts = (self.answers, self.confidence, self.disagreement, self.errors)
+        return Observations([each[rows] for each in self.features], *(each[rows] for each in parts))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Observations"]) -> "Observations":
+        features = [torch.cat(each) for each in zip(*(part.features for part in parts), strict=True)]
+        others = (name for name in vars(parts[0]) if name != "features")
+        return cls(features, *(torch.cat([getattr(part, name) for part in parts]) for name in others))
+
+
+def is_numeric(target: Target) -> bool:
+    return target.link == "identity"
+
+
+def decisions(target: Target, answers: Tensor) -> Tensor:
+    """Class numbers, tags as 0 and 1, or the numbers themselves."""
+    return answers.argmax(1) if target.has_classes else answers if is_numeric(target) else (answers > 0.5).float()
+
+
+def errors(target: Target, answers: Tensor, truth: Tensor) -> Tensor:
+    """1 for a wrong class or any wrong tag, a mask's share of wrong pixels, or the size of a number's error.
+
+    `truth` is in the form of `decisions`.
+    """
+    found = decisions(target, answers)
+    if target.has_classes:
+        known = (truth >= 0).reshape(len(truth), -1)
+        return ((found != truth).reshape(len(truth), -1) & known).sum(1).double() / known.sum(1)
+    return (found - truth).abs().amax(1).double()
+
+
+def true_decisions(target: Target, encoded: Tensor) -> Tensor:
+    """From what `Target.encode` gives."""
+    return encoded.long() if target.has_classes else target.truth(encoded)
+
+
+def of_outputs(model: Predictor, batch: Outputs, encoded: Tensor | None = None) -> Observations:
+    """For outputs that are one tensor. `encoded` are the samples' targets."""
+    target, parts = model.target, batch.members or [batch]
+    answers = model.answers(batch.matrix.cpu())
+    decided, disagreement = decisions(target, answers), torch.zeros(len(answers), dtype=torch.float64)
+    for (weight, member), part in zip(model.members, batch.members, strict=False):
+        disagreement += weight * errors(target, member.answers(part.matrix.cpu()), decided)
+    wrong = disagreement * torch.nan if encoded is None else errors(target, answers, true_decisions(target, encoded))
+    if target.has_classes:
+        confidence = answers.amax(1).reshape(len(answers), -1).mean(1)
+    else:
+        confidence = torch.zeros(len(answers)) if is_numeric(target) else answers.maximum(1 - answers).prod(1)
+    if target.dense:
+        answers = torch.stack([each.flatten().bincount(minlength=answers.shape[1]) / each.numel() for each in decided])
+    features = [part.features.nan_to_num().clamp(-LARGEST, LARGEST) for part in parts]
+    return Observations(features, answers, confidence, disagreement, wrong)
+
+
+def _one_image(batch: Outputs, place: int) -> Outputs:
+    members = [_one_image(member, place) for member in batch.members]
+    return Outputs(batch.rows[place : place + 1], batch.outputs[place][None], batch.features[[place]], members)
+
+
+def observe(model: Predictor, index: Index, title: str, labeled: bool = False) -> Observations:
+    """In the order of `index`. Its labels are read only if `labeled`."""
+    parts, order = [], []
+    for batch in model.stream(index, title):
+        targets: Any = model.modality.targets(index.take(batch.rows)) if labeled else None
+        order.append(batch.rows)
+        if not model.target.dense:
+            parts.append(of_outputs(model, batch, targets))
+            continue
+        for place in range(len(batch.rows)):
+            parts.append(of_outputs(model, _one_image(batch, place), targets[place][None] if labeled else None))
+    return Observations.joined(parts).take(torch.from_numpy(np.argsort(np.concatenate(order))))
+
+
+def random_rows(total: int, most: int) -> np.ndarray:
+    """All positions, or a fixed random choice of them, in order."""
+    return np.sort(np.random.default_rng(0).choice(total, most, replace=False)) if total > most else np.arange(total)
