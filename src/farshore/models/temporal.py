@@ -14,6 +14,8 @@ from torch.nn import functional as F
 from farshore.models.backbone import Backbone, Block, Readout
 from farshore.nn.tensors import Samples, stack, token_mask
 
+_CHUNK_VALUES = 2**18
+
 
 def marked(samples: Samples) -> Tensor:
     """Recordings of shape (T, C) as one batch."""
@@ -118,8 +120,22 @@ def temporal_network(front: nn.Module, channels: int, length: int) -> Backbone:
     return Backbone(blocks, _Pool(), 3 * blocks[-1].width)
 
 
+class _InChunks(nn.Module):
+    """Runs a transform on a few recordings at a time, without the padding that they share. This bounds its memory."""
+
+    def __init__(self, transform: nn.Module) -> None:
+        super().__init__()
+        self.transform = transform
+
+    def forward(self, batch: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():
+            return self.transform(batch)
+        chunks = batch.split(max(1, _CHUNK_VALUES // batch[0].numel()))
+        return torch.cat([self.transform(chunk[:, : int(split(chunk)[1].sum(2).max())]) for chunk in chunks])
+
+
 def fixed_backbone(transform: nn.Module, channels: int) -> Backbone:
     """A transform from a marked batch with so many channels to features, as one block."""
     with torch.no_grad():
-        width = transform(torch.ones(1, 16, channels + 1)).shape[1]
-    return Backbone([Block(transform, "flat", width)], Readout(), width)
+        width = transform.eval()(torch.ones(1, 16, channels + 1)).shape[1]
+    return Backbone([Block(_InChunks(transform), "flat", width)], Readout(), width)

@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 from farshore.errors import UsageError
 from farshore.files import read_json
-from farshore.models.backbone import Backbone, Block, Readout
-from farshore.models.temporal import PowerSpectrum, mean, split
+from farshore.models.backbone import Backbone
+from farshore.models.temporal import PowerSpectrum, fixed_backbone, mean, split
 
 RATE = 16_000
 _FRAME, _HOP = 400, 160
@@ -93,7 +93,7 @@ def whisper(config: dict[str, Any], layer: int, weights: Path | None = None) -> 
     encoder = Encoder(config, layer if layer > 0 else count + 1 + layer)
     if weights is not None:
         _load(encoder.model, weights)
-    return Backbone([Block(encoder.eval(), "flat", config["d_model"])], Readout(), config["d_model"])
+    return fixed_backbone(encoder, 1)
 
 
 def _load(model: nn.Module, folder: Path) -> None:

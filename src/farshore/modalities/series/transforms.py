@@ -117,12 +117,12 @@ class RandomConvolutions(nn.Module):
     kernels: Tensor
     thresholds: Tensor
 
-    def __init__(self, channels: int, length: int, seed: int) -> None:
+    def __init__(self, channels: int, length: int) -> None:
         super().__init__()
         self.dilations = np.unique(np.geomspace(1, max((length - 1) // 8, 1), 8).round()).astype(int).tolist()
         self.stride = math.ceil(length / 256)
         taps = torch.tensor([[3.0 * (tap in high) - 1 for tap in range(9)] for high in combinations(range(9), 3)])
-        generator = torch.Generator().manual_seed(seed)
+        generator = torch.Generator().manual_seed(0)
         shape = (len(self.dilations), len(taps))
         counts = (min(channels, 9) + 1) ** torch.rand(*shape, 1, generator=generator)
         chosen = torch.rand(*shape, channels, generator=generator).argsort(2) < counts.floor()

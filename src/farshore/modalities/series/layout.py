@@ -1,0 +1,223 @@
+"""Where recordings are found: one in each file, or many in a long table."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from farshore.data.columns import as_text
+from farshore.data.index import Index, Problem
+from farshore.data.layout import Content, Layout
+from farshore.data.parts import TABLES, suffix
+from farshore.data.registry import register
+from farshore.data.tables import Columns, Table
+from farshore.data.tree import Tree
+from farshore.data.windows import as_windows, window_starts
+from farshore.errors import UsageError, listing
+from farshore.modalities.series import findings
+from farshore.modalities.series.files import SUFFIXES, column_names, read_recording
+from farshore.modalities.series.recording import Recording, channel_key, make_recording, split_columns, usual_channels
+from farshore.settings import Settings
+
+MAX_READINGS = 100_000
+"""Of one sample."""
+_UNREADABLE = Recording(np.empty((0, 0)))
+
+
+def _some(tree: Tree) -> list[tuple[str, ...]]:
+    """A few files, spread over the folder."""
+    return list(tree.files[:: len(tree.files) // 5 + 1])
+
+
+def _most(votes: Sequence[bool]) -> bool:
+    return 2 * sum(votes) > len(votes)
+
+
+def _has_column(path: str, names: Iterable[str | None]) -> bool:
+    wanted = {channel_key(name) for name in names if name}
+    return suffix(path) != ".npy" and bool(wanted & set(map(channel_key, column_names(path))))
+
+
+def _is_only_a_recording(path: str, settings: Settings) -> bool:
+    """Whether a file is readings that could be neither a point cloud nor a labeled table."""
+    if _has_column(path, [settings.label_column or "label", "text", *settings.text_column]):
+        return False
+    try:
+        recording = read_recording(path)
+    except UsageError:
+        return False
+    return len(recording) > recording.values.shape[1] and (suffix(path) != ".npy" or recording.values.shape[1] < 3)
+
+
+@register
+class SeriesLayout(Layout):
+    """`Index.inputs` has `source`, a `Recording`."""
+
+    name = "series"
+    suffixes = SUFFIXES
+    header_words = ("path", "time", "timestamp")
+    lazy = False
+
+    def modality(self) -> type[Any]:
+        from farshore.modalities.series.modality import Series
+
+        return Series
+
+    def toy(self) -> Any:
+        from farshore.modalities.series.toy import TOY
+
+        return TOY
+
+    def select(self, tree: Tree, settings: Settings) -> Tree:
+        """Nothing where the files are long tables or lists of files. `.txt` counts only where no other format does."""
+        tree = self._files(tree)
+        label = settings.label_column or "label"
+        marks = [settings.recording_column, *self.file_columns]
+        tables = [_has_column(tree.path(file), [*marks, label] if len(file) < 3 else marks) for file in _some(tree)]
+        return tree.keep([]) if _most(tables) else tree
+
+    def select_inputs(self, tree: Tree, settings: Settings) -> Tree:
+        return self._files(tree)
+
+    def _files(self, tree: Tree) -> Tree:
+        others = tree.with_suffixes([ending for ending in SUFFIXES if ending != ".txt"])
+        return others if others.files else tree.with_suffixes(SUFFIXES)
+
+    def score_folder(self, tree: Tree, settings: Settings) -> float:
+        if settings.window:
+            return 1.2 * len(self.select(tree, settings).files)
+        nested = tree.keep(file for file in tree.files if len(file) > 1 and suffix(file[-1]) != ".txt")
+        nested = self.select(nested, settings)
+        if not _most([_is_only_a_recording(nested.path(file), settings) for file in _some(nested)]):
+            return 0.0
+        return sum(1.2 if suffix(file[-1]) == ".npy" else 0.5 for file in nested.files)
+
+    def score_table(self, columns: Columns, settings: Settings) -> float:
+        if settings.recording_column:
+            return 10.0
+        if settings.window:  # A list of sound files has windows too.
+            return 10.0 if columns.listing_files("audio", self.file_columns) is None else 0.0
+        return super().score_table(columns, settings)
+
+    def score_value(self, value: Any) -> float:
+        if isinstance(value, os.PathLike):
+            return float(suffix(os.fspath(value)) in (".csv", ".tsv", ".parquet"))
+        return float(isinstance(value, pd.DataFrame))
+
+    def is_sample_file(self, path: str, settings: Settings) -> bool:
+        return suffix(path) not in TABLES or not _has_column(path, [settings.recording_column, *self.file_columns])
+
+    def split_value(self, value: Any) -> Iterable[Any]:
+        """An array (N, T, C) is N recordings."""
+        return value if getattr(value, "ndim", 0) == 3 else [value]
+
+    def from_files(self, paths: Sequence[Any], names: Sequence[str], settings: Settings) -> Content:
+        roles = (settings.label_column, settings.domain_column, settings.id_column, settings.group_column)
+        ignored = ["label", "domain", "split", *filter(None, roles), *settings.ignore_columns]
+        recordings, problems = [], []
+        for source, name in zip(paths, names, strict=True):
+            try:
+                recordings.append(read_recording(source, ignored))
+            except UsageError as error:
+                recordings.append(_UNREADABLE)
+                problems.append(Problem(name, str(error), "Replace or remove it.", fatal=True))
+        return {"source": recordings}, problems
+
+    def from_values(self, values: Sequence[Any], names: Sequence[str], settings: Settings) -> Content:
+        return self.from_files(values, names, settings)
+
+    def from_table(self, table: Table) -> Index:
+        """A long table. Without a column of recordings, each domain in it is one."""
+        columns, settings = table.columns, table.settings
+        ids = columns.take(settings.recording_column, "--recording-column", bool(table.trained.any()))
+        if ids is None and columns.among(self.file_columns):
+            return super().from_table(table)
+        frame = columns.frame[columns.features()]
+        rows = pd.DataFrame({name: cells for name, cells in table.meta.items() if cells is not None}, frame.index)
+        rows = rows.reindex(columns=["domain", "label", "split", "group"], fill_value="")
+        rows = rows.assign(label="", split="", group="") if table.predicting else rows
+        own = columns.find(settings.domain_column or "domain")  # Domains may number their recordings alike.
+        rows = rows.assign(id="" if ids is None else ids, own=as_text(columns.frame[own]) if own else "")
+        sound = ~np.isin(table.sheet.lines, list(table.sheet.faults))
+        problems = [
+            *table.problems,
+            *(
+                Problem(f"{table.name}:{line}", f"{what} It was left out.", "Mend or remove the row.")
+                for line, what in list(table.sheet.faults.items())[:20]
+            ),
+        ]
+        channels, times = split_columns(frame)
+        if channels.empty:
+            raise UsageError(f"{columns.where} has no column of readings. Give each channel a column of numbers.")
+        groups = rows.groupby(["own", "domain", "id", "split", "group"], sort=False).indices.values()
+        groups = sorted((kept for each in groups if len(kept := each[sound[each]])), key=lambda each: each[0])
+        meta = rows.iloc[[each[0] for each in groups]].reset_index(drop=True)
+        names = (table.prefix + meta["id"]).mask(meta["id"] == "", table.name)
+        lines = pd.Series([f" ({table.name}:{table.sheet.lines[each[0]]})" for each in groups], dtype="str")
+        names = names.mask(names.duplicated(keep=False), names + lines)
+        values, labels, recordings = channels.to_numpy(np.float64), rows["label"].to_numpy(object), []
+        for name, each in zip(names, groups, strict=True):
+            changing = labels[each] if len(set(labels[each])) > 1 else None
+            try:
+                clock = None if times is None else times[each]
+                recordings.append(make_recording(values[each], list(channels), clock, changing))
+            except UsageError as error:
+                recordings.append(_UNREADABLE)
+                problems.append(Problem(name, str(error), "Mend or remove its rows.", fatal=True))
+        content = f"{table.name}: {table.pattern}, {len(groups):,} recordings of {listing(channels)}"
+        cells = {name: meta[name] for name in ("domain", "label", "split", "group")}
+        return self.build({"source": recordings}, content, problems, name=names, **cells)
+
+    def expand(self, index: Index, settings: Settings) -> Index:
+        index = replace(index, problems=(*index.problems, *_unusable(index, settings)))
+        lost = index.meta["name"].isin([each.where for each in index.problems if each.fatal])
+        recordings = [_UNREADABLE if bad else each for each, bad in zip(index.inputs["source"], lost, strict=True)]
+        starts = window_starts(list(map(len, recordings)), settings)
+        if (size := settings.window) is None:
+            return index
+        windows, labels = [], []
+        for recording, label, own in zip(recordings, index.meta["label"], starts, strict=True):
+            windows.append([(str(start), recording.part(start, size)) for start in own])
+            changing = recording.labels
+            labels += [label if changing is None else _commonest(changing[start : start + size]) for start in own]
+        index = as_windows(index, windows)
+        return replace(index, meta=index.meta.assign(label=pd.array(labels, dtype="str")))
+
+    def keys(self, index: Index) -> Sequence[str]:
+        return [recording.key() for recording in index.inputs["source"]]
+
+    def findings(self, index: Index) -> Iterable[Problem]:
+        return findings.suspect_recordings(index)
+
+    def describe(self, index: Index, settings: Settings) -> dict[str, str]:
+        return findings.describe(index)
+
+
+def _commonest(labels: np.ndarray) -> str:
+    """The latest wins a tie, so a number that changes with every reading is taken at the window's end."""
+    return Counter(labels[::-1]).most_common(1)[0][0]
+
+
+def _unusable(index: Index, settings: Settings) -> Iterator[Problem]:
+    """Recordings that need windows, and those that lack the channels of the labeled ones."""
+    if (settings.window or 0) > MAX_READINGS:
+        raise UsageError(f"--window is past the limit of {MAX_READINGS:,} readings. Choose a shorter one.")
+    recordings = index.inputs["source"]
+    trained = index.has_label & index.meta["domain"].isin(settings.labeled or index.domains).to_numpy()
+    deciding = [each for each in recordings[trained] if len(each)]
+    usual = usual_channels(deciding) if deciding else None
+    for name, recording in zip(index.meta["name"], recordings, strict=True):
+        if settings.window is None and recording.labels is not None:
+            raise UsageError(
+                f"The label changes within the recording {name}. Cut it with --window N, or name each recording "
+                "in a column, and give that with --recording-column."
+            )
+        if settings.window is None and len(recording) > MAX_READINGS:
+            what = f"It has {len(recording):,} readings, and a sample may have {MAX_READINGS:,}."
+            yield Problem(name, what, "Cut it with --window N.", fatal=True)
+        elif usual and len(recording):
+            yield from findings.lacking_channels(name, recording, *usual)
