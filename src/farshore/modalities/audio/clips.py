@@ -97,8 +97,9 @@ def _from_samples(samples: Any, rate: int) -> Clip:
 
 def open_clip(source: Any) -> tuple[Clip, float]:
     """A whole recording, after every frame of it has been tried, and its peak level."""
-    if isinstance(source, Mapping):
-        source = (source["array"], source.get("sampling_rate")) if "array" in source else source.get("bytes") or source.get("path")
+    if isinstance(source, Mapping):  # As the Hugging Face hub stores sound, decoded or not.
+        encoded = source.get("bytes") or source.get("path")
+        source = (source["array"], source.get("sampling_rate")) if "array" in source else encoded
     if isinstance(source, tuple | list) and len(source) == 2 and isinstance(source[1], int | np.integer):
         clip = _from_samples(*source)
         peak = np.abs(np.asarray(clip.source)).max(initial=0)

@@ -86,14 +86,18 @@ class AudioLayout(Layout):
         starts = window_starts([clip.frames * WINDOW_RATE // clip.rate for clip in clips], settings)
         if size is None and all(clip.seconds <= MAX_SECONDS for clip in clips):
             return index
-        parts = [_windows(clip, own, size) if size else _equal_parts(clip) for clip, own in zip(clips, starts, strict=True)]
+        parts = [
+            _windows(clip, own, size) if size else _equal_parts(clip) for clip, own in zip(clips, starts, strict=True)
+        ]
         return as_windows(index, [[(_start(part), part) for part in each] for each in parts])
 
     def keys(self, index: Index) -> Sequence[str]:
         clips = list(index.inputs["source"])
         sources = {id(clip.source): clip.source for clip in clips}
         keys = dict(zip(sources, source_keys(sources.values()), strict=True))
-        return [hash_bytes(f"{keys[id(clip.source)]} {clip.rate} {clip.start} {clip.frames}".encode()) for clip in clips]
+        return [
+            hash_bytes(f"{keys[id(clip.source)]} {clip.rate} {clip.start} {clip.frames}".encode()) for clip in clips
+        ]
 
     def describe(self, index: Index, settings: Settings) -> dict[str, str]:
         if not (clips := [clip for clip in index.inputs["source"] if clip.frames]):

@@ -44,6 +44,8 @@ class Schema:
     """The quietest and the loudest peak, in decibels."""
     encoder: dict[str, Any] | None
     """Whisper's configuration."""
+    revision: str | None
+    """The commit of its weights on the hub."""
 
 
 def _level(clip: Clip) -> float:
@@ -96,6 +98,7 @@ class Audio(Modality):
             float(np.median([clip.seconds for clip in clips])),
             [min(levels), max(levels)],
             whisper.read_config(folder, name) if folder else None,
+            hub.revision_of(folder) if folder else None,
         )
         return self._backbone(folder)
 

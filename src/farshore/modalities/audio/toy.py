@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from farshore.errors import require
 from farshore.modalities.toy import Toy, samples
+from farshore.models import hub
 
 
 def write_data(folder: Path) -> Path:
@@ -18,15 +20,16 @@ def write_data(folder: Path) -> Path:
 
 
 def write_whisper(folder: Path) -> Path:
-    import torch
     import transformers
 
     sizes = {"d_model": 16, "encoder_ffn_dim": 16, "decoder_ffn_dim": 16, "encoder_layers": 2, "decoder_layers": 1}
     heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
-    with torch.random.fork_rng([]):
+    tokens = {"vocab_size": 4, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 1, "decoder_start_token_id": 2}
+    config = transformers.WhisperConfig.from_dict({"init_std": 0.2, **sizes, **heads, **tokens})
+    with torch.random.fork_rng([]), hub.silence():
         torch.manual_seed(0)
-        model = transformers.WhisperModel(transformers.WhisperConfig.from_dict({"init_std": 0.2, **sizes, **heads}))
-    model.save_pretrained(folder)
+        model = transformers.WhisperModel(config)
+        model.save_pretrained(folder)
     return folder
 
 

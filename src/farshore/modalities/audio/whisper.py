@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from farshore.errors import UsageError
 from farshore.files import read_json
+from farshore.models import hub
 from farshore.models.backbone import Backbone
 from farshore.models.temporal import PowerSpectrum, fixed_backbone, mean, split
 
@@ -99,10 +100,9 @@ def whisper(config: dict[str, Any], layer: int, weights: Path | None = None) -> 
 def _load(model: nn.Module, folder: Path) -> None:
     """Reads only the layers in use, and so none of the decoder, which is most of the file."""
     wanted, found = set(model.state_dict()), {}
-    for path in sorted(folder.glob("model*.safetensors")):
+    for path in hub.weight_files(folder):
         with safe_open(path, "pt") as file:
             names = {key.partition("encoder.")[2]: key for key in list(file.keys())}
             found |= {name: file.get_tensor(names[name]) for name in wanted & set(names)}
-    if missing := sorted(wanted - set(found)):
-        raise UsageError(f"The weights in {folder} lack the encoder's {missing[0]}. Download or save the model again.")
+    hub.refuse_missing(sorted(wanted - set(found)), folder)
     model.load_state_dict(found)

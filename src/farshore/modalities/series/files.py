@@ -29,7 +29,9 @@ _READING = re.compile(r"[-+]?[.,]?\d[-+\d.,:eETZ/ ]*")
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    return line.split() if separator == " " else [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+    return (
+        line.split() if separator == " " else [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+    )
 
 
 def _dialect(path: Path) -> dict[str, Any]:
