@@ -40,7 +40,7 @@ def test_any_rate_depth_and_channel_count_is_brought_to_the_runs(suffix, depth, 
     for rate, gains in ((8000, [1]), (44_100, [0.5, 1.5])):
         soundfile.write(path := tmp_path / f"a.{suffix}", tone(rate)[:, None] * gains, rate, depth)
         wave = open_clip(path)[0].read(16_000)
-        assert len(wave) == 16_000 and np.abs(wave - tone(16_000))[1000:-1000].max() < 0.05
+        assert len(wave) == 16_000 and np.std(wave - tone(16_000)) < (0.02 if suffix in ("ogg", "mp3") else 0.005)
 
 
 def test_truncated_empty_and_silent_files_are_named(tmp_path):

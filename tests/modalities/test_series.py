@@ -75,7 +75,10 @@ def test_random_convolutions_count_the_outputs_above_each_threshold():
     layer = RandomConvolutions(2, 9)
     layer.fit(batch)
     outputs = np.array(
-        [sum(np.correlate(batch[0, :, each], kernel[each], "same") for each in range(2)) for kernel in layer.kernels[0]]
+        [
+            sum(np.correlate(batch[0, :, each].numpy(), kernel[each].numpy(), "same") for each in range(2))
+            for kernel in layer.kernels[0]
+        ]
     )
     expected = (outputs[None] > layer.thresholds[0].T.numpy()[..., None]).mean(2).ravel()
     np.testing.assert_allclose(layer(batch)[0], expected, atol=0.011)

@@ -25,6 +25,8 @@ SUFFIXES = (".npy", *TEXTS, ".parquet", ".pq", ".xlsx")
 _HEAD_LINES = 60
 _MAPPED_BYTES = 2**24
 """A larger npy file stays on disk, and its windows are read when they are needed."""
+_COMMENT = re.compile(r"#.*[\s,;:=]\d[\d.]*(?![^\s,;])")
+"""NumPy starts a header with the same mark, but no number stands alone in one."""
 _READING = re.compile(r"[-+]?[.,]?\d[-+\d.,:eETZ/ ]*")
 
 
@@ -41,7 +43,7 @@ def _dialect(path: Path) -> dict[str, Any]:
     """
     with open_text(path) as file:
         head = [line.strip("\r\n") for line in islice(iter(lambda: file.readline(2**16), ""), _HEAD_LINES)]
-    lines = {number: line for number, line in enumerate(head) if line.strip(" \t,;")}
+    lines = {number: line for number, line in enumerate(head) if line.strip(" \t,;") and not _COMMENT.match(line)}
     if not lines:
         raise UsageError("The file is empty.")
     later = list(lines.values())[len(lines) // 2 :]
@@ -51,13 +53,14 @@ def _dialect(path: Path) -> dict[str, Any]:
         separator = ";"  # One channel, with decimal commas.
     rows = {number: _cells(line, separator) for number, line in lines.items()}
     width = Counter(map(len, list(rows.values())[len(rows) // 2 :])).most_common(1)[0][0]
-    rows = {number: cells for number, cells in rows.items() if len(cells) >= width - later[0].endswith(separator)}
+    trailing = separator != " " and all(line.rstrip(" ").endswith(separator) for line in later)
+    rows = {number: cells for number, cells in rows.items() if len(cells) >= width - trailing}
     numbered = [str(place) for place in range(width)]
     by_pandas = rows.get(0) in (numbered, ["", *numbered[:-1]])
     readings = (number for number, cells in rows.items() if number >= by_pandas and any(map(_READING.fullmatch, cells)))
     start = next(readings, len(head))
     above = {number: cells for number, cells in rows.items() if number < start and not set(cells) <= set(MISSING)}
-    header = max(above.values(), key=lambda cells: sum(map(bool, cells)), default=numbered)
+    header = max(above.values(), key=lambda cells: sum(map(bool, cells)), default=numbered[: width - trailing])
     names = [name.lstrip("# ") or f"Unnamed: {place}" for place, name in enumerate([*header, ""][:width])]
     return {
         "sep": r"\s+" if separator == " " else separator,
@@ -75,21 +78,14 @@ def column_names(path: str) -> list[str]:
         return []
 
 
-def read_frame(path: Path, rows: int | None = None) -> pd.DataFrame:
+def read_frame(path: Path) -> pd.DataFrame:
     if suffix(path.name) not in TEXTS:
         return read_sheet(path, ()).frame
     dialect = _dialect(path)
     with open_text(path) as file:
-        return pd.read_csv(
-            file,
-            nrows=rows,
-            na_values=MISSING,
-            skipinitialspace=True,
-            float_precision="round_trip",
-            low_memory=False,
-            comment="#",
-            **dialect,
-        ).reset_index(drop=True)
+        return pd.read_csv(file, na_values=MISSING, skipinitialspace=True, low_memory=False, **dialect).reset_index(
+            drop=True
+        )
 
 
 def from_frame(frame: pd.DataFrame, ignored: Collection[str]) -> Recording:
