@@ -46,7 +46,7 @@ def test_padding_stays_out_of_batchnorms_statistics():
 
 
 def test_statistics_equal_their_formulas():
-    values = np.random.default_rng(0).exponential(size=(101, 2))
+    values = np.random.default_rng(0).exponential(10, (101, 2))
     found = Statistics(2, 101)(marked(torch.from_numpy(values).float()[None]))[0].numpy()
     unit = stats.zscore(values)
     expected = [
