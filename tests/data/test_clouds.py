@@ -82,10 +82,15 @@ def test_arrays_in_order_of_time_stay_clouds_with_a_warning(tmp_path):
     for name in ("a/walk", "a/run", "b/walk", "b/run"):
         noise = random.normal(size=(200, 3))
         wave = np.sin(np.arange(200)[:, None] / [3, 5, 9]) + 0.3 * noise
-        for kind, rows in {"waves": wave, "sorted": noise[noise[:, 0].argsort()]}.items():
+        for kind, rows in {
+            "waves": wave,
+            "jitter": np.diff(noise, axis=0),
+            "sorted": noise[noise[:, 0].argsort()],
+        }.items():
             (tmp_path / kind / name).mkdir(parents=True)
             np.save(tmp_path / kind / name / "1.npy", rows)
     index = read(tmp_path / "waves")
+    assert read(tmp_path / "jitter").problems == index.problems
     (problem,) = index.problems
     assert index.modality == "points" and "--modality series" in problem.fix
     assert not read(tmp_path / "waves", modality="points").problems and not read(tmp_path / "sorted").problems

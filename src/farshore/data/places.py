@@ -63,8 +63,9 @@ def read_file(
     """A file of many samples: a table, or a format of one data type's own."""
     ending, known = suffix(path.name), layouts()
     owner = next((layout for layout in known.values() if ending in layout.packed_suffixes), None)
-    if (chosen := known.get(settings.modality or "")) and chosen.packed_suffixes and ending not in TABLES:
-        owner = chosen if ending in chosen.packed_suffixes else owner or (None if chosen.sample_per_file else chosen)
+    chosen = known.get(settings.modality or "")
+    if not owner and chosen and chosen.packed_suffixes and not chosen.sample_per_file and ending not in TABLES:
+        owner = chosen  # With --modality, its files may have any suffix.
     if owner:
         return owner.read_file(path, name, settings, domain=domain, split=split)
     if ending in _ARCHIVES:
@@ -84,21 +85,22 @@ def _read_files(tree: Tree, settings: Settings, own_name: str, fixed: bool) -> l
     return parts
 
 
+def _without_metadata(tree: Tree) -> Tree:
+    tables = set(metadata_files(tree))
+    return tree.keep([file for file in tree.files if file not in tables] or tree.files)
+
+
 def _detect(tree: Tree, settings: Settings) -> tuple[Layout | None, Tree]:
     """The data type, as the labeled domains show it, and its files; or `None` and files that hold many samples each."""
     labeled = tree.keep(file for file in tree.files if len(file) > 1 and file[0] in settings.labeled)
     others = tree.keep(file for file in tree.files if file[0] not in settings.unlabeled)
     judged = labeled if labeled.files else others if others.files else tree
-    tables = set(metadata_files(tree))
-    judged = judged.keep([file for file in judged.files if file not in tables] or judged.files)
+    judged = _without_metadata(judged)
     if settings.modality:
         layout: Layout | None = layout_of(settings.modality)
     else:
         layout = best_layout(lambda each: each.score_folder(judged, settings))
-    candidates = (
-        tree.keep(file for file in tree.files if file not in tables) if layout and layout.sample_per_file else tree
-    )
-    if layout and (kept := layout.select(candidates, settings)).files:
+    if layout and (kept := layout.select(_without_metadata(tree) if layout.sample_per_file else tree, settings)).files:
         return layout if layout.sample_per_file else None, kept
     if layout and (kept := tree.with_suffixes(TABLES)).files:
         return None, kept

@@ -1,7 +1,7 @@
 """What users should hear about their clouds: their sizes, and arrays that look like recordings."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -33,17 +33,13 @@ def some(index: Index) -> Index:
     return index.take(slice(None, None, len(index) // MEASURED_CLOUDS + 1))
 
 
-def _readable(arguments: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, np.ndarray]]:
-    for position, each in enumerate(arguments):
-        try:
-            yield position, read_cloud(*each)
-        except UsageError:  # `Modality.check` names it.
-            continue
-
-
 def sizes(index: Index) -> pd.DataFrame:
     """The `points` and the `radius` of each readable cloud, by its position."""
-    found = {position: (len(cloud), radius(cloud)) for position, cloud in _readable(sources(index))}
+    found = {}
+    for position, source in enumerate(sources(index)):
+        with suppress(UsageError):  # `Modality.check` names it.
+            cloud = read_cloud(*source)
+            found[position] = len(cloud), radius(cloud)
     return pd.DataFrame(list(found.values()), index=list(found), columns=["points", "radius"], dtype=float)
 
 
@@ -60,12 +56,22 @@ def out_of_scale(index: Index, low: float, high: float) -> str | None:
     )
 
 
-def look_ordered_in_time(paths: Sequence[Any]) -> bool:
-    """Whether, in most of a few arrays, each row is much like the one before it in most columns."""
+def _is_ordered(rows: np.ndarray) -> bool:
+    """Whether each row's correlation with the next, of either sign, is three standard errors from 0 in most columns."""
+    rows = rows[:, rows.std(axis=0) > 0]
+    rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    correlations = (rows[1:] * rows[:-1]).mean(axis=0)
+    return bool(rows.size and np.median(np.abs(correlations)) > max(0.15, 3 / np.sqrt(len(rows))))
+
+
+def look_ordered_in_time(paths: Sequence[str]) -> bool:
+    """Whether the rows of most of a few npy files do."""
     votes = []
-    for _, rows in _readable([(path,) for path in paths[:: len(paths) // 9 + 1]]):
-        rows = rows[:100_000, rows.std(axis=0) > 0].astype(np.float64)
-        if len(rows) >= 16 and rows.size:
-            correlations = 1 - (np.diff(rows, axis=0) ** 2).mean(axis=0) / (2 * rows.var(axis=0) + 1e-300)
-            votes.append(np.median(correlations) > max(0.3, 3 / np.sqrt(len(rows))))
+    for path in paths[:: len(paths) // 9 + 1]:
+        try:
+            rows = np.load(path, mmap_mode="r", allow_pickle=False)
+        except (OSError, ValueError, EOFError):  # `Modality.check` names it.
+            continue
+        if isinstance(rows, np.ndarray) and rows.ndim == 2 and len(rows) >= 16 and rows.dtype.kind in "fiu":
+            votes.append(_is_ordered(np.nan_to_num(rows[:20_000, :64].astype(np.float64), posinf=0, neginf=0)))
     return 2 * sum(votes) > len(votes)
