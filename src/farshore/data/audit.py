@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from shlex import quote
 
+from farshore import targets
+from farshore.data.columns import MISSING
 from farshore.data.index import Index, Problem
 from farshore.data.keys import with_keys
 from farshore.data.registry import layout_of
@@ -47,6 +49,9 @@ def _near(name: str, others: list[str]) -> str | None:
 def _classes(index: Index) -> Iterator[Problem]:
     counts = index.meta[index.has_label].groupby(["domain", "label"], sort=False).size()
     everywhere = set(counts.index.get_level_values("label"))
+    for name in sorted(name for name in everywhere if name in MISSING or name in ("None", "-")):
+        what = f"A class is named like a missing value, and has {counts.xs(name, level='label').sum():,} samples."
+        yield Problem(name, what, "If they have no label, leave it empty; in a table, --missing COLUMN=VALUE does so.")
     spread = counts.groupby("label").size()
     common = set(spread.index[spread == counts.index.get_level_values("domain").nunique()])
     for domain, own in counts.groupby("domain", sort=False):
@@ -65,5 +70,6 @@ def _classes(index: Index) -> Iterator[Problem]:
 
 def audit(index: Index) -> list[Problem]:
     """Leaks, differences between the domains' classes, and the data type's own findings. None of them is fatal."""
-    layout = layout_of(index.modality)
-    return [*_repeats(index), *(() if layout.target else _classes(index)), *layout.findings(index)]
+    target = targets.find(index.target)
+    classes = _classes(index) if target.has_classes and not target.dense else ()
+    return [*_repeats(index), *classes, *layout_of(index.modality).findings(index)]

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from farshore.data.columns import cell_text
 from farshore.data.index import Index
 from farshore.data.items import DatasetItem, as_array, split_item
 from farshore.data.layout import Layout
 from farshore.data.registry import best_layout, layout_of
-from farshore.data.sheets import cell_text
 from farshore.errors import UsageError
 from farshore.settings import Settings
 

@@ -25,6 +25,7 @@ _REWRITES = (
     ("^'|^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\\.?,? ", ""),
     ("[\\s\xa0\u202f]+", " "),
     (r"([ap])\.m\.", r"\1m"),
+    (rf"^({_MONTH} \d\d?) (\d\d:\d\d:\d\d)(?: [a-z]{{3,4}})? (\d{{4}})$", r"\1 \3 \2"),
     (r"(\d)(?:t|:| at | - )(\d\d?:\d\d:\d\d)", r"\1 \2"),
     (r"(\d)(?:t| at | - )(\d\d?:)", r"\1 \2"),
     (r"(:\d\d),(\d+)", r"\1.\2"),
@@ -42,6 +43,8 @@ DTYPE = "datetime64[s]"
 
 def _tidy(cells: pd.Series) -> pd.Series:
     """Lower case, with no weekday or zone, and NaN for what has not the shape of a date."""
+    if cells.str.fullmatch(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d(?::\d\d)?)?").all():
+        return cells
     cells = cells.str.lower()
     for pattern, plain in _REWRITES:
         cells = cells.str.replace(pattern, plain, regex=True)
@@ -73,7 +76,10 @@ def read_dates(cells: pd.Series, day_first: bool) -> np.ndarray:
 def look_like_dates(cells: pd.Series) -> bool:
     """A quick look at the first cells, which spares most columns from being parsed."""
     first = cells.iloc[:200]
-    return bool(first.str.contains(r"\d").mean() > 0.5 and _tidy(first).notna().mean() > 0.5)
+    return bool(
+        first.str.contains(r"\d[-/.].*[-/.]|\d[-/: 年]|\d[A-Za-z]|[A-Za-z.][- ]\d").mean() > 0.5
+        and _tidy(first).notna().mean() > 0.5
+    )
 
 
 def day_comes_first(cells: pd.Series) -> bool | None:

@@ -1,58 +1,35 @@
 """Text files in the encodings that editors and spreadsheets save."""
 
-import codecs
 import io
 import os
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from farshore.errors import UsageError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_RANKS = {"utf_32": 0, "utf_16": 0, "utf_8": 1, "cp1252": 2, "utf_16_le": 3, "utf_16_be": 3}
+"""Among the encodings that fit, the lowest rank wins. By looks alone, `São Paulo` becomes `Săo` or `SÃ£o Paulo`."""
 
 
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are not UTF-8 are read as cp1252, which also mends files joined from both."""
-    if not isinstance(error, UnicodeDecodeError):
-        raise error
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("farshore-cp1252", _as_windows)
-
-
-def _encoding(head: bytes) -> str | None:
-    """`None` for bytes that are no text."""
-    for mark, name in _MARKS:
-        if head.startswith(mark):
-            return name
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(len(head) // 16, 8 * min(even, odd)):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None if even + odd > len(head) // 100 else "utf-8"
-
-
-def open_text(path: Path) -> io.TextIOWrapper:
-    """Open a file for reading, with every kind of line end turned into a line feed."""
+def open_text(path: Path, limit: int | None = None) -> io.TextIOWrapper:
+    """A file of at most `limit` bytes as text, with every kind of line end turned into a line feed."""
     try:
-        with path.open("rb") as file:
-            encoding = _encoding(file.read(4096))
-        if encoding is None:
-            raise UsageError(f"{path} is not a text file. Save it as UTF-8 text, or give it its true extension.")
-        return path.open(encoding=encoding, errors="farshore-cp1252" if encoding.startswith("utf-8") else "replace")
+        if limit is not None and path.stat().st_size > limit:
+            raise UsageError(f"{path} is longer than the limit of {limit:,} bytes. Shorten or split it.")
+        matches = from_bytes(path.read_bytes(), cp_isolation=list(_RANKS), threshold=100, preemptive_behaviour=False)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+    texts = [match for match in matches if 100 * str(match).count("\0") <= len(str(match))]
+    if not texts:
+        raise UsageError(f"{path} is not a text file. Save it as UTF-8 text, or give it its true extension.")
+    best = min(texts, key=lambda match: _RANKS[match.encoding])
+    return io.TextIOWrapper(io.BytesIO(str(best).encode()), "utf-8")
 
 
 def read_text(path: Path, limit: int) -> str:
     """The whole of a file that has at most `limit` characters."""
-    with open_text(path) as file:
-        text = file.read(limit + 1)
+    text = open_text(path, 4 * limit).read()
     if len(text) > limit:
         raise UsageError(f"{path} is longer than the limit of {limit:,} characters. Shorten or split it.")
     return text

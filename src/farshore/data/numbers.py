@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 
 PLAIN = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
-TWO_WAYS = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
-"""The mark in such a number could part decimals or thousands."""
 LIMIT = "^(?:<=?|>=?|[\u2264\u2265~\u2248])\\s*"
 """What stands before a value below or above an instrument's range."""
 _WRITTEN = {

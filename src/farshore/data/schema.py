@@ -1,6 +1,6 @@
 """How a column's cells are read. It is decided once, on the training rows, and then applied to one cell at a time."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from farshore.data.columns import NO_NUMBER, known_text
 from farshore.errors import listing
 
 Kind = Literal["number", "category", "date", "text"]
-YES_OR_NO = dict.fromkeys(("yes", "y", "true", "t", "1"), 1.0) | dict.fromkeys(("no", "n", "false", "f", "0"), 0.0)
+YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1"), 1.0) | dict.fromkeys(("no", "n", "false", "0"), 0.0)
 _PLAINLY = "Write the column with the decimal mark of the training data, and no thousands marks."
 _USUAL_SHARE = 0.9
 _UNIT = "^(?:([A-Z]{3}) )?[-+<>0-9.,' ]*[0-9] ?([A-Za-z°µ\u03bc][^0-9 ]{0,7})?$"
@@ -46,6 +46,8 @@ class Format:
     typical: float = 0.0
     """The median size of those that are not zero."""
     whole: bool = False
+    limits: bool = True
+    """Whether `<5` is read as 5. Runs of format 1 read it as missing."""
 
     @classmethod
     def decide(cls, name: str, cells: pd.Series, **spelling: Any) -> "Format":
@@ -78,6 +80,8 @@ class Format:
             return None
         if texts.empty or (len(texts) > 1000 and not texts.iloc[:1000].str.contains(r"\d").any()):
             return None
+        if self.mark == "." and texts.str.fullmatch(numbers.PLAIN).all():
+            return self
         tried = replace(self, unit=self.unit or _unit(texts))
         found = numbers.readings(tried._undecorated(texts))
         tried = replace(tried, mark=numbers.decimal_mark(found) or self.mark)
@@ -110,13 +114,15 @@ class Format:
     def _undecorated(self, texts: pd.Series) -> pd.Series:
         if self.unit:
             texts = texts.str.removesuffix(self.unit).str.removeprefix(self.unit).str.strip()
-        return texts.str.replace(numbers.LIMIT, "", regex=True)
+        return texts.str.replace(numbers.LIMIT, "", regex=True) if self.limits else texts
 
     def readings(self, texts: pd.Series) -> dict[str, np.ndarray]:
         return numbers.readings(self._undecorated(texts))
 
     def _read_numbers(self, texts: pd.Series) -> np.ndarray:
         """`1,234` is read by the training mark, unless only the other mark puts it near the training range."""
+        if self.mark == "." and not self.whole and texts.str.fullmatch(numbers.PLAIN).all():
+            return numbers.floats(texts)
         found = self.readings(texts)
         values, other = numbers.under(found, self.mark), found[numbers.other_mark(self.mark)]
         possible = ~np.isnan(other) & (self.whole | (np.abs(other) < np.abs(values)))
@@ -179,13 +185,13 @@ def _is_prose(distinct: pd.Series) -> bool:
     return bool((len(distinct) > 12 and words >= 3) or (len(distinct) > 30 and words >= 1.8))
 
 
-def without_placeholders(cells: pd.Series, placeholders: Collection[str]) -> pd.Series:
+def without_placeholders(cells: pd.Series, placeholders: Collection[str], form: Format | None = None) -> pd.Series:
     """A number matches however it is written, and a word whatever its case."""
     if not placeholders:
         return cells
     given, plain = pd.Series(list(placeholders), dtype="str").str.strip(), Format("number")
     values = plain.numbers(given)
-    found = np.isin(plain.numbers(cells), values[~np.isnan(values)])
+    found = np.isin((form or plain).numbers(cells), values[~np.isnan(values)])
     if cells.dtype.kind not in "fiub":
         found |= known_text(cells).str.lower().isin(given.str.lower()).to_numpy()
     if cells.dtype.kind == "M":
@@ -193,16 +199,18 @@ def without_placeholders(cells: pd.Series, placeholders: Collection[str]) -> pd.
     return cells.astype(object if cells.dtype.kind == "b" else cells.dtype).mask(found) if found.any() else cells
 
 
-def spelling_of(extras: Mapping[str, Any], name: str) -> dict[str, Any]:
-    """How the file that an index was read from spells a column."""
-    return dict(extras.get("spellings", {}).get(name, {}))
-
-
 def doubts(form: Format, cells: pd.Series, read: pd.Series) -> Iterator[tuple[str, str]]:
     """What may have gone wrong when cells of a column of numbers or dates were `read`, each with its next step."""
     if cells.dtype.kind == read.dtype.kind or (form.kind == "number" and cells.dtype.kind in "iub"):
         return
     texts = known_text(cells)
+    if (
+        form.kind == "number"
+        and form.mark == "."
+        and not form.whole
+        and texts.dropna().str.fullmatch(numbers.PLAIN).all()
+    ):
+        return
     if (lost := read.isna() & texts.notna() & ~texts.str.lower().isin(NO_NUMBER)).any():
         what = f"{lost.sum():,} of {len(cells):,} rows hold no {form.kind}, and are read as missing"
         yield (

@@ -1,73 +1,31 @@
 """What the columns of a table mean."""
 
 import os
-import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from operator import methodcaller
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from farshore.data.columns import as_text, read_features
+from farshore.data import numbers
+from farshore.data.columns import as_text
 from farshore.data.encoding import printable
 from farshore.data.formats import read_sheet
+from farshore.data.headers import Columns
 from farshore.data.index import Index, Problem
+from farshore.data.label_cells import join_lists, plain_labels
 from farshore.data.layout import Layout
 from farshore.data.names import NO_DOMAIN, fold, merged, respell, spellings
 from farshore.data.parts import SPLITS
 from farshore.data.registry import best_layout, layout_of, layouts
+from farshore.data.remarks import without_remarks
+from farshore.data.schema import without_placeholders
 from farshore.data.sheets import Sheet, from_frame
 from farshore.errors import UsageError, listing, unknown
 from farshore.settings import Settings
-
-
-class Columns:
-    """Finds columns by name, whatever their case; those not asked for are the features."""
-
-    def __init__(self, frame: pd.DataFrame, where: str, ignored: Iterable[str]) -> None:
-        self.frame, self.where = frame, where
-        self.left = {name: re.sub(r"[\s_-]+", "_", fold(name)) for name in frame.columns}
-        self.folded = dict(self.left)
-        self.ignored = set(map(self.find, ignored))
-
-    def find(self, name: str) -> str | None:
-        if name in self.frame:
-            return name
-        found = [own for own, folded in self.folded.items() if folded == re.sub(r"[\s_-]+", "_", fold(name))]
-        if len(found) > 1:
-            raise UsageError(
-                f"{self.where} has the columns {listing(found)}, and '{name}' could be either. Rename one."
-            )
-        return found[0] if found else None
-
-    def take(self, given: str | None, flag: str, required: bool, default: str | None = None) -> pd.Series | None:
-        """The cells of the column that `flag` gave, or else of the `default` one unless that is ignored."""
-        name = given or default
-        found = self.find(name) if name else None
-        if found is None or (not given and found in self.ignored):
-            if given and required:
-                raise UsageError(f"{flag}, in {self.where}: {unknown('column', given, self.frame.columns)}")
-            return None
-        self.left.pop(found, None)
-        return as_text(self.frame[found])
-
-    def features(self) -> list[str]:
-        """Without empty columns that have no name, and the row numbers that pandas and R write first."""
-        nameless = [name for name in self.left if re.fullmatch(r"Unnamed: \d+", name)]
-        cells = {name: as_text(self.frame[name]) for name in nameless}
-        idle = {name for name, each in cells.items() if (each == "").all() or name == "Unnamed: 0"}
-        return [name for name in self.left if name not in idle]
-
-    def among(self, names: Iterable[str]) -> list[str]:
-        """The columns with these names that are not yet taken."""
-        return [name for name in map(self.find, names) if name is not None and name in self.left]
-
-    def listing_files(self, modality: str, names: Iterable[str]) -> str | None:
-        """The first of these columns whose cells are files of this data type."""
-        return next((name for name in self.among(names) if _kind_of_sources(self.frame[name]) == modality), None)
 
 
 def _source(cell: Any, folder: Path) -> Any:
@@ -83,15 +41,6 @@ def _source(cell: Any, folder: Path) -> Any:
     ways = [os.path.expanduser(way) for way in dict.fromkeys((cell, cell.replace("\\", "/")))]
     paths = [*(os.path.join(folder, way) for way in ways), *ways]
     return next((path for path in paths if os.path.exists(path)), paths[0])
-
-
-def _kind_of_sources(column: pd.Series) -> str | None:
-    """What the first filled cells of a column point to."""
-    for cell in column.dropna().iloc[:20]:
-        value = Path(cell.strip()) if isinstance(cell, str) else cell
-        if layout := best_layout(methodcaller("score_value", value), least=1):
-            return layout.name
-    return None
 
 
 def _splits(cells: pd.Series, sheet: Sheet) -> pd.Series:
@@ -150,6 +99,26 @@ class Table:
     """The rows that are trained on; none where the table is only scored or predicted."""
     pattern: str
     problems: list[Problem]
+    extras: dict[str, Any] = field(default_factory=dict)
+    """For the index."""
+
+    @property
+    def deciding(self) -> np.ndarray:
+        """The rows that decide how cells are read: the sound ones that are trained on, or else all."""
+        rows = self.trained & ~np.isin(self.sheet.lines, list(self.sheet.faults)) & (self.meta["split"] != "test")
+        return np.asarray(rows) if rows.any() else np.ones(len(rows), bool)
+
+    @cached_property
+    def mark(self) -> str:
+        """The decimal mark that the deciding rows show, or else the one that goes with the delimiter, or `""`."""
+        texts = self.columns.frame.select_dtypes("str")
+        first = np.flatnonzero(self.deciding)[: max(1, 20_000 // max(1, texts.shape[1]))]
+        sample = pd.Series(texts.iloc[first].to_numpy().ravel(), dtype="str").str[:40]
+        if mark := numbers.decimal_mark(numbers.readings(sample)):
+            return mark
+        if self.sheet.delimiter == ";" and not sample.str.fullmatch(r"[-+]?\d+\.\d+").any():
+            return ","
+        return "." if self.sheet.delimiter == "," else ""
 
     @property
     def names(self) -> pd.Series:
@@ -177,14 +146,6 @@ class Table:
                 self.sheet.faults.setdefault(int(line), f"The row has nothing in the column '{column}'.")
         return sources
 
-    def features(self) -> tuple[pd.DataFrame, list[Problem]]:
-        """The columns that are not taken, each as numbers or as strings."""
-        where, trains = self.columns.where, bool(self.trained.any())
-        if not (features := self.columns.features()):
-            raise UsageError(f"{where} has no column left to learn from. Add features, or a column 'text' or 'path'.")
-        deciding = ~np.isin(self.sheet.lines, list(self.sheet.faults)) & (self.trained if trains else True)
-        return read_features(self.columns.frame[features], deciding, self.sheet.delimiter, where, trains)
-
     def index(self, layout: Layout, inputs: Any, content: str, problems: Iterable[Problem] = (), **meta: Any) -> Index:
         """One sample for each row. `content` tells users what was read, and `meta` replaces the table's own."""
         sheet, names, meta = self.sheet, self.names, self.meta | meta
@@ -198,7 +159,29 @@ class Table:
         wanted = ("domain",) if self.predicting else meta
         meta = {column: meta[column] for column in wanted if meta[column] is not None}
         found = [*self.problems, *problems, *faults]
-        return layout.build(inputs, f"{self.name}: {self.pattern}, {content}", found, name=names, **meta)
+        index = layout.build(inputs, f"{self.name}: {self.pattern}, {content}", found, name=names, **meta)
+        return replace(index, extras=index.extras | self.extras)
+
+
+def _tidy_labels(table: Table) -> None:
+    settings, labels = table.settings, table.meta["label"]
+    if labels is None or table.predicting:
+        return
+    column = str(table.columns.find(settings.label_column or "label"))
+    if (joined := join_lists(labels, table.columns.frame[column], settings)) is not None:
+        table.meta["label"], table.extras["label_lists"] = joined, True
+        return
+    typed = table.columns.frame[column].dtype.kind in "fiu"
+    table.meta["label"], notes = plain_labels(labels, table.deciding, "." if typed else table.mark, settings)
+    table.problems += [Problem(column, *note) for note in notes]
+
+
+def _blank_placeholders(columns: Columns, settings: Settings, required: bool) -> None:
+    for given, placeholders in settings.missing.items():
+        if name := columns.find(given):
+            columns.frame[name] = without_placeholders(columns.frame[name], placeholders)
+        elif required:
+            raise UsageError(f"--missing, in {columns.where}: {unknown('column', given, columns.frame.columns)}")
 
 
 def _layout(columns: Columns, settings: Settings) -> Layout:
@@ -227,14 +210,12 @@ def read_table(
     others = [*settings.unlabeled, *(settings.test or ())]
     main = not (predicting or settings.labeled == (NO_DOMAIN,))
     main = main and not (fixed and domain not in settings.labeled and (bool(settings.labeled) or domain in others))
-    sheet = _sheet(table, settings, main)
+    sheet, problems = without_remarks(_sheet(table, settings, main), name)
     frame = sheet.frame.reset_index(drop=True)
     if frame.empty:
         raise UsageError(f"{where} has no rows. Give a table with a header and at least one row.")
     columns = Columns(frame, where, settings.ignore_columns)
-    problems = []
-    if sheet.total:
-        problems.append(Problem(f"{name}:{sheet.total}", "A last row of totals was left out.", "Remove it."))
+    _blank_placeholders(columns, settings, main)
     domains = columns.take(settings.domain_column, "--domain-column", main and not fixed, "domain")
     if domains is None or fixed or predicting:
         domains, pattern = pd.Series(domain, index=frame.index, dtype="str"), "one domain"
@@ -254,14 +235,13 @@ def read_table(
     layout = _layout(columns, settings)
     if labels is None and trains and not fixed and not layout.target:
         raise UsageError(
-            f"{where} has no column 'label'. Name the column of classes with --label-column; "
+            f"{where} has no column 'label'. Name the column of labels with --label-column; "
             f"it has: {listing(frame.columns, 30)}."
         )
     folder = Path() if isinstance(table, pd.DataFrame) else table.parent
     meta = {"domain": domains, "label": labels, "split": splits, "group": groups}
     prefix = f"{domain}/" if fixed else ""
-    return layout.from_table(
-        Table(
-            columns, sheet, settings, name, folder, meta, ids, prefix, predicting, trained & trains, pattern, problems
-        )
-    )
+    trained = trained & trains
+    read = Table(columns, sheet, settings, name, folder, meta, ids, prefix, predicting, trained, pattern, problems)
+    _tidy_labels(read)
+    return layout.from_table(read)

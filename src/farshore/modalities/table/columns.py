@@ -54,7 +54,7 @@ class Column:
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "Column":
         """Runs of format 1 store no `format`."""
-        spelled = saved.get("format") or {"kind": "category" if saved["categories"] else "number"}
+        spelled = saved.get("format") or {"kind": "category" if saved["categories"] else "number", "limits": False}
         return cls(**saved | {"format": Format(**spelled)})
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from farshore.data.columns import align_features
+from farshore.data.columns import as_text
 from farshore.data.index import Index, Problem
 from farshore.data.items import as_array, numeric_shape
 from farshore.data.layout import Content, Layout
@@ -14,13 +14,15 @@ from farshore.data.parts import TABLES
 from farshore.data.registry import register
 from farshore.data.tables import Columns, Table
 from farshore.errors import UsageError
+from farshore.modalities.table.description import describe_columns
 from farshore.modalities.table.findings import suspect_columns
+from farshore.modalities.table.reading import align_features, read_features
 from farshore.settings import Settings
 
 
 @register
 class TableLayout(Layout):
-    """`Index.inputs` has one column for each feature, either float64 or string, with NaN for a missing value."""
+    """`Index.inputs` has one column for each feature, of float64, datetime64 or strings; see `reading`."""
 
     name = "table"
     suffixes = TABLES
@@ -54,8 +56,12 @@ class TableLayout(Layout):
         return pd.DataFrame(np.where(np.isfinite(rows), rows, np.nan)).rename(columns=str), []
 
     def from_table(self, table: Table) -> Index:
-        features, problems = table.features()
-        return table.index(self, features, f"{features.shape[1]:,} feature columns", problems)
+        features, problems, extras = read_features(table)
+        table.extras |= extras
+        content = f"{features.shape[1]:,} feature columns"
+        if "Unnamed: 0" in table.columns.left:
+            content += ", after a first column without a name, which is not used"
+        return table.index(self, features, content, problems)
 
     def align(self, parts: Sequence[Index], deciding: Sequence[bool]) -> list[Index]:
         return align_features(parts, deciding)
@@ -71,11 +77,16 @@ class TableLayout(Layout):
             column = index.inputs[name]
             if column.dtype.kind == "f":
                 hashed = pd.util.hash_array(np.where(column.isna(), np.nan, column.to_numpy() + 0.0))
+            elif column.dtype.kind == "M":
+                hashed = pd.util.hash_array(column.to_numpy("datetime64[s]").view(np.int64))
             else:
-                codes, values = pd.factorize(column)
+                codes, values = pd.factorize(as_text(column) if column.dtype == object else column)
                 hashed = np.append(pd.util.hash_array(values.to_numpy(object), categorize=False), np.uint64(0))[codes]
             total = pd.util.hash_array(total + np.uint64(1)) ^ hashed
         return np.frombuffer(total.astype(">u8").tobytes().hex().encode(), "S16").astype(str)
 
     def findings(self, index: Index) -> Iterable[Problem]:
         return suspect_columns(index)
+
+    def describe(self, index: Index, settings: Settings) -> dict[str, str]:
+        return describe_columns(index, settings)

@@ -1,6 +1,6 @@
 """Rows of numbers, categories, dates and free text."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
@@ -12,9 +12,9 @@ from torch import Tensor
 
 from farshore import settings as config
 from farshore.console import log
+from farshore.data.columns import read_numbers
 from farshore.data.index import Index
-from farshore.data.names import fold
-from farshore.data.schema import Format, spelling_of, without_placeholders
+from farshore.data.schema import Format, without_placeholders
 from farshore.errors import UsageError, listing, unknown
 from farshore.files import read_json, write_json
 from farshore.modalities.base import FROZEN, Defaults, Modality, Trait
@@ -23,11 +23,13 @@ from farshore.modalities.table import mismatch, portfolio
 from farshore.modalities.table.backbones import SelectingMlp, identity
 from farshore.modalities.table.columns import Column, Scaling, fit_column
 from farshore.modalities.table.encoding import Encoder, Expand, Input, varying_inputs, width
+from farshore.modalities.table.reading import decide
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.mlp import Hidden, mlp
 from farshore.nn.tensors import Samples, stack
 from farshore.settings import Tune
+from farshore.spelling import fold
 
 FIXED = "columns"
 """The backbone that passes the inputs on as they are."""
@@ -51,6 +53,7 @@ class Table(Modality):
     traits = frozenset({"one-label", "mixable", "features"})
     candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
     eval_batch_size = 4096
+    reading_options = ("date_order",)
 
     class Options(config.Options):
         hidden: Hidden = (256, 128)
@@ -90,11 +93,9 @@ class Table(Modality):
         inputs: list[Input] = []
         unused, start = [], 0
         for name, cells in train.inputs.items():
-            name, cells = str(name), self._declared(str(name), cells)
-            spelling = {"day_first": options.date_order == "day-first"} | spelling_of(train.extras, name)
-            form = Format.decide(name, cells, **spelling)
-            if fold(name) in map(fold, self.settings.text_column):
-                form = replace(form, kind="text")
+            name, cells = str(name), without_placeholders(cells, self.placeholders(str(name)))
+            read = train.extras.get("formats", {}).get(name)
+            form = decide(name, cells, self.settings, **(Format(**read).spelling() if read else {}))
             column = fit_column(Column(name, form), cells, scaling, options.max_categories, options.max_words)
             found = (
                 varying_inputs(column, _encode(Encoder([column], scaling), {name: cells}).numpy(), start)
@@ -117,7 +118,7 @@ class Table(Modality):
                 "These columns are not used, since their training cells are all alike or never repeat: %s.",
                 listing(unused),
             )
-        backbone = self._build(columns, inputs, scaling)
+        backbone, self._unused = self._build(columns, inputs, scaling), unused
         many = torch.tensor([each.kind in ("date", "text") for each in columns])[self._owners]
         if many.any() and self.module is None and self.settings.backbone != FIXED:
             return SelectingMlp(backbone, many * options.lasso / len(train) ** 0.5)
@@ -126,12 +127,13 @@ class Table(Modality):
     def save(self, folder: Path) -> None:
         own.save(self.module, folder)
         saved = {"columns": list(map(asdict, self.columns)), "inputs": list(map(asdict, self._inputs))}
-        write_json(folder / "table.json", saved | {"scaling": self._scaling})
+        write_json(folder / "table.json", saved | {"scaling": self._scaling, "unused": self._unused})
 
     def restore(self, folder: Path) -> Backbone:
         self.module = own.restore(self.module, folder)
         saved = read_json(folder / "table.json")
         columns, inputs = list(map(Column.load, saved["columns"])), [Input(**each) for each in saved["inputs"]]
+        self._unused = saved.get("unused", [])
         return self._build(columns, inputs, saved.get("scaling", "robust"))
 
     def _build(self, columns: list[Column], inputs: list[Input], scaling: Scaling) -> Backbone:
@@ -153,8 +155,12 @@ class Table(Modality):
     def placeholders(self, name: str) -> list[str]:
         return [each for column, given in self.settings.missing.items() if fold(column) == fold(name) for each in given]
 
-    def _declared(self, name: str, cells: pd.Series) -> pd.Series:
-        return without_placeholders(cells, self.placeholders(name))
+    def _prepared(self, column: Column, cells: pd.Series, index: Index) -> pd.Series:
+        """Runs of format 1 stored no decimal mark, so each file shows its own, as it did when they were trained."""
+        if column.kind == "number" and not column.format.limits and cells.dtype == "str":
+            values = read_numbers(cells, index.extras.get("decimal_mark") or ".")
+            cells = cells.astype(object).mask(~np.isnan(values), values)
+        return without_placeholders(cells, self.placeholders(column.name), column.format)
 
     def cells(self, index: Index) -> dict[str, pd.Series]:
         """The cells of each trained column; a name may differ in case and outer spaces."""
@@ -168,7 +174,7 @@ class Table(Modality):
                 f"The table lacks columns that the model was trained on: {listing(absent)}. "
                 f"It has {listing(index.inputs.columns, 30)}. Add them, with empty cells if the values are unknown."
             )
-        return {name: self._declared(name, index.inputs[given]) for name, given in found.items()}
+        return {each.name: self._prepared(each, index.inputs[found[each.name]], index) for each in self.columns}
 
     def export_input(self, folder: Path) -> ExportInput:
         from farshore.modalities.table.export import export_input
@@ -180,7 +186,11 @@ class Table(Modality):
 
     def notes(self, index: Index) -> list[str]:
         cells = self.cells(index)
-        return [note for column in self.columns for note in mismatch.notes(column, cells[column.name])]
+        notes = [note for column in self.columns for note in mismatch.notes(column, cells[column.name])]
+        known = {name.strip().casefold() for name in (*cells, *self._unused)}
+        if extra := [name for name in index.inputs if str(name).strip().casefold() not in known]:
+            notes.append(f"The model was not trained on these columns, and does not use them: {listing(extra)}.")
+        return notes
 
     def warnings(self, index: Index) -> list[str]:
         cells = self.cells(index)
@@ -205,7 +215,7 @@ class Table(Modality):
 
     def preview(self, index: Index) -> list[str]:
         def text(cell: object) -> str:
-            return "?" if pd.isna(cell) else f"{cell:.6g}" if isinstance(cell, float) else str(cell)
+            return "?" if pd.isna(cell) else f"{cell:.6g}" if isinstance(cell, float) else str(cell)[:200]
 
         shown = index.inputs.iloc[:, :20]
         return [
