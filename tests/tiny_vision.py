@@ -15,6 +15,7 @@ _TIMM = {
     "timm-vit": ("vit_tiny_patch16_224", {"embed_dim": 12, "depth": 4, "img_size": 32, "patch_size": 8}),
     "timm-siglip": ("vit_base_patch16_siglip_224", {"embed_dim": 12, "depth": 4, "img_size": 32, "patch_size": 8}),
     "timm-clip": ("vit_base_patch16_clip_224", {"embed_dim": 12, "depth": 4, "img_size": 32, "patch_size": 8}),
+    "timm-dinov3": ("vit_small_patch16_dinov3", {"embed_dim": 24, "depth": 4, "num_heads": 2, "patch_size": 8}),
     "timm-convnext": ("convnext_atto", {"dims": [8, 8, 16, 16], "depths": [1, 1, 1, 1]}),
     "timm-swin": (
         "swin_tiny_patch4_window7_224",
@@ -60,6 +61,9 @@ def save_model(kind, folder):
 
     name, arguments = _TIMM[kind]
     model = timm.create_model(name, num_classes=3, **arguments, **({"zero_init_last": False} if "res" in name else {}))
+    if "dinov3" in name:  # Its layer scales start near zero.
+        for weight in model.parameters():
+            weight.data += 0.1 * torch.randn_like(weight)
     side = arguments.get("img_size", 32)
     known = dict(model.pretrained_cfg, mean=MEAN, std=STD, input_size=[3, side, side], num_classes=3)
     config = {"architecture": name, "num_classes": 3, "model_args": arguments, "pretrained_cfg": known}

@@ -32,7 +32,7 @@ def test_names_equal_the_text_tower_s_embeddings_and_are_cached(kind, tmp_path, 
     expected = F.normalize(torch.stack([sum(map(embedding, prompts(name))) for name in names]))
     image = Image(Settings(backbone=tmp_path / "model", image_size=32))
     torch.testing.assert_close(image.name_features(names), expected)
-    backbone = image.fit(None)
+    backbone = image.encoder()
     assert backbone.width == expected.shape[1]
     stored = sum(weight.numel() for weight in backbone.parameters())
     assert stored == sum(weight.numel() for name, weight in model.named_parameters() if name.startswith("vis"))

@@ -54,7 +54,7 @@ def test_a_backbone_gives_the_library_s_features_and_restores_without_its_folder
     model = save_model(kind, tmp_path / "model")
     size = 56 if kind == "timm-swin" else 32
     image = image_type(tmp_path / "model", size)
-    backbone = image.fit(None)
+    backbone = image.encoder()
     assert all(layer.training for layer in backbone.modules())
     assert len(backbone.blocks) == {"timm-swin": 1, "hf-dinov3-convnext": 4, "timm-convnext": 4}.get(kind, 5)
 
@@ -75,11 +75,11 @@ def test_a_backbone_gives_the_library_s_features_and_restores_without_its_folder
     assert torch.equal(restored.eval()(x), features)
 
 
-@pytest.mark.parametrize("kind", ["timm-vit", "timm-swin", "timm-convnext", *(kind for kind in KINDS if "hf" in kind)])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if not kind.endswith(("resnet", "clip", "siglip"))])
 @pytest.mark.parametrize("size", [8, 43])
 def test_any_image_size_works(kind, size, tmp_path):
     save_model(kind, tmp_path / "model")
-    backbone = image_type(tmp_path / "model", size).fit(None)
+    backbone = image_type(tmp_path / "model", size).encoder()
     assert backbone(torch.rand(2, 3, size, size)).shape == (2, backbone.width)
 
 
@@ -89,7 +89,7 @@ def test_any_image_size_works(kind, size, tmp_path):
 )
 def test_a_wrong_name_is_explained(name, message):
     with pytest.raises(UsageError, match=message):
-        image_type(name).fit(None)
+        image_type(name).encoder()
 
 
 def test_a_timm_name_without_a_tag_takes_timm_s_default(monkeypatch):
@@ -99,7 +99,7 @@ def test_a_timm_name_without_a_tag_takes_timm_s_default(monkeypatch):
     monkeypatch.setattr("farshore.models.pretrained.locate", refuse)
     for name, hub_id in ("resnet18", "timm/resnet18.a1_in1k"), ("resnet18.tv_in1k", "timm/resnet18.tv_in1k"):
         with pytest.raises(UsageError, match=f"^{hub_id}$"):
-            image_type(name).fit(None)
+            image_type(name).encoder()
 
 
 @pytest.mark.parametrize("kind", ["timm-resnet", "hf-vit"])
@@ -108,7 +108,7 @@ def test_damaged_weights_are_named(kind, tmp_path):
     weights = tmp_path / "model" / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:100])
     with pytest.raises(UsageError, match=r"Cannot build the backbone in .*model"):
-        image_type(tmp_path / "model").fit(None)
+        image_type(tmp_path / "model").encoder()
 
 
 @pytest.mark.parametrize(("kind", "scale"), [("timm-resnet", 0.2), ("timm-convnext", 0.02), ("hf-dinov2", 0.02)])
@@ -133,7 +133,7 @@ class Skipping(nn.Module):
 def test_a_module_of_plain_layers_is_split_copied_and_saved(tmp_path):
     module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Conv2d(4, 6, 3, 2), nn.AdaptiveAvgPool2d(1), nn.Flatten())
     image, x = image_type("custom", module=module), torch.rand(2, 3, 32, 32)
-    backbone = image.fit(None)
+    backbone = image.encoder()
     assert [block.width for block in backbone.blocks] == [4, 6]
     assert not {*backbone.parameters()} & {*module.parameters()}
     image.save(tmp_path)
@@ -146,7 +146,7 @@ def test_a_module_of_plain_layers_is_split_copied_and_saved(tmp_path):
 def test_a_module_with_its_own_code_stays_whole_and_is_needed_again(tmp_path):
     module, x = Skipping(), torch.rand(2, 3, 32, 32)
     image = image_type("custom", module=module)
-    backbone = image.fit(None)
+    backbone = image.encoder()
     image.save(tmp_path)
     with pytest.raises(UsageError, match=r"farshore.load\(run, backbone=module\)"):
         image_type("custom").restore(tmp_path)
@@ -157,7 +157,7 @@ def test_a_module_with_its_own_code_stays_whole_and_is_needed_again(tmp_path):
 
 def test_a_module_that_takes_no_images_is_refused():
     with pytest.raises(UsageError, match="cannot take RGB images"):
-        image_type("custom", module=nn.Linear(5, 5)).fit(None)
+        image_type("custom", module=nn.Linear(5, 5)).encoder()
 
 
 @pytest.mark.parametrize("place", [(1, 1), (4, 6), (0, 3)])
@@ -207,7 +207,7 @@ def test_weights_that_do_not_load_are_an_error(kind, tmp_path):
     path = tmp_path / "model" / "model.safetensors"
     save_file({f"_orig_mod.{name}": value.clone() for name, value in load_file(path).items()}, path)
     with pytest.raises(UsageError, match=r"lack embed.*_orig_mod"):
-        image_type(tmp_path / "model").fit(None)
+        image_type(tmp_path / "model").encoder()
 
 
 @pytest.mark.parametrize("kind", ["hf-siglip", "hf-clip", "hf-dinov2"])
@@ -216,4 +216,10 @@ def test_positions_are_interpolated_as_the_library_does_for_any_shape(kind, tmp_
     model, x = save_model(kind, tmp_path / "model"), torch.rand(2, 3, 24, 48)
     keywords = {} if kind == "hf-dinov2" else {"interpolate_pos_encoding": True}
     tokens = getattr(model, "vision_model", model)(normalized(x), output_hidden_states=True, **keywords).hidden_states
-    torch.testing.assert_close(image_type(tmp_path / "model").fit(None).maps(x)[1], tokens[1], atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(image_type(tmp_path / "model").encoder().maps(x)[1], tokens[1], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("kind", "size"), [("hf-siglip", 32), ("timm-clip", 32), ("hf-dinov2", 224)])
+def test_clip_and_siglip_default_to_their_own_size(kind, size, tmp_path):
+    save_model(kind, tmp_path / "model")
+    assert image_type(tmp_path / "model", size=None).size == size

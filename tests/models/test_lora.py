@@ -15,7 +15,7 @@ def test_only_adapters_train_and_merging_keeps_the_outputs(kind, tmp_path):
     if "-" in kind:
         save_model(kind, tmp_path / "model")
         modality, x = Image(Settings(backbone=tmp_path / "model", image_size=32)), torch.rand(3, 3, 32, 32)
-        backbone = modality.fit(None)
+        backbone = modality.encoder()
     else:
         modality, x = Text(Settings(backbone=save_encoder(tmp_path, kind))), torch.randint(1, 12, (3, 5))
         backbone = modality.reader.fit([], None)

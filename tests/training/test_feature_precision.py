@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 import farshore
+from farshore.features.reader import in_32_bits
 from farshore.models.backbone import Backbone, Block, Readout
 from farshore.settings import Settings
 
@@ -45,4 +46,6 @@ def test_a_run_and_the_cache_record_the_precision(toy, tmp_path, monkeypatch, mo
     inputs = ["w1 w2 w9"] if modality == "text" else [np.full((24, 24, 3), 99, np.uint8)]
     monkeypatch.setenv("FARSHORE_CACHE", str(tmp_path / "empty"))
     np.testing.assert_allclose(farshore.load(run.path).predict(inputs).probabilities, run.predict(inputs).probabilities)
-    assert used == [True, True]
+    with in_32_bits():
+        run.predict(inputs)
+    assert used == [True, True, False]

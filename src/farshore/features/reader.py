@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +21,17 @@ from farshore.nn.tensors import Samples, stack
 _CACHE_VERSION = 2
 """Raise it when decoding or a backbone's arithmetic changes."""
 _FEATURE_ROWS = 1024
+_IN_32_BITS = ContextVar("in_32_bits", default=False)
+
+
+@contextmanager
+def in_32_bits() -> Iterator[None]:
+    """For a while, every frozen prefix runs in 32 bits, whatever its run was trained with."""
+    token = _IN_32_BITS.set(True)
+    try:
+        yield
+    finally:
+        _IN_32_BITS.reset(token)
 
 
 def move(samples: Samples, device: torch.device) -> Samples:
@@ -63,7 +76,7 @@ class Reader:
     def precision(self) -> str:
         """That of the run's training, but 32 bits where bfloat16 was not asked for and would be emulated."""
         usable = self.modality.settings.precision == "bf16" or has_bfloat16(self.device.type)
-        return self.backbone.precision if usable else "32"
+        return self.backbone.precision if usable and not _IN_32_BITS.get() else "32"
 
     @property
     def cache(self) -> FeatureCache:

@@ -1,7 +1,7 @@
 """A backbone is a sequence of blocks and a readout, so that it can be cut, cached and edited."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Literal
 
 import torch
@@ -85,15 +85,6 @@ class Backbone(nn.Module):
         pays = settings.precision == "auto" and large and has_bfloat16(find_device(settings.device).type)
         self.precision = "bf16" if pays or settings.precision == "bf16" else "32"
         return self.precision
-
-    @contextmanager
-    def exact(self) -> Iterator[None]:
-        """The frozen prefix runs in 32 bits for a while."""
-        precision, self.precision = self.precision, "32"
-        try:
-            yield
-        finally:
-            self.precision = precision
 
     def frozen(self) -> nn.ModuleList:
         """The modules of the prefix."""

@@ -1,5 +1,6 @@
 """Builds image models of timm and transformers: with their weights from a folder, or empty from a description."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -46,6 +47,13 @@ class Architecture:
             return self.config["pretrained_cfg"].get("input_size", [224])[-1]
         side = self.config.get("vision_config", self.config).get("image_size", 224)
         return side if isinstance(side, int) else side[-1]
+
+    @property
+    def tied_to_side(self) -> bool:
+        """Whether it is a CLIP or SigLIP model, each of which is published for one image size."""
+        return bool(
+            re.search(r"(^|_)(siglip|clip)(_|$)", self.config.get("architecture") or self.config.get("model_type", ""))
+        )
 
     def build(self, weights: Path | None, version: int = VERSION) -> nn.Module:
         """The model without its classifier; without `weights`, it is only fit to have some loaded."""

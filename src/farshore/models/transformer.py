@@ -62,7 +62,7 @@ class Shape:
         family = config.get("model_type", "").removesuffix("_vision_model")
         if family not in _DEFAULTS:
             return None
-        values = _BASE | _DEFAULTS[family] | (config.get("vision_config") or config)
+        values = _BASE | _DEFAULTS[family] | (config.get("vision_config_dict") or config.get("vision_config") or config)
         width, patch, side = values["hidden_size"], values["patch_size"], values["image_size"]
         unusual = (
             values["hidden_act"] not in _ACTIVATIONS

@@ -40,9 +40,9 @@ def execute(
     folder = RunFolder(out)
     check_outside(out, workspace.data, settings)
     check_free(folder, resume, overwrite)
-    if resume and folder.config.is_file() and folder.read_config().version == 1:
+    if format_1 := resume and folder.config.is_file() and folder.read_config().version == 1:
         settings = settings.model_copy(update={"effort": settings.effort or "fast"})  # All that `auto` meant then.
-    prepared = prepare(workspace, settings, out)
+    prepared = prepare(workspace, settings, out, format_1)
     job, settings = prepared.job, prepared.job.settings
     with locked(out):
         check_free(folder, resume, overwrite)

@@ -33,13 +33,14 @@ class Prepared:
     config: Config
 
 
-def prepare(workspace: Workspace, settings: Settings, out: Path) -> Prepared:
+def prepare(workspace: Workspace, settings: Settings, out: Path, resumes_format_1: bool = False) -> Prepared:
     """Writes nothing."""
     index = workspace.index
     kind = modalities.find(index.modality)
     settings = with_method(settings, kind, index.target, workspace.module is not None)
     learner = make_learner(settings)
     modality = make_modality(settings, learner, workspace.module)
+    modality.resumes_format_1 = resumes_format_1
     if not learner.chooses_models:
         for unused in settings.options.keys() - {kind.name, *(part.name for part in learner.parts)}:
             log.warning(

@@ -18,6 +18,7 @@ import torch
 from farshore.console import log
 from farshore.data.index import Index
 from farshore.errors import TrainingError
+from farshore.features.reader import in_32_bits
 from farshore.files import write_bytes, write_text
 from farshore.inference.export.graph import trace
 from farshore.inference.export.int8 import is_convolutional, quantize
@@ -115,7 +116,8 @@ def _run(session: Any, feeds: Feeds) -> np.ndarray:
 
 def _difference(model: Predictor, session: Any, front: ExportInput, samples: Index) -> float:
     """The largest difference between a probability from the example and the graph, and that from `predict`."""
-    expected = model.answers(torch.stack(list(model.read(samples, "Checking").outputs))).numpy()
+    with in_32_bits():
+        expected = model.answers(torch.stack(list(model.read(samples, "Checking").outputs))).numpy()
     found = _run(session, front.feeds(samples))
     if found.shape != expected.shape:
         raise TrainingError(f"The exported graph gives the shape {found.shape}, not {expected.shape}. {_FAILED}")

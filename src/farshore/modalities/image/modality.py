@@ -61,9 +61,9 @@ class Image(PixelModality):
         if not self.pretrained():
             return Defaults(epochs=20, batch_size=64, lr=3e-3, image_size=32)
         if (self.settings.tune or self.tunes()[0]) == "head":
-            return replace(FROZEN, image_size=224)
+            return replace(FROZEN, image_size=self.published_size)
         scale = 0.2 if self.settings.tune == "lora" or not self.delicate else 0.02
-        return Defaults(epochs=10, batch_size=32, lr=1e-3, backbone_lr_scale=scale, image_size=224)
+        return Defaults(epochs=10, batch_size=32, lr=1e-3, backbone_lr_scale=scale, image_size=self.published_size)
 
     def check(self, index: Index) -> list[Problem]:
         # A JPEG's draft mode skips arithmetic, but still reads every byte.

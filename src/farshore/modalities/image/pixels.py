@@ -34,6 +34,7 @@ _PREVIEW_SIDE = 256
 _AHEAD = 64
 _DECIDING = 200
 _DESCRIBED = 50
+_DEFAULT = "facebook/dinov2-small"
 
 
 class PixelModality(Modality):
@@ -46,7 +47,7 @@ class PixelModality(Modality):
 
     @classmethod
     def default_backbone(cls, needs: frozenset[Trait]) -> str:
-        return "resnet18.a1_in1k" if "batchnorm" in needs else "facebook/dinov2-small"
+        return "resnet18.a1_in1k" if "batchnorm" in needs else _DEFAULT
 
     @property
     def encoder_name(self) -> str:
@@ -82,9 +83,17 @@ class PixelModality(Modality):
             log.info("Every image is read alike: %s.", self.reader.describe())
         return self.encoder()
 
+    @property
+    def published_size(self) -> int:
+        """The default side for a pretrained encoder: 224, but its own for one that is tied to a size."""
+        if self.settings.image_size or self.resumes_format_1 or self.encoder_name in ("custom", _DEFAULT):
+            return 224
+        architecture = self._found[0]
+        return architecture.side if architecture.tied_to_side else 224
+
     def encoder(self) -> Backbone:
         """A classification backbone with its initial weights."""
-        weights, self._description = None, {"version": VERSION}
+        weights, self._description = None, {"version": 1 if self.resumes_format_1 else VERSION}
         if self.encoder_name == "custom":
             try:
                 self._description["module"] = describe(self._given())
@@ -95,7 +104,7 @@ class PixelModality(Modality):
             self._description["architecture"] = asdict(architecture)
         backbone = self._build(weights)
         self._description["whole"] = len(backbone.blocks) == 1
-        if self.pretrained():
+        if self.pretrained() and not self.resumes_format_1:
             self._description["precision"] = backbone.choose_precision(self.settings)
         return backbone
 

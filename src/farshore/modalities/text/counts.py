@@ -21,7 +21,7 @@ from farshore.nn.tensors import Samples
 COUNTED_CHARACTERS = 100_000
 _VOCABULARY_TEXTS = 50_000
 _UNMARKED_WORD = rf"[{UNSPACED}]|[^\W{UNSPACED}]+"
-"""The pattern of runs that have not saved theirs. It ends a word at a vowel sign."""
+"""The pattern of runs of format 1. It ends a word at a vowel sign."""
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _RUN_LENGTHS = (2, 3, 4)
 _LEAST_KNOWN = 1 / 3
@@ -34,9 +34,9 @@ def _runs(text: str, lengths: tuple[int, ...]) -> list[str]:
 
 
 class Counts(TextReader):
-    def __init__(self, backbone: str | None, module: nn.Module | None, options: TextOptions) -> None:
+    def __init__(self, backbone: str | None, module: nn.Module | None, options: TextOptions, format_1: bool) -> None:
         self.backbone, self.module, self.options = backbone, module, options
-        self.word = WORD
+        self.word = _UNMARKED_WORD if format_1 else WORD
         self.run_lengths = () if options.terms == "words" else _RUN_LENGTHS
 
     def _terms(self, text: str) -> list[str]:

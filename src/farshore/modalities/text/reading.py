@@ -14,10 +14,12 @@ from farshore.models.backbone import Backbone
 from farshore.models.mlp import Hidden
 from farshore.nn.tensors import Samples
 
+DEFAULT_TOKENS = 512
+
 
 class TextOptions(BagOptions):
-    max_tokens: int | None = Field(None, ge=8, le=8192)
-    """An encoder reads this many tokens of a text, if it can; by default its published length, up to 512."""
+    max_tokens: int = Field(DEFAULT_TOKENS, ge=8, le=8192)
+    """An encoder reads this many tokens of a text, if it can. At the default, a shorter published length applies."""
     prefix: str | None = None
     """Goes before each text that an encoder reads; by default the model's own prompt, `query: ` for E5 models."""
     terms: Literal["words", "characters", "both"] = "words"

@@ -16,7 +16,7 @@ from torch import Tensor
 from farshore.errors import UsageError
 from farshore.files import digest, read_json, write_json, write_text
 from farshore.modalities.text.readability import Readability
-from farshore.modalities.text.reading import TextOptions, TextReader
+from farshore.modalities.text.reading import DEFAULT_TOKENS, TextOptions, TextReader
 from farshore.models.backbone import Backbone
 from farshore.models.encoder import encoder_of, longest_input, split_encoder
 from farshore.models.hub import load_pretrained, locate, revision_of, silence
@@ -27,11 +27,12 @@ from farshore.settings import Settings
 
 CHARACTERS_PER_TOKEN = 20
 """A text is cut at this many characters per allowed token before it is tokenized, which bounds memory."""
-_DEFAULT_TOKENS = 512
 
 
 class Tokens(TextReader):
-    def __init__(self, settings: Settings, options: TextOptions) -> None:
+    def __init__(self, settings: Settings, options: TextOptions, format_1: bool) -> None:
+        """Runs of `format_1` ignore a model's published pipeline, and use 32 bits."""
+        self.format_1 = format_1
         self.name, self.settings, self.options = str(settings.backbone), settings, options
 
     def fit(self, texts: list[str], classes: pd.Series | None) -> Backbone:
@@ -59,25 +60,31 @@ class Tokens(TextReader):
             raise ValueError("it has no tokenizer files")
         model = load_pretrained(AutoModel, folder, unused=r"pooler|^decoder\.")
         self.config, self.revision, encoder = model.config, revision_of(folder), encoder_of(model)
-        tokenizer, published = wrapper.backend_tokenizer, optional_json(folder / "sentence_bert_config.json")
+        tokenizer, published = wrapper.backend_tokenizer, self._published(folder / "sentence_bert_config.json")
         if published.get("do_lower_case"):
             steps = [normalizers.Lowercase(), *filter(None, [tokenizer.normalizer])]
             tokenizer.normalizer = normalizers.Sequence(steps)
-        wanted = self.options.max_tokens or min(published.get("max_seq_length") or _DEFAULT_TOKENS, _DEFAULT_TOKENS)
+        wanted = self.options.max_tokens
+        if wanted == DEFAULT_TOKENS:
+            wanted = min(wanted, published.get("max_seq_length") or wanted)
         limit = min(filter(None, (wanted, wrapper.model_max_length, longest_input(encoder))))
         self._prepare(tokenizer, self._prompt(folder), limit)
-        prompt = tokenizer.encode(self.prefix.strip()).special_tokens_mask if self.prefix else [0]
-        self.pipeline = Pipeline.read(folder, len(prompt) - prompt[-1] if self.prefix else 0)
+        special = tokenizer.encode(self.prefix.strip()).special_tokens_mask
+        prompt_tokens = len(special) - special[-1] if self.prefix.strip() else 0
+        self.pipeline = Pipeline() if self.format_1 else Pipeline.read(folder, prompt_tokens)
         if self.settings.tune not in (None, "head") and self.pipeline.layers[-1:] == [{"kind": "Normalize"}]:
             self.pipeline.layers.pop()  # A new head would learn too slowly on features of unit length.
         backbone = self._verified(encoder, Pooling(self.pipeline, encoder.config.hidden_size, folder))
-        self.precision = backbone.choose_precision(self.settings)
+        self.precision = "32" if self.format_1 else backbone.choose_precision(self.settings)
         return backbone
+
+    def _published(self, path: Path) -> Any:
+        return {} if self.format_1 else optional_json(path)
 
     def _prompt(self, folder: Path) -> str:
         if self.options.prefix is not None:
             return self.options.prefix
-        published = optional_json(folder / "config_sentence_transformers.json")
+        published = self._published(folder / "config_sentence_transformers.json")
         e5 = re.search(r"(^|[/_-])e5[_-]", "/".join(Path(self.name).parts[-3:]), re.IGNORECASE)
         return published.get("prompts", {}).get(published.get("default_prompt_name"), "query: " if e5 else "")
 
