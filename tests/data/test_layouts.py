@@ -1,6 +1,7 @@
 """Layouts that were misread in silence: metadata tables, hub Parquet, commas in names, and files left out."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ from farshore.data.audit import audit
 from farshore.data.domain_names import rejoin
 from farshore.data.file_names import domain_and_split
 from farshore.data.read import read_inputs
+from farshore.data.registry import layouts
 from farshore.settings import Settings
+from farshore.testing import toys
 
 
 def said(index):
@@ -41,6 +44,24 @@ def test_metadata_in_each_domain_gives_the_labels(tmp_path):
     }
     assert index.domains == ["a", "b", "c", "field"] and not index.problems
     assert counts(read(None, domains={"z": tmp_path / "b"}), "domain", "label") == {("z", "cat"): 1, ("z", "dog"): 1}
+
+
+@pytest.mark.parametrize(
+    "modality", [name for name, each in layouts().items() if each.sample_per_file and not each.target]
+)
+def test_metadata_serves_every_data_type_of_files(tmp_path, modality):
+    toy = toys.write_data(modality, tmp_path / "toy")
+    files = sorted(toy.glob("a/*/*")) if toy.is_dir() else list(tree(tmp_path / "own", ending="txt").glob("*/*/*"))
+    for domain in "ab":
+        (tmp_path / "data" / domain).mkdir(parents=True)
+        rows = [
+            f"{shutil.copy(file, tmp_path / 'data' / domain / f'{n}{file.suffix}').name},c{n % 2}"
+            for n, file in enumerate(files[:4])
+        ]
+        write(tmp_path / "data" / domain / "metadata.csv", "\n".join(["file_name,label", *rows]))
+    index = read(tmp_path / "data")
+    assert (index.modality, index.domains, column(index, "label")) == (modality, ["a", "b"], ["c0", "c1"] * 4)
+    assert not index.problems
 
 
 def test_metadata_gives_domains_splits_groups_and_numbers(tmp_path):

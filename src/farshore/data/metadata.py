@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from farshore.data.encoding import printable
 from farshore.data.index import Index, Problem
 from farshore.data.layout import Layout
 from farshore.data.names import NO_DOMAIN
@@ -21,6 +22,18 @@ _COLUMNS = ("domain", "label", "split", "group")
 
 def metadata_files(tree: Tree) -> list[File]:
     return [file for file in tree.files if file[-1].casefold() in _NAMES]
+
+
+def _listing(layout: Layout) -> Layout:
+    """A layout that takes each row's path as `layout` would, and opens no file."""
+
+    class Listing(Layout):
+        name, suffixes, file_columns = layout.name, layout.suffixes, layout.file_columns
+
+        def modality(self) -> type:
+            return layout.modality()
+
+    return Listing()
 
 
 @dataclass
@@ -44,12 +57,12 @@ class Metadata:
         for file in metadata_files(tree):
             name = tree.name(file)
             try:
-                table = read_table(Path(tree.path(file)), name, lenient)
+                table = read_table(Path(tree.path(file)), name, lenient, layout=_listing(layout))
             except UsageError as error:
                 found.problems.append(Problem(name, "The table was not used.", str(error)))
                 continue
-            paths = [os.path.abspath(each) if isinstance(each, str) else "" for each in table.inputs.get("source", ())]
-            rows = table.meta[list(_COLUMNS)].head(len(paths)).set_axis(paths).assign(**{"domain": ""} if fixed else {})
+            paths = [os.path.abspath(each) if isinstance(each, str) else "" for each in table.inputs["source"]]
+            rows = table.meta[list(_COLUMNS)].set_axis(paths).assign(**{"domain": ""} if fixed else {})
             if (rows["label"] == "").all():
                 what = f"The table has no labels in a column '{settings.label_column or 'label'}'."
                 found.problems.append(Problem(name, what, "If another column holds them, name it with --label-column."))
@@ -71,12 +84,13 @@ class Metadata:
     def gives(self, column: str) -> bool:
         return bool((self.rows[column] != "").any())
 
-    def apply(self, index: Index, where: str, settings: Settings) -> Index:
+    def apply(self, index: Index, tree: Tree, settings: Settings) -> Index:
         """The samples of the folders, with what the tables say of them."""
         index = replace(index, problems=(*index.problems, *self.problems))
         if not self.tables:
             return index
-        paths = pd.Index([os.path.abspath(source) for source in index.inputs["source"]])
+        where, by_name = printable(str(tree.root)), {tree.name(file): tree.path(file) for file in tree.files}
+        paths = pd.Index([os.path.abspath(by_name.get(name, name)) for name in index.meta["name"].tolist()])
         said = self.rows.reindex(paths, fill_value="").reset_index(drop=True).astype("str")
         meta, listed = index.meta.reset_index(drop=True), paths.isin(self.rows.index)
         problems = list(index.problems)

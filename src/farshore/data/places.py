@@ -171,12 +171,12 @@ def _read_folder(whole: Tree, settings: Settings, own_name: str, fixed: bool) ->
     if layout is None:
         parts, notes = _read_files(tree, settings, own_name, fixed), []
     else:
-        beside = whole if layout.lazy and not layout.target else whole.keep(())
+        beside = whole.keep(()) if layout.target else whole
         metadata = Metadata.read(beside, layout, settings, fixed)
         parts = _read_domains(tree, layout, metadata, settings, own_name, fixed)
         notes = misplaced_files(layout.select_inputs(tree, settings), parts)
         if tables := metadata_files(beside):
-            parts = [metadata.apply(join(parts), printable(str(tree.root)), settings)]
+            parts = [metadata.apply(join(parts), tree, settings)]
         used.update(tables, (file for file in whole.files if file[-1] in layout.companions))
     notes += other_files(whole, used, parts[0].modality)
     return [replace(parts[0], problems=(*parts[0].problems, *notes)), *parts[1:]]

@@ -201,6 +201,7 @@ def read_table(
     fixed: bool = False,
     split: str = "",
     predicting: bool = False,
+    layout: Layout | None = None,
 ) -> Index:
     """The rows of a table called `name`. They belong to `domain` if that is `fixed`, or if no column says.
 
@@ -232,7 +233,7 @@ def read_table(
     splits = split if splits is None or predicting else _splits(splits, sheet)
     for each in settings.ignore_columns:
         columns.take(each, "--ignore-columns", trains)
-    layout = _layout(columns, settings)
+    layout = layout or _layout(columns, settings)
     if labels is None and trains and not fixed and not layout.target:
         raise UsageError(
             f"{where} has no column 'label'. Name the column of labels with --label-column; "
