@@ -10,7 +10,7 @@ from farshore.data import registry
 from farshore.data.registry import layout_of
 from farshore.errors import UsageError
 from farshore.plugins import load_plugins
-from farshore.testing import toys
+from farshore.testing import check_method, toys
 from farshore.testing.data_types import check_data_type
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "dna.py"
@@ -41,6 +41,7 @@ def test_each_data_type_keeps_the_contract(name):
 
 def test_the_example_keeps_the_contract_trains_and_predicts(dna, tmp_path):
     check_data_type("dna")
+    check_method("mixup", "dna")
     data = toys.write_data("dna", tmp_path / "data")
     run = farshore.train(
         data, labeled="a", test="t", method="erm", epochs=15, batch_size=8, report=False, out=tmp_path / "run"

@@ -83,7 +83,7 @@ def _check_neighbours(modality: Modality, index: Index, whole: list[Tensor], req
 
 
 def _check_shift(modality: Modality, name: str, index: Index, whole: list[Tensor], require: Require) -> None:
-    first, second = (modality.shifts[name](index, np.random.default_rng(0)) for _ in range(2))
+    first, second = (modality.shifts[name](modality.plain(index), np.random.default_rng(0)) for _ in range(2))
     kept = all(list(first.meta[column]) == list(index.meta[column]) for column in ("name", "domain", "label"))
     require(kept and len(first.inputs) == len(index), f"keep the samples and their order in the shift '{name}'")
     require(_same(list(modality.decode(index)), whole), f"leave the given samples as they are in the shift '{name}'")
