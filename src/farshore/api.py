@@ -22,6 +22,7 @@ from farshore.storage.folder import RunFolder
 from farshore.study.bench import Bench
 from farshore.study.cluster import Resources
 from farshore.study.conduct import Study, conduct
+from farshore.study.plan import check_no_study_settings
 from farshore.study.recipe import Design, Recipe, load_recipe
 
 PathLike = str | os.PathLike[str]
@@ -54,6 +55,7 @@ def train(
     started = time.monotonic()
     base = load_recipe(recipe)
     resolved, module = _resolve(base, backbone, settings, set)
+    check_no_study_settings(resolved)
     check_early(resolved)
     if "auto" not in (used := parts(resolved.method)):
         # A recipe has options for all the methods of its table.
@@ -76,6 +78,7 @@ def compare(
     seeds: int | None = None,
     tasks: Sequence[str] | None = None,
     grid: Mapping[str, Any] | None = None,
+    adapt: str | None = None,
     ray: bool | str = False,
     ray_cpus: int | None = None,
     ray_gpus: float | None = None,
@@ -99,6 +102,7 @@ def compare(
         seeds: how many, counted from `seed`; 3 by default.
         tasks: in place of the protocol's own, each as `labeled:test` or `labeled:test:unlabeled`.
         grid: the values to try, by key: `{"mad.heads": [1, 3, 7]}`.
+        adapt: `auto`, `adabn` or `tent`, to score each test domain after adapting the model to its inputs.
         ray: `True` for a Ray instance on this machine, or a cluster's address.
         ray_cpus: for each run; 1 by default.
         ray_gpus: for each run; by default `devices`, if Ray has GPUs.
@@ -115,7 +119,7 @@ def compare(
     if "method" in merge(settings, set or {}):
         raise UsageError("A study has no single method. List them in --methods.")
     base = load_recipe(recipe)
-    resolved, module = _resolve(base, backbone, settings, set)
+    resolved, module = _resolve(base, backbone, settings | {"adapt": adapt}, set)
     inherited = base.design.model_dump()
     if protocol not in (None, base.design.protocol):
         inherited["tasks"] = ()

@@ -129,6 +129,10 @@ class Settings(DataSettings):
     """Classes weigh in the loss as their count to minus this power; 1 under balanced accuracy."""
     metric: str | None = None
     """What selects the checkpoint and what the scores are."""
+    selection: Literal["validation", "oracle"] = "validation"
+    """For studies only: `oracle` scores each test domain at the checkpoint that is best on it, as some papers do."""
+    adapt: Literal["auto", "adabn", "tent"] | None = None
+    """For studies only: score each test domain after adapting a copy of the model to its inputs."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Fixes the split, the initial weights and every random draw."""
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"

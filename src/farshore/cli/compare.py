@@ -54,6 +54,9 @@ def compare(
     grid: Annotated[
         list[str] | None, _option("--grid", "KEY=A,B", "Try each value of a setting; repeat for more.")
     ] = None,
+    adapt: Annotated[
+        str | None, _option("--adapt", "auto|adabn|tent", "Score each test domain after adapting to its inputs.")
+    ] = None,
     ray: Annotated[
         str | None, _option("--ray", "[ADDRESS]", "Run on Ray: here, or on the cluster at HOST:PORT.")
     ] = None,
@@ -83,6 +86,7 @@ def compare(
             seeds=seeds,
             tasks=task or None,
             grid={key: setting_value(values) for key, values in pairs("--grid", grid).items()} or None,
+            adapt=adapt,
             ray=ray or False,
             ray_cpus=ray_cpus,
             ray_gpus=ray_gpus,
@@ -95,8 +99,8 @@ def compare(
         print_json(study.metrics)
     else:
         show(study.metrics)
-        print(f"The study is in {out}")
-        point_to_report(out)
+        print(f"The study is in {study.path}")
+        point_to_report(study.path)
     if failures := study.metrics["failures"]:
         total = len(failures) + len(study.metrics["runs"])
         raise TrainingError(f"{len(failures)} of {total} runs failed. Repeat the command to try those again.")

@@ -5,7 +5,7 @@ from typing import Any
 from farshore.data.index import Index
 from farshore.inference.screening import find_problems
 from farshore.predictors.network import NetworkPredictor
-from farshore.report.subject import Subject, draw
+from farshore.report.subject import Subject, draw, holding, quick_score
 
 _SAMPLES, _MASKS = 1000, 24
 
@@ -23,12 +23,9 @@ def collect_curves(subject: Subject) -> dict[str, Any] | None:
         return None
     lines: list[dict[str, Any]] = [{"domain": name, "role": role, "scores": []} for name, role, _ in parts]
     for step, path in snapshots.items():
-        with subject.holding(path):
+        with holding(model, path):
             for line, (name, _, index) in zip(lines, parts, strict=True):
-                scores = model.target.scores()
-                for batch in model.stream(index, f"Scoring {name} at step {step}"):
-                    scores.add(batch.outputs, model.modality.targets(index.take(batch.rows)))
-                line["scores"].append(scores.score())
+                line["scores"].append(quick_score(model, index, f"Scoring {name} at step {step}"))
     return {"steps": list(snapshots), "lines": lines, "most": most}
 
 

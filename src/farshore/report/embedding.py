@@ -11,7 +11,7 @@ import torch
 from farshore.data.index import Index
 from farshore.learners.resolve import make_learner
 from farshore.methods.combine import reads_unlabeled
-from farshore.report.subject import Omitted, Subject, draw, in_turns
+from farshore.report.subject import Omitted, Subject, draw, holding, in_turns
 
 _SMALL, _LARGE, _FEWEST = 300, 2000, 60
 _SECONDS = 2.0
@@ -35,7 +35,7 @@ def collect_embedding(subject: Subject) -> dict[str, Any] | None:
         raise Omitted("There are too few samples for t-SNE.")
     index, maps = index.take(slice(len(final))), []
     for name, path in stages:
-        with subject.holding(path):
+        with holding(model, path):
             maps.append({"stage": name, "points": _tsne(_features(subject, index, math.inf), asked)})
     maps.append({"stage": names[-1], "points": _tsne(final, asked)})
     return {"maps": maps, "labels": index.meta["label"].tolist(), "domains": index.meta["domain"].tolist()}

@@ -10,7 +10,7 @@ from torch import Tensor
 from farshore.console import progress
 from farshore.features.reader import channels_last
 from farshore.nn.tensors import stack
-from farshore.report.subject import Omitted, Subject, draw
+from farshore.report.subject import Omitted, Subject, draw, holding
 
 _RADII, _PAPER_SIDE = (12, 16), 224
 """Radii shrink with images that are smaller than the paper's, down to a quarter."""
@@ -41,7 +41,7 @@ def collect_frequency(subject: Subject) -> dict[str, Any] | None:
 
     def score(inputs: list[Tensor], snapshot: Path | None) -> float:
         scores = model.target.scores()
-        with subject.holding(snapshot):
+        with holding(model, snapshot):
             scores.add(torch.cat([model.net(x) for x in inputs]), targets)
         return scores.score()
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from farshore import targets
+from farshore.errors import listing
 from farshore.storage import migrations
 from farshore.targets import Metric
 
@@ -96,6 +97,25 @@ def marks(metrics: dict[str, Any]) -> dict[str, str]:
             "They compare with published figures that did the same, and overstate what a shipped model gets."
         )
     return found
+
+
+def describe_model(backbone: str, tune: str) -> str:
+    """What a study's methods share."""
+    if backbone == "auto":
+        return "the backbones that auto chooses"
+    return backbone if tune == "auto" else f"{backbone}, tune {tune}"
+
+
+def study_notes(metrics: dict[str, Any]) -> list[str]:
+    """Where a study's rows were not made alike, or are not plain scores."""
+    notes, runs = list(marks(metrics).values()), metrics.get("runs", ())
+    if metrics.get("adapt") and (plain := dict.fromkeys(run["variant"] for run in runs if not run.get("adapt"))):
+        notes.append(f"That adaptation does not suit {listing(plain)}, whose scores are plain.")
+    for name in metrics.get("own_backbones", ()):
+        leads = dict.fromkeys(run["backbone"] for run in runs if run["variant"] == name)
+        led = f"; its runs were led by {listing(leads)}" if leads else ""
+        notes.append(f"The row {name} brings its own backbones{led}. Name a --backbone to give all rows the same one.")
+    return notes
 
 
 def constant_scores(runs: Sequence[dict[str, Any]]) -> dict[str, Any] | None:

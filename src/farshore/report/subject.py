@@ -64,19 +64,28 @@ class Subject:
         chosen |= {each[key] for each in records if each["event"] == "kept" for key in ("step", "kept_step")}
         return {step: self.folder.snapshot(step) for step in steps if step in chosen}
 
-    @contextmanager
-    def holding(self, snapshot: Path | None) -> Iterator[None]:
-        """Give the network earlier weights for a while."""
-        if snapshot is None:
-            yield
-            return
-        net = self.model.net
-        final = {name: value.clone() for name, value in net.changing_state().items()}
-        try:
-            net.load_state_dict(load_tensors(snapshot), strict=False)
-            yield
-        finally:
-            net.load_state_dict(final, strict=False)
+
+@contextmanager
+def holding(model: Predictor, snapshot: Path | None) -> Iterator[None]:
+    """Give a network earlier weights for a while."""
+    if snapshot is None:
+        yield
+        return
+    assert isinstance(model, NetworkPredictor)
+    final = {name: value.clone() for name, value in model.net.changing_state().items()}
+    try:
+        model.net.load_state_dict(load_tensors(snapshot), strict=False)
+        yield
+    finally:
+        model.net.load_state_dict(final, strict=False)
+
+
+def quick_score(model: Predictor, index: Index, title: str) -> float:
+    """The run's metric alone, without the details and the warnings of an evaluation."""
+    scores = model.target.scores()
+    for batch in model.stream(index, title):
+        scores.add(batch.outputs, model.modality.targets(index.take(batch.rows)))
+    return scores.score()
 
 
 def spread(total: int, most: int) -> np.ndarray:

@@ -14,9 +14,12 @@ from torch import nn
 from farshore.console import log
 from farshore.errors import TrainingError, UsageError
 from farshore.files import digest
+from farshore.report import drop_snapshots
+from farshore.report.scoring import ORACLE
 from farshore.runner.execute import execute
 from farshore.runner.workspace import Workspace
 from farshore.settings import DataSettings, Settings
+from farshore.storage.folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,12 @@ class Bench:
         """Start or continue a run in the study folder `root`. Its failure is an outcome; Ctrl-C is not."""
         started, workspace = time.monotonic(), self.workspace(trial.settings)
         workspace.shared = root / "shared"
+        settings = trial.settings
+        if settings.selection == ORACLE:  # It chooses among the snapshots that `curves` keeps.
+            settings = settings.model_copy(update={"curves": True})
         try:
-            execute(workspace, trial.settings, root / trial.path, resume=True)
+            execute(workspace, settings, root / trial.path, resume=True)
+            drop_snapshots(RunFolder(root / trial.path), trial.settings)
         except Exception as error:
             kind = "" if isinstance(error, UsageError | TrainingError) else f"{type(error).__name__}: "
             return Outcome(time.monotonic() - started, f"{kind}{error}")

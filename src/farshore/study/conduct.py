@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from farshore import targets
 from farshore.console import duration, log
 from farshore.files import read_json, remove, write_json, write_text
+from farshore.inference.evaluation import describe_metric
 from farshore.machine import find_device
 from farshore.report import try_report
+from farshore.report.scoring import Scoring, constant_scores, describe_model, marks
 from farshore.runner.claim import check_outside, locked
 from farshore.storage.folder import RunFolder
 from farshore.study.bench import Bench, Outcome, Trial, saying_once
@@ -83,7 +86,8 @@ def _pending(plan: Plan, folder: StudyFolder, record: dict[str, Any], overwrite:
 
 def _announce(plan: Plan, pending: list[Trial]) -> None:
     sizes = f"methods: {len(plan.variants)}, tasks: {len(plan.tasks)}, seeds: {len(plan.seeds)}"
-    log.info("Runs: %d (%s), on %s, --tune %s.", len(plan.trials), sizes, plan.chosen("backbone"), plan.chosen("tune"))
+    model = describe_model(plan.chosen("backbone"), plan.chosen("tune"))
+    log.info("Runs: %d (%s), on %s.", len(plan.trials), sizes, model)
     if finished := len(plan.trials) - len(pending):
         log.info("Already finished: %d.", finished)
 
@@ -105,9 +109,16 @@ def _follow(outcomes: Iterable[tuple[Trial, Outcome]], pending: list[Trial], out
         typical = {name: statistics.median_low(each) for name, each in times.items()}
         seconds = sum(count * typical.get(name, outcome.seconds) for name, count in left.items())
         estimate = f" About {duration(seconds / min(slots, left.total()))} left." if left.total() else ""
-        score = read_json(RunFolder(out / trial.path).metrics)["test_mean"]
-        log.info("%s: %.1f%% in %s.%s", title, 100 * score, duration(outcome.seconds), estimate)
+        score = _score_in_words(read_json(RunFolder(out / trial.path).metrics))
+        log.info("%s: %s in %s.%s", title, score, duration(outcome.seconds), estimate)
     return errors
+
+
+def _score_in_words(run: dict[str, Any]) -> str:
+    scoring = Scoring.of(run)
+    constant = statistics.fmean(part["majority"] for part in run["test_details"].values())
+    remarks = [f"{scoring.constant} {scoring.show(constant)}", *marks(run)]
+    return f"{scoring.title} {scoring.show(run['test_mean'])} ({'; '.join(remarks)})"
 
 
 def _metrics(plan: Plan, out: Path, errors: dict[str, str]) -> dict[str, Any]:
@@ -120,13 +131,19 @@ def _metrics(plan: Plan, out: Path, errors: dict[str, str]) -> dict[str, Any]:
         else:
             metrics = read_json(RunFolder(out / trial.path).metrics)
             runs.append(metrics | place | {"grid": grids[trial.variant], "path": trial.path})
+    target = targets.find(plan.chosen("target_type"))
+    scored = describe_metric(target.check_metric(plan.chosen("metric")), target.name)
     return {
         "protocol": plan.protocol,
-        **{name: plan.chosen(name) for name in ("metric", "modality", "backbone", "tune")},
+        **scored,
+        **{name: plan.chosen(name) for name in ("modality", "backbone", "tune", "selection")},
+        "own_backbones": plan.left_to_auto("backbone"),
+        "adapt": plan.settings.adapt,
         "seeds": plan.seeds,
         "tasks": [task.name for task in plan.tasks],
         "grid": plan.grid,
         "runs": runs,
-        **summarize(runs, plan.variants, plan.tasks, plan.seeds),
+        **summarize(runs, plan.variants, plan.tasks, plan.seeds, Scoring.of(scored)),
+        "majority": constant_scores(runs),
         "failures": failures,
     }

@@ -65,8 +65,8 @@ def _has_auto(record: dict[str, Any]) -> bool:
 def check_continues(before: dict[str, Any], now: dict[str, Any], out: Path) -> None:
     """A study may gain seeds, methods, grid values and tasks. Nothing that it has may change or go."""
     old, new = ({"protocol": each.get("protocol"), **each["settings"]} for each in (before, now))
-    if now.get("own_backbones"):  # These are open while the only method is an `auto` that chooses them.
-        old |= {name: new[name] for name in ("backbone", "tune") if old.get(name) == AUTO}
+    # While `auto` was the only method, no backbone or tuning mode was fixed for methods that may join it.
+    old |= {name: new[name] for name in now["left_to_auto"] if old.get(name) == AUTO}
     if not _has_auto(before):
         old["effort"] = new["effort"]
     changes = changed_settings(old, new)

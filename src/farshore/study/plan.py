@@ -14,7 +14,7 @@ from farshore.data.keys import fingerprint, with_keys
 from farshore.errors import UsageError, unknown
 from farshore.features.cache import weights_digest
 from farshore.files import digest
-from farshore.learners.resolve import choose_model, make_learner, with_method
+from farshore.learners.resolve import AUTO, choose_model, make_learner, with_method
 from farshore.methods.combine import Part, check_domains, parts
 from farshore.modalities.base import Modality
 from farshore.runner.early_checks import check_early
@@ -42,8 +42,13 @@ class Plan:
     speller: Speller
 
     def chosen(self, setting: str) -> str:
-        """The value that the runs have; several only where the grid varies it."""
-        return ", ".join(dict.fromkeys(str(getattr(trial.settings, setting) or "auto") for trial in self.trials))
+        """The value that the runs have; several where they differ, and `auto` where all leave it to `auto`."""
+        values = dict.fromkeys(getattr(trial.settings, setting) for trial in self.trials)
+        return ", ".join(str(value) for value in values if value) or AUTO
+
+    def left_to_auto(self, setting: str) -> list[str]:
+        """The rows whose runs choose the backbone, or the tuning mode, themselves."""
+        return list(dict.fromkeys(each.variant for each in self.trials if getattr(each.settings, setting) is None))
 
     def record(self) -> dict[str, Any]:
         """For `study.yaml`."""
@@ -57,8 +62,20 @@ class Plan:
                 task.name: {role: list(names) for role, names in asdict(task).items() if role != "name"}
                 for task in self.tasks
             },
+            "left_to_auto": [name for name in ("backbone", "tune") if self.left_to_auto(name)],
             "settings": settings | {name: self.chosen(name) for name in ("modality", "backbone", "tune", "metric")},
         }
+
+
+def check_no_study_settings(settings: Settings) -> None:
+    """A single run's scores are those of the model that it stores."""
+    if settings.selection != "validation":
+        raise UsageError(
+            f"selection={settings.selection} chooses the checkpoint with a test domain's labels, which is only for "
+            "comparing with published figures. Use `farshore compare`, or --set selection=validation."
+        )
+    if settings.adapt:
+        raise UsageError("Training does not adapt a model. Give --adapt to `farshore evaluate`, predict or compare.")
 
 
 def make_plan(bench: Bench, design: Design, spellings: dict[str, tuple[str, ...]]) -> Plan:
@@ -81,7 +98,14 @@ def make_plan(bench: Bench, design: Design, spellings: dict[str, tuple[str, ...]
         raise UsageError(f"This study has {count:,} runs, and the limit is {_MOST_RUNS:,}. Use a smaller --grid.")
 
     kind = modalities.find(workspace.index.modality)
-    cells = {(each.name, task.name): _cell(settings, each, task, kind, bench) for each in variants for task in tasks}
+    has_auto = any(AUTO in parts(each.method) for each in variants)
+    cells = {}
+    for variant, task in product(variants, tasks):
+        # Beside `auto`, the other methods need no warning that the effort does not apply to them.
+        common = (
+            settings.model_copy(update={"effort": None}) if has_auto and AUTO not in parts(variant.method) else settings
+        )
+        cells[variant.name, task.name] = _cell(common, variant, task, kind, bench)
     _share_model(cells, kind, bench)
     trials = []
     every = settings.curves or "report" in settings.model_fields_set

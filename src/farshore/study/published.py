@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from farshore.console import log
 from farshore.methods.combine import parts
 from farshore.study.plan import Plan
 from farshore.study.recipe import Recipe
+from farshore.targets import find_metric
 
 
 def match_published(recipe: Recipe, plan: Plan) -> dict[str, Any] | None:
@@ -12,6 +14,9 @@ def match_published(recipe: Recipe, plan: Plan) -> dict[str, Any] | None:
     published = recipe.published
     narrowed = {"single-source": plan.settings.test, "leave-one-out": plan.settings.labeled}.get(plan.protocol)
     if published is None or recipe.design.protocol not in (None, plan.protocol) or narrowed:
+        return None
+    if not (metric := find_metric(plan.chosen("metric"))).is_share:
+        log.warning("The recipe's published scores are percentages, and %s is none. They are left out.", metric.title)
         return None
     tasks = {task.name for task in plan.tasks}
     columns = {

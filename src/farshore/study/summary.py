@@ -6,16 +6,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from farshore.report.scoring import ORACLE, Scoring
 from farshore.study.tasks import Task
 from farshore.study.variants import Variant
+from farshore.targets.classes import ACCURACY
 
 BASELINE = "erm"
+_ACCURACY = Scoring(ACCURACY)
 Runs = dict[tuple[str, int], dict[str, Any]]
 """One row's finished runs, by task and seed."""
 
 
 def summarize(
-    runs: Sequence[dict[str, Any]], variants: Sequence[Variant], tasks: Sequence[Task], seeds: Sequence[int]
+    runs: Sequence[dict[str, Any]],
+    variants: Sequence[Variant],
+    tasks: Sequence[Task],
+    seeds: Sequence[int],
+    scoring: Scoring = _ACCURACY,
 ) -> dict[str, Any]:
     """The keys `summary`, `selected` and `search` of a study's metrics."""
     rows: dict[str, Runs] = {variant.name: {} for variant in variants}
@@ -25,9 +32,9 @@ def summarize(
     selected, searched, choices = {}, {}, {}
     for method in dict.fromkeys(each.method for each in variants):
         rivals = {each.name: rows[each.name] for each in variants if each.method == method}
-        if best := _best(rivals, tasks, seeds):
+        if best := _best(rivals, tasks, seeds, scoring):
             selected[method] = best
-        choices[method] = {task.name: _best(rivals, [task], seeds) for task in tasks}
+        choices[method] = {task.name: _best(rivals, [task], seeds, scoring) for task in tasks}
         searched[method] = {
             cell: run for name, row in rivals.items() for cell, run in row.items() if choices[method][cell[0]] == name
         }
@@ -35,10 +42,10 @@ def summarize(
         alike = [each for each in variants if each.method == BASELINE and _within(each.grid, variant.grid)]
         against = max(alike, key=lambda each: len(each.grid)).name if alike else selected.get(BASELINE)
         baseline = rows[against] if against and variant.method != BASELINE else {}
-        summary[variant.name] |= _describe(rows[variant.name], baseline, tasks, seeds)
+        summary[variant.name] |= _describe(rows[variant.name], baseline, tasks, seeds, scoring)
     search = {
         method: {"variants": choices[method]}
-        | _describe(row, searched.get(BASELINE, {}) if method != BASELINE else {}, tasks, seeds)
+        | _describe(row, searched.get(BASELINE, {}) if method != BASELINE else {}, tasks, seeds, scoring)
         for method, row in searched.items()
         if sum(each.method == method for each in variants) > 1
     }
@@ -68,30 +75,34 @@ def _validation(run: dict[str, Any]) -> float:
     return run["validation"]
 
 
-def _best(rivals: dict[str, Runs], tasks: Sequence[Task], seeds: Sequence[int]) -> str | None:
+def _best(rivals: dict[str, Runs], tasks: Sequence[Task], seeds: Sequence[int], scoring: Scoring) -> str | None:
     """By validation alone, among those with the most whole seeds. The first wins a tie."""
     scores = {name: list(_by_seed(row, tasks, seeds, _validation).values()) for name, row in rivals.items()}
-    ranks = {name: (len(values), statistics.fmean(values)) for name, values in scores.items() if values}
+    sign = scoring.metric.sign
+    ranks = {name: (len(values), sign * statistics.fmean(values)) for name, values in scores.items() if values}
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
-def _describe(row: Runs, baseline: Runs, tasks: Sequence[Task], seeds: Sequence[int]) -> dict[str, Any]:
+def _describe(
+    row: Runs, baseline: Runs, tasks: Sequence[Task], seeds: Sequence[int], scoring: Scoring
+) -> dict[str, Any]:
     means = _by_seed(row, tasks, seeds, _test)
     domains: dict[str, dict[str, Any]] = {}
     for domain in dict.fromkeys(name for task in tasks for name in task.test):
         testing = [task for task in tasks if domain in task.test]
         scores = _by_seed(row, testing, seeds, partial(_on_domain, domain))
         interval = t_interval(list(scores.values()))
-        domains[domain] = _spread(scores) | {"interval": interval and [max(interval[0], 0.0), min(interval[1], 1.0)]}
+        domains[domain] = _spread(scores) | {"interval": interval and scoring.clip(interval)}
     known = all(each["mean"] is not None for each in domains.values())
-    worst = min(domains, key=lambda name: domains[name]["mean"]) if known else None
+    worst = scoring.worst_first({name: each["mean"] for name, each in domains.items()})[0] if known else None
     return _spread(means) | {
         "tasks": {task.name: _spread(_by_seed(row, [task], seeds, _test)) for task in tasks},
         "domains": domains,
         "worst": {"domain": worst, "score": None if worst is None else domains[worst]["mean"]},
         "validation": _spread(_by_seed(row, tasks, seeds, _validation))["mean"],
-        "difference": _difference(means, _by_seed(baseline, tasks, seeds, _test)),
+        "difference": _difference(means, _by_seed(baseline, tasks, seeds, _test), scoring.metric.sign),
         "failed": len(tasks) * len(seeds) - len(row),
+        "selection": ORACLE if any(run.get("selection") == ORACLE for run in row.values()) else "validation",
     }
 
 
@@ -103,11 +114,12 @@ def _spread(scores: dict[int, float]) -> dict[str, Any]:
     return {"mean": statistics.fmean(values), "std": std, "seeds": len(values)}
 
 
-def _difference(own: dict[int, float], baseline: dict[int, float]) -> dict[str, Any] | None:
+def _difference(own: dict[int, float], baseline: dict[int, float], sign: int) -> dict[str, Any] | None:
+    """The mean is the row's score less the baseline's, so that for an error a negative one is better."""
     if not (gaps := [own[seed] - baseline[seed] for seed in own if seed in baseline]):
         return None
     interval = t_interval(gaps)
-    low, high = (round(end, 12) for end in interval or (0, 0))  # Rounding error is no difference.
+    low, high = sorted(round(sign * end, 12) for end in interval or (0, 0))  # Rounding error is no difference.
     verdict = "better" if low > 0 else "worse" if high < 0 else "tie"
     return {"mean": statistics.fmean(gaps), "interval": interval, "verdict": verdict, "seeds": len(gaps)}
 

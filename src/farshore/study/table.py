@@ -1,13 +1,17 @@
-"""A study's table in percent: for the terminal, and as CSV, Markdown and LaTeX. It is drawn from the metrics alone."""
+"""A study's table: for the terminal, and as CSV, Markdown and LaTeX. It is drawn from the metrics alone."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from farshore.files import as_cell
+from farshore.report.scoring import ORACLE, Scoring, describe_model, marks, study_notes
 
 _NOTED_FAILURES = 10
 _LATEX = {
@@ -20,6 +24,7 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "±": r"$\pm$",
+    "²": r"$^2$",
 }
 
 
@@ -50,40 +55,48 @@ class Table:
 
 
 def make_table(metrics: dict[str, Any]) -> Table:
-    seeds, tasks = len(metrics["seeds"]), metrics["tasks"]
+    scoring, seeds, tasks = Scoring.of(metrics), len(metrics["seeds"]), metrics["tasks"]
     paired = any(row["difference"] for row in metrics["summary"].values())
-    rows = []
-    for name, row, published in _rows(metrics):
-        worst = row["worst"]
-        rows.append([name, *(_cell(row["tasks"][task], seeds) for task in tasks), _cell(row, seeds)])
-        rows[-1].append("" if worst["score"] is None else f"{_percent(worst['score'])} {worst['domain']}")
-        rows[-1] += [_percent(row["validation"])] * bool(metrics["grid"]) + [_gap(row["difference"])] * paired
-        if published:
-            scores = [_percent(published.get(column), 2) for column in (*tasks, "mean")]
-            rows.append([f"{name} (published)", *scores, *[""] * (len(rows[-1]) - len(scores) - 1)])
     header = ["method", *tasks, "mean", "worst domain"]
     header += ["validation"] * bool(metrics["grid"]) + ["against erm (95%)"] * paired
-    metric = {"miou": "mIoU"}.get(metrics["metric"], metrics["metric"].replace("-", " "))
+    rows = []
+    for name, row, published in _rows(metrics):
+        worst, mark = row["worst"], " (oracle)" * (row.get("selection") == ORACLE and ORACLE not in name)
+        rows.append([name + mark, *(_cell(cell, seeds, scoring) for cell in (*map(row["tasks"].get, tasks), row))])
+        rows[-1].append("" if worst["score"] is None else f"{scoring.show(worst['score'], '')} {worst['domain']}")
+        rows[-1] += [scoring.show(row["validation"], "")] * bool(metrics["grid"]) + [_gap(row, scoring)] * paired
+        if published:
+            rows.append([f"{name} (published)", *(_plain(published.get(each), scoring) for each in (*tasks, "mean"))])
+    if constant := metrics.get("majority"):
+        scores = (*map(constant["tasks"].get, tasks), constant["mean"])
+        rows.append([f"({scoring.constant})", *(scoring.show(score, "") for score in scores)])
+    measure = scoring.title + " in %" * scoring.metric.is_share
+    measure += "" if scoring.metric.higher_is_better else f" ({scoring.direction})"
+    about = [measure, *marks(metrics), metrics["protocol"], describe_model(metrics["backbone"], metrics["tune"])]
     spread = f"mean ± standard deviation over {seeds} seeds" if seeds > 1 else "one seed"
-    title = f"Test {metric} in %, {metrics['protocol']}, {metrics['backbone']}, tune {metrics['tune']}; {spread}."
-    return Table(title, header, rows, list(_notes(metrics, paired)))
+    rows = [row + [""] * (len(header) - len(row)) for row in rows]
+    return Table(f"Test {', '.join(about)}; {spread}.", header, rows, list(_notes(metrics, paired)))
 
 
 def as_csv(metrics: dict[str, Any]) -> str:
     """One number in a cell, so that a spreadsheet can compute with it."""
-    columns = [*metrics["tasks"], "mean"]
+    scoring, columns = Scoring.of(metrics), [*metrics["tasks"], "mean"]
+    number = partial(_plain, scoring=scoring)
     header = ["method", *(title for name in columns for title in (name, f"{name} std")), "worst domain", "worst"]
     header += ["validation", "difference", "difference low", "difference high", "verdict", "failed"]
-    lines = [header]
+    header += ["constant answer", "metric", "adapt", "selection"]
+    lines, constant = [header], (metrics.get("majority") or {}).get("mean")
+    plain = {run["variant"] for run in metrics.get("runs", ()) if not run.get("adapt")}
     for name, row, published in _rows(metrics):
         cells, gap = [*(row["tasks"][task] for task in metrics["tasks"]), row], row["difference"] or {}
         scores = [value for cell in cells for value in (cell["mean"], cell["std"] if cell["seeds"] > 1 else None)]
         rest = [row["worst"]["score"], row["validation"], gap.get("mean"), *(gap.get("interval") or (None, None))]
-        lines.append([name, *(_percent(value, 2) for value in scores), row["worst"]["domain"] or ""])
-        lines[-1] += [*(_percent(value, 2) for value in rest), gap["verdict"] if gap.get("interval") else ""]
-        lines[-1].append(str(row["failed"]))
+        line = [name, *map(number, scores), row["worst"]["domain"] or "", *map(number, rest)]
+        line += [gap["verdict"] if gap.get("interval") else "", str(row["failed"]), number(constant), metrics["metric"]]
+        adapted = not plain.issuperset(row.get("variants", {name: name}).values())
+        lines.append([*line, (metrics.get("adapt") or "") * adapted, row.get("selection", "validation")])
         if published:
-            quoted = [text for column in columns for text in (_percent(published.get(column), 2), "")]
+            quoted = [text for column in columns for text in (number(published.get(column)), "")]
             lines.append([f"{name} (published)", *quoted, *[""] * (len(header) - len(quoted) - 1)])
     text = io.StringIO()
     csv.writer(text).writerows([map(as_cell, line) for line in lines])
@@ -98,24 +111,28 @@ def _rows(metrics: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], dict[s
         yield f"{method} (selected)", row, None
 
 
-def _percent(value: float | None, digits: int = 1) -> str:
-    return "" if value is None else f"{100 * value:.{digits}f}"
+def _plain(value: float | None, scoring: Scoring) -> str:
+    """With more digits than a table shows, and with no unit, exponent or separator."""
+    if value is None:
+        return ""
+    if scoring.metric.is_share:
+        return f"{100 * value:.2f}"
+    return np.format_float_positional(value, precision=7, fractional=False, trim="-")
 
 
-def _cell(cell: dict[str, Any], seeds: int) -> str:
+def _cell(cell: dict[str, Any], seeds: int, scoring: Scoring) -> str:
     if not cell["seeds"]:
         return "failed"
-    text = _percent(cell["mean"]) + (f" ± {_percent(cell['std'])}" if cell["seeds"] > 1 else "")
+    text = scoring.show(cell["mean"], "")
+    text += f" ± {scoring.show(cell['std'], '', cell['mean'])}" if cell["seeds"] > 1 else ""
     return text if cell["seeds"] == seeds else f"{text} ({cell['seeds']}/{seeds})"
 
 
-def _gap(gap: dict[str, Any] | None) -> str:
-    if gap is None:
+def _gap(row: dict[str, Any], scoring: Scoring) -> str:
+    if (gap := row["difference"]) is None:
         return ""
-    if gap["interval"] is None:
-        return f"{100 * gap['mean']:+.1f}, no interval"
-    low, high = gap["interval"]
-    return f"{100 * gap['mean']:+.1f} ({100 * low:+.1f} to {100 * high:+.1f}) {gap['verdict']}"
+    mean, *ends = (scoring.gap(value, row["mean"]) for value in (gap["mean"], *(gap["interval"] or ())))
+    return f"{mean} ({' to '.join(ends)}) {gap['verdict']}" if ends else f"{mean}, no interval"
 
 
 def _notes(metrics: dict[str, Any], paired: bool) -> Iterator[str]:
@@ -123,6 +140,7 @@ def _notes(metrics: dict[str, Any], paired: bool) -> Iterator[str]:
         "single-source": "A column names the labeled domain, and averages its test domains.",
         "leave-one-out": "A column names the test domain.",
     }.get(metrics["protocol"], "In a column A>B, A is labeled and B is tested.")
+    yield from study_notes(metrics)
     if paired and len(metrics["seeds"]) == 1:
         yield "With one seed there is no interval, so no difference can be told from noise."
     elif paired:

@@ -9,8 +9,8 @@ from typing import Any
 from farshore import modalities
 from farshore.console import log
 from farshore.errors import UsageError, unknown
+from farshore.learners.resolve import nameable
 from farshore.methods.combine import parts
-from farshore.methods.registry import available
 from farshore.settings import Options, Settings, merge, parse
 
 UNLABELED = "unlabeled"
@@ -19,7 +19,8 @@ _FIXED = {
     "method": "List the methods in --methods",
     "seed": "Use --seeds",
     **dict.fromkeys(("labeled", "test"), "Use --protocol or --task"),
-    **dict.fromkeys(("metric", "modality", "domains", "domain_column", "plugins", "options"), "Run a study for each"),
+    **dict.fromkeys(("metric", "modality", "target_type", "adapt"), "Run a study for each"),
+    **dict.fromkeys(("domains", "domain_column", "plugins", "options"), "Run a study for each"),
 }
 
 
@@ -66,7 +67,7 @@ def make_variants(entries: Sequence[str], grid: dict[str, list[Any]]) -> list[Va
 def _read_entry(entry: str) -> tuple[str, dict[str, Any]]:
     words = entry.split()
     method = "+".join(parts(" ".join(word for word in words if "=" not in word)))
-    known = available()
+    known = nameable()
     for part in parts(method):
         if part != "auto" and part not in known:
             raise unknown("method", part, [*known, "auto"])
@@ -99,18 +100,18 @@ def _typed(key: str, value: Any) -> Any:
         return int(value)
     group, _, name = key.rpartition(".")
     if not group:
-        owners = [f"{each}.{name}" for each, kind in available().items() if name in _fields(kind.Options)]
+        owners = [f"{each}.{name}" for each, kind in nameable().items() if name in _fields(kind.Options)]
         if owners and name not in Settings.model_fields:
             raise UsageError(f"{name} is an option of a method. Write {' or '.join(owners)}.")
         return parse(Settings, merge({key: value})).model_dump(mode="json")[key]
-    if group not in available() and group not in modalities.names():
-        raise unknown("method or data type in a setting", group, [*available(), *modalities.names()])
-    options = parse((available().get(group) or modalities.find(group)).Options, {name: value}, f"{group}.")
+    if group not in nameable() and group not in modalities.names():
+        raise unknown("method or data type in a setting", group, [*nameable(), *modalities.names()])
+    options = parse((nameable().get(group) or modalities.find(group)).Options, {name: value}, f"{group}.")
     return options.model_dump(mode="json", by_alias=True)[name]
 
 
 def _applies(key: str, method: str) -> bool:
-    known, group = available(), key.rpartition(".")[0]
+    known, group = nameable(), key.rpartition(".")[0]
     if key == UNLABELED:
         return any(part == "auto" or "unlabeled" in known[part].needs.domains for part in parts(method))
     return group not in known or group in parts(method)
