@@ -1,6 +1,7 @@
 """A run's `analysis/`: plain data for the report, as JSON, PNG and one array file."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,8 @@ import numpy as np
 from PIL import Image
 
 from farshore.files import atomic, read_json, write_text
+from farshore.report.page import Page
+from farshore.report.scoring import Scoring
 from farshore.storage.folder import RunFolder
 
 VALIDATION = "(validation)"
@@ -19,6 +22,7 @@ VALIDATION = "(validation)"
 class Analysis:
     def __init__(self, folder: RunFolder) -> None:
         self.path = folder.analysis
+        self.confusions = self.path / "confusion.npz"
 
     def write(self, name: str, value: Any) -> None:
         write_text(self.path / f"{name}.json", json.dumps(value, allow_nan=False))
@@ -39,15 +43,13 @@ class Analysis:
 
     def write_confusions(self, cells: list[np.ndarray]) -> None:
         """Validation's, then each test domain's; each as three rows: true class, predicted class and count."""
-        with atomic(self.path / "confusion.npz") as temporary, temporary.open("wb") as file:
+        with atomic(self.confusions) as temporary, temporary.open("wb") as file:
             np.savez(file, *cells)
 
-    def read_confusion(self, number: int, classes: int) -> np.ndarray:
-        with np.load(self.path / "confusion.npz", allow_pickle=False) as file:
-            true, predicted, counts = file[f"arr_{number}"]
-        matrix = np.zeros((classes, classes), np.int64)
-        matrix[true, predicted] = counts
-        return matrix
+    def read_confusion(self, number: int) -> np.ndarray:
+        """Those three rows: only the cells that occur, so that no memory goes with the square of the classes."""
+        with np.load(self.confusions, allow_pickle=False) as file:
+            return file[f"arr_{number}"]
 
 
 @dataclass
@@ -67,6 +69,19 @@ class Stored:
     def classes(self) -> list[str]:
         return self.folder.read_classes()
 
+    @cached_property
+    def scoring(self) -> Scoring:
+        return Scoring.of(self.metrics)
+
+    @property
+    def members(self) -> int:
+        """How many models give the answers."""
+        return max(sum(each["weight"] > 0 for each in self.metrics.get("candidates") or ()), 1)
+
+    def shown_domains(self, most: int) -> list[str]:
+        """The test domains, the worst first, and validation if there is room."""
+        return [*self.scoring.worst_first(self.metrics["test"]), VALIDATION][:most]
+
     @property
     def details(self) -> dict[str, dict[str, Any]]:
         """The scores of validation, then of each test domain."""
@@ -80,4 +95,11 @@ class Stored:
 
     @cached_property
     def _log(self) -> list[dict[str, Any]]:
-        return self.folder.read_log()
+        return self.folder.read_log() if self.folder.log.is_file() else []
+
+
+def collected(page: Page, runs: Sequence[Stored], name: str) -> list[tuple[Stored, dict]]:
+    """The runs that have this part of the analysis, with it. The page is told why others lack it."""
+    for note in dict.fromkeys(filter(None, ((run.analysis.read("notes") or {}).get(name) for run in runs))):
+        page.text(note, "note")
+    return [(run, found) for run in runs if (found := run.analysis.read(name)) is not None]

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from farshore.report.scoring import Scoring
 from farshore.report.words import short
 
-_COLOURS = (
+COLOURS = (
     "#0f6ea8",
     "#e08a00",
     "#12966f",
@@ -23,7 +24,7 @@ _COLOURS = (
     "#9aa520",
     "#17242f",
 )
-_INK = "#17242f"
+INK, GREY = "#17242f", "#7d8b96"
 _WIDTH = 4.2
 _WIDE_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS")
 
@@ -41,7 +42,7 @@ def style() -> dict[str, Any]:
         "svg.fonttype": "none",
         "svg.hashsalt": "farshore",
         "savefig.dpi": 200,
-        "axes.prop_cycle": rcsetup.cycler(color=_COLOURS),
+        "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.edgecolor": "#8494a1",
@@ -76,17 +77,17 @@ def lines(
     ticks: Sequence[str] = (),
 ) -> None:
     """`labels` name the axes, `marks` are captioned steps, `kept` points get a ring, `ticks` name x = 0, 1, ..."""
-    axes, handles, names = _axes(figure, 2.7), [], [line.name for line in series]
+    axes, handles, names = new_axes(figure, 2.7), [], [line.name for line in series]
     for line in series:
         y = scale * np.array(line.y, float)
-        look = {"color": "#7d8b96"} if line.reference else {"marker": "o" if len(line.x) <= 30 else "", "markersize": 3}
+        look = {"color": GREY} if line.reference else {"marker": "o" if len(line.x) <= 30 else "", "markersize": 3}
         handles += axes.plot(line.x, y, "--" if line.dashed or line.reference else "-", linewidth=1.5, **look)
         if line.error is not None:
             error = scale * np.array(line.error, float)
             axes.errorbar(line.x, y, error, fmt="none", color=handles[-1].get_color(), capsize=2, linewidth=0.8)
     if kept:
         x, y = np.array(kept).T
-        handles += axes.plot(x, scale * y, "o", markersize=9, markerfacecolor="none", color=_INK)
+        handles += axes.plot(x, scale * y, "o", markersize=9, markerfacecolor="none", color=INK)
         names.append("weights kept")
     for step, text in (marks or {}).items():
         axes.axvline(step, color="#8494a1", linestyle=":", linewidth=1)
@@ -100,20 +101,25 @@ def lines(
         _slant(axes, [short(tick, 14) for tick in ticks])
     axes.set(xlabel=short(labels[0], 50), ylabel=labels[1])
     axes.grid(axis="y")
-    _legend(figure, handles, names)
+    add_legend(figure, handles, names)
 
 
 def bars(
-    figure: Any, names: Sequence[str], scores: Sequence[float], intervals: Sequence[Sequence[float] | None], label: str
+    figure: Any,
+    names: Sequence[str],
+    scores: Sequence[float],
+    intervals: Sequence[Sequence[float] | None],
+    scoring: Scoring,
 ) -> None:
-    axes = _axes(figure, 0.7 + 0.28 * len(names))
-    axes.barh(range(len(names)), 100 * np.array(scores), 0.62, color="#5aa9d8")
+    axes, scale = new_axes(figure, 0.7 + 0.28 * len(names)), scoring.scale
+    axes.barh(range(len(names)), scale * np.array(scores), 0.62, color="#5aa9d8")
     for row, (score, interval) in enumerate(zip(scores, intervals, strict=True)):
         if interval:
-            axes.plot(100 * np.array(interval), [row, row], "|-", color=_INK, linewidth=1)
-        axes.text(102, row, f"{100 * score:.1f}", va="center")
+            axes.plot(scale * np.array(interval), [row, row], "|-", color=INK, linewidth=1)
+        axes.text(1.02, row, scoring.show(score, ""), va="center", transform=axes.get_yaxis_transform())
     axes.set_yticks(range(len(names)), [short(name, 26) for name in names])
-    axes.set(xlim=(0, 100), ylim=(len(names) - 0.5, -0.5), xlabel=label)
+    low, high = scoring.limits([*scores, *(end for interval in intervals for end in interval or ())])
+    axes.set(xlim=(scale * low, scale * high), ylim=(len(names) - 0.5, -0.5), xlabel=scoring.label)
     axes.grid(axis="x")
 
 
@@ -121,11 +127,11 @@ def matrix(
     figure: Any, shares: np.ndarray, rows: Sequence[str], columns: Sequence[str], labels: tuple[str, str]
 ) -> None:
     """Fractions as shades and, where there is room, as percentages."""
-    axes, size = _axes(figure, min(1.3 + 0.36 * len(rows), 3.9)), 9 if max(shares.shape) <= 12 else 7
+    axes, size = new_axes(figure, min(1.3 + 0.36 * len(rows), 3.9)), 9 if max(shares.shape) <= 12 else 7
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.5)
     for row, column in np.argwhere(shares >= (0.005 if shares.shape[1] <= 12 else 0.095)):
         share = shares[row, column]
-        ink = "white" if share > 0.55 else _INK
+        ink = "white" if share > 0.55 else INK
         place = {"ha": "center", "va": "center", "in_layout": False}
         axes.text(column + 0.5, row + 0.5, f"{100 * share:.0f}", color=ink, size=size - 1, **place)
     axes.set_xticks(np.arange(len(columns)) + 0.5, [short(name, 14) for name in columns], size=size)
@@ -136,20 +142,31 @@ def matrix(
     axes.spines[:].set_visible(False)
 
 
-def scatter(figure: Any, points: np.ndarray, groups: Sequence[str]) -> None:
+def scatter(figure: Any, points: np.ndarray, labels: Sequence[str]) -> None:
     """The largest groups get colours; the others are grey, and so is the group without a name."""
-    axes, members = _axes(figure, 3.2), np.array(groups, object)
-    names = sorted(name for name, _ in Counter(filter(None, groups)).most_common(len(_COLOURS)))
-    parts = [(name, members == name, colour) for name, colour in zip(names, _COLOURS, strict=False)]
-    parts += [("others", ~np.isin(members, [*names, ""]), "#7d8b96"), ("no label", members == "", "#d3dae0")]
+    axes, members = new_axes(figure, 3.2), np.array(labels, object)
+    names = sorted(name for name, _ in Counter(filter(None, labels)).most_common(len(COLOURS)))
+    parts = [(name, members == name, colour) for name, colour in zip(names, COLOURS, strict=False)]
+    parts += [("others", ~np.isin(members, [*names, ""]), GREY), ("no label", members == "", "#d3dae0")]
     parts = [part for part in parts if part[1].any()]
     look = {"markersize": 4 if len(points) < 600 else 2.5, "markeredgewidth": 0, "alpha": 0.85}
     handles = [
-        axes.plot(*points[rows].T, "o", color=colour, zorder=2 + (colour in _COLOURS), **look)[0]
+        axes.plot(*points[rows].T, "o", color=colour, zorder=2 + (colour in COLOURS), **look)[0]
         for _, rows, colour in parts
     ]
     axes.set_axis_off()
-    _legend(figure, handles, [name for name, _, _ in parts], markerscale=7 / look["markersize"], handlelength=1)
+    add_legend(figure, handles, [name for name, _, _ in parts], markerscale=7 / look["markersize"], handlelength=1)
+
+
+def shaded_scatter(figure: Any, points: np.ndarray, labels: Sequence[float | None]) -> None:
+    """Coloured by value, within the middle 96% of them. Points without one are grey."""
+    axes, shades = new_axes(figure, 3.2), np.array(labels, float)
+    known, look = np.isfinite(shades), {"s": 16 if len(points) < 600 else 6, "linewidths": 0}
+    low, high = np.quantile(shades[known], [0.02, 0.98])
+    axes.scatter(*points[~known].T, color="#d3dae0", **look)
+    dots = axes.scatter(*points[known].T, c=shades[known], cmap="viridis", vmin=low, vmax=high, **look)
+    figure.colorbar(dots, location="bottom", shrink=0.6, aspect=30).outline.set_visible(False)
+    axes.set_axis_off()
 
 
 def sheet(figure: Any, rows: Sequence[Sequence[tuple[str, Image.Image]]]) -> None:
@@ -170,7 +187,7 @@ def sheet(figure: Any, rows: Sequence[Sequence[tuple[str, Image.Image]]]) -> Non
             axes.text(x, y - 0.04, short(caption, 28), ha="center", size=7.5)
 
 
-def _axes(figure: Any, height: float) -> Any:
+def new_axes(figure: Any, height: float) -> Any:
     figure.set_size_inches(_WIDTH, height)
     figure.set_layout_engine("constrained")
     return figure.add_subplot()
@@ -182,7 +199,7 @@ def _slant(axes: Any, names: Sequence[str]) -> None:
             label.set(rotation=45, ha="right", rotation_mode="anchor")
 
 
-def _legend(figure: Any, handles: Sequence[Any], names: Sequence[str], **look: Any) -> None:
+def add_legend(figure: Any, handles: Sequence[Any], names: Sequence[str], **look: Any) -> None:
     """Below the axes, in height added for it."""
     names = [short(name, 40) for name in names]
     columns = max(54 // (max(map(len, names)) + 6), 1)

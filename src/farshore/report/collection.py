@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 from farshore.console import log
 from farshore.errors import unknown
+from farshore.report.answers import collect_numbers, collect_tag_curves
 from farshore.report.curves import collect_curves
 from farshore.report.embedding import collect_embedding
-from farshore.report.examples import collect_masks, collect_mistakes
+from farshore.report.examples import collect_errors, collect_masks, collect_mistakes
 from farshore.report.frequency import collect_frequency
 from farshore.report.gradcam import collect_gradcam
-from farshore.report.subject import Omitted, Subject
+from farshore.report.subject import NotApplicable, Omitted, Subject
 from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
 from farshore.targets.confusion import ConfusionMatrix
@@ -19,6 +20,9 @@ from farshore.targets.confusion import ConfusionMatrix
 FIGURES = ("tsne", "gradcam", "frequency", "all")
 _COLLECTORS: dict[str, Callable[[Subject], object]] = {
     "mistakes": collect_mistakes,
+    "errors": collect_errors,
+    "numbers": collect_numbers,
+    "tags": collect_tag_curves,
     "masks": collect_masks,
     "tsne": collect_embedding,
     "gradcam": collect_gradcam,
@@ -48,8 +52,9 @@ def collect(subject: Subject) -> None:
             if (found := collector(subject)) is not None:
                 analysis.write(name, found)
         except Omitted as reason:
-            notes[name] = str(reason)
-            if name in subject.settings.figures:
+            if (named := name in subject.settings.figures) or not isinstance(reason, NotApplicable):
+                notes[name] = str(reason)
+            if named:
                 log.warning("%s", reason)
         except Exception as error:
             notes[name] = f"This figure could not be computed: {type(error).__name__}: {error}"

@@ -11,7 +11,9 @@ import torch
 from farshore.data.index import Index
 from farshore.learners.resolve import make_learner
 from farshore.methods.combine import reads_unlabeled
-from farshore.report.subject import Omitted, Subject, draw, holding, in_turns
+from farshore.nn.tensors import stack
+from farshore.report.answers import is_one_number
+from farshore.report.subject import NotApplicable, Omitted, Subject, draw, holding, in_turns
 
 _SMALL, _LARGE, _FEWEST = 300, 2000, 60
 _SECONDS = 2.0
@@ -22,10 +24,9 @@ _CHUNK, _TEST_DOMAINS = 8, 12
 def collect_embedding(subject: Subject) -> dict[str, Any] | None:
     model, folder, asked = subject.model, subject.folder, subject.asks("tsne")
     if model.target.dense:
-        if "tsne" in subject.settings.figures:
-            raise Omitted("t-SNE needs one feature vector a sample, which segmentation does not have.")
-        return None
-    names = [record["stage"] for record in folder.read_log() if record["event"] == "stage"]
+        raise NotApplicable("t-SNE needs one feature vector a sample, which segmentation does not have.")
+    records = folder.read_log() if subject.alone else []
+    names = [record["stage"] for record in records if record["event"] == "stage"] or ["train"]
     stages = [(name, path) for number, name in enumerate(names[:-1]) if (path := folder.stage_end(number)).is_file()]
     index = _sample(subject, _LARGE if asked else min(_SMALL, 2 * _SMALL // (len(stages) + 1)))
     final = _features(subject, index, math.inf if asked else _SECONDS / (len(stages) + 1))
@@ -38,7 +39,13 @@ def collect_embedding(subject: Subject) -> dict[str, Any] | None:
         with holding(model, path):
             maps.append({"stage": name, "points": _tsne(_features(subject, index, math.inf), asked)})
     maps.append({"stage": names[-1], "points": _tsne(final, asked)})
-    return {"maps": maps, "labels": index.meta["label"].tolist(), "domains": index.meta["domain"].tolist()}
+    found: dict[str, Any] = {"maps": maps, "domains": index.meta["domain"].tolist()}
+    if model.target.has_classes:
+        found["labels"] = index.meta["label"].tolist()
+    elif is_one_number(model.target):
+        values = model.target.truth(stack(model.modality.targets(index)))[:, 0].tolist()
+        found["values"] = [value if math.isfinite(value) else None for value in values]
+    return found
 
 
 def _sample(subject: Subject, most: int) -> Index:

@@ -1,46 +1,84 @@
-"""Single samples to look at: the most confident mistakes, and masks."""
+"""Single samples to look at: the most confident mistakes, the largest errors, and masks."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 
+from farshore.inference.evaluation import Evaluation
 from farshore.inference.masks import PALETTE
+from farshore.predictors import Predictor
+from farshore.report.answers import answers_and_truth, has_tags, is_one_number
+from farshore.targets.multilabel import NO_TAG
 from farshore.report.subject import Subject, draw, in_turns, spread
 
 _MISTAKES, _MASKS = 12, 4
-_SEARCHED_LOGITS = 20_000_000
+_SEARCHED_OUTPUTS = 20_000_000
 _MASK_SIDE, _CLOUD_SIDE = 420, 256
 _MASK_PIXELS = 1_000_000
 """Once the images have this many pixels in all, no more are segmented."""
+Found = tuple[int, dict[str, Any]]
+"""A sample's row, and what the model said of it."""
 
 
 def collect_mistakes(subject: Subject) -> dict[str, Any] | None:
-    model, by_domain, sampled = subject.predictor, [], False
-    if model.target.dense or not model.target.has_classes:
-        return None
-    most = max(_SEARCHED_LOGITS // len(model.classes) // len(subject.shown), 1)
-    for domain, each in subject.shown.items():
-        rows = torch.from_numpy(spread(len(each.index), most))
-        sampled |= len(rows) < len(each.index)
-        best, predicted = model.answers(each.outputs[rows]).log().max(1)
-        wrong = ((each.targets[rows] >= 0) & (each.targets[rows] != predicted)).nonzero()[:, 0]
-        worst = wrong[best[wrong].topk(min(_MISTAKES, len(wrong))).indices]
-        by_domain.append([(domain, int(rows[n]), int(predicted[n]), float(best[n].exp())) for n in worst])
-    items = []
-    for number, (domain, row, choice, confidence) in enumerate(in_turns(by_domain, _MISTAKES)):
+    target = subject.predictor.target
+    if target.has_classes and not target.dense:
+        return _worst(subject, _wrong_classes)
+    return _worst(subject, _wrong_tags) if has_tags(target) else None
+
+
+def collect_errors(subject: Subject) -> dict[str, Any] | None:
+    return _worst(subject, _large_errors) if is_one_number(subject.predictor.target) else None
+
+
+def _wrong_classes(model: Predictor, evaluation: Evaluation, rows: np.ndarray) -> Iterator[Found]:
+    confidences, predicted = model.answers(evaluation.outputs[rows]).max(1)
+    wrong = model.target.has_value(targets := evaluation.targets[rows]) & (targets != predicted)
+    for n in _largest((confidences * wrong).numpy()):
+        yield rows[n], {"predicted": model.classes[predicted[n]], "confidence": float(confidences[n])}
+
+
+def _wrong_tags(model: Predictor, evaluation: Evaluation, rows: np.ndarray) -> Iterator[Found]:
+    """By each sample's most confident wrong tag, be it added or missed."""
+    answers, truth = answers_and_truth(model, evaluation, rows)
+    doubts, names = np.abs(answers - truth), np.array(model.classes, object)
+    for n in _largest(doubts.max(1) - 0.5):
+        predicted = ";".join(names[answers[n] > 0.5]) or NO_TAG
+        yield rows[n], {"predicted": predicted, "confidence": float(doubts[n].max()), "tag": names[doubts[n].argmax()]}
+
+
+def _large_errors(model: Predictor, evaluation: Evaluation, rows: np.ndarray) -> Iterator[Found]:
+    predicted, true = (each[:, 0] for each in answers_and_truth(model, evaluation, rows))
+    for n in _largest(errors := np.abs(predicted - true)):
+        yield rows[n], {"truth": float(true[n]), "predicted": float(predicted[n]), "error": float(errors[n])}
+
+
+def _largest(values: np.ndarray) -> list[int]:
+    """The positions of the largest positive ones."""
+    return [n for n in np.argsort(-values, kind="stable")[:_MISTAKES].tolist() if values[n] > 0]
+
+
+def _worst(subject: Subject, find: Callable[[Predictor, Evaluation, np.ndarray], Iterator[Found]]) -> dict[str, Any]:
+    """What `find` gives in each domain in turn, with previews."""
+    model, items = subject.predictor, []
+    most = max(_SEARCHED_OUTPUTS // len(model.classes) // len(subject.shown), 1)
+    by_domain = [
+        [(domain, *found) for found in find(model, each, spread(len(each.index), most))]
+        for domain, each in subject.shown.items()
+    ]
+    for number, (domain, row, answer) in enumerate(in_turns(by_domain, _MISTAKES)):
         index = subject.shown[domain].index.take([row])
-        item = {"domain": domain, "name": index.meta["name"].iloc[0], "truth": index.meta["label"].iloc[0]}
-        item |= {"predicted": model.classes[choice], "confidence": confidence}
+        item = {"domain": domain, "name": index.meta["name"].iloc[0], "truth": index.meta["label"].iloc[0]} | answer
         if isinstance(preview := model.modality.preview(index)[0], str):
             item["text"] = preview
         else:
             picture = draw_cloud(preview) if isinstance(preview, np.ndarray) else preview
             item["image"] = subject.analysis.write_image(f"mistake-{number}", picture)
         items.append(item)
-    return {"items": items, "sampled": sampled}
+    return {"items": items, "sampled": any(min(len(each.index), most) < each.samples for each in subject.shown.values())}
 
 
 def draw_cloud(points: np.ndarray) -> Image.Image:
@@ -61,18 +99,16 @@ def draw_cloud(points: np.ndarray) -> Image.Image:
 
 
 def collect_masks(subject: Subject) -> list[dict[str, Any]] | None:
-    model, analysis = subject.model, subject.analysis
+    model, analysis = subject.predictor, subject.analysis
     if not model.target.dense:
         return None
     by_domain = [[(name, row) for row in draw(len(each.index), _MASKS)] for name, each in subject.shown.items()]
     items, pixels = [], 0
     for number, (domain, row) in enumerate(in_turns(by_domain, _MASKS)):
         index = subject.shown[domain].index.take([row])
-        samples = model.reader.read(index)
-        with torch.no_grad():
-            predicted = model.reader.logits(model.net, samples)[0].max(0).indices
+        predicted = next(model.batches(index)).outputs[0].max(0).indices
         masks = {"truth": model.modality.targets(index)[0], "predicted": predicted}
-        image = Image.fromarray(samples[0].permute(1, 2, 0).numpy())
+        image = Image.fromarray(model.modality.decode(index)[0].permute(1, 2, 0).numpy())
         image.thumbnail((_MASK_SIDE, _MASK_SIDE))
         pictures = {"image": image} | {kind: _coloured(mask, image.size) for kind, mask in masks.items()}
         present = {value for mask in masks.values() for value in mask[::2, ::2].unique().tolist() if value >= 0}

@@ -10,7 +10,7 @@ from torch import Tensor
 from farshore.console import progress
 from farshore.features.reader import channels_last
 from farshore.nn.tensors import stack
-from farshore.report.subject import Omitted, Subject, draw, holding
+from farshore.report.subject import NotApplicable, Subject, draw, holding
 
 _RADII, _PAPER_SIDE = (12, 16), 224
 """Radii shrink with images that are smaller than the paper's, down to a quarter."""
@@ -28,9 +28,7 @@ def split_frequencies(x: Tensor, radius: float) -> tuple[Tensor, Tensor]:
 def collect_frequency(subject: Subject) -> dict[str, Any] | None:
     model, analysis, index = subject.model, subject.analysis, subject.validation.index
     if model.target.dense or "pixels" not in model.modality.traits:
-        if "frequency" in subject.settings.figures:
-            raise Omitted("The frequency analysis is made only for images with one label each.")
-        return None
+        raise NotApplicable("The frequency analysis is made only for images with one label each.")
     if not subject.asks("frequency"):
         return None
     index = index.take(draw(len(index), _SAMPLES))

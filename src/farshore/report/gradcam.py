@@ -1,4 +1,4 @@
-"""Grad-CAM (Selvaraju et al., 2017): which parts of an image speak for the predicted class."""
+"""Grad-CAM (Selvaraju et al., 2017): which parts of an image speak for the predicted class, or the likeliest tag."""
 
 import math
 import time
@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from farshore.features.reader import channels_last
 from farshore.models.backbone import Backbone
 from farshore.models.network import Network
-from farshore.report.subject import Omitted, Subject, draw, in_turns
+from farshore.report.answers import has_tags
+from farshore.report.subject import NotApplicable, Omitted, Subject, draw, in_turns
 
 _FEW, _MANY = 6, 24
 _SECONDS = 1.5
@@ -22,9 +23,9 @@ _SMALLEST_SIDE = 3
 def collect_gradcam(subject: Subject) -> list[dict[str, Any]] | None:
     model, asked = subject.model, subject.asks("gradcam")
     if model.target.dense or "pixels" not in model.modality.traits:
-        if "gradcam" in subject.settings.figures:
-            raise Omitted("Grad-CAM is drawn only for images with one label each.")
-        return None
+        raise NotApplicable("Grad-CAM is drawn only for images with one label each.")
+    if not (model.target.has_classes or has_tags(model.target)):
+        raise NotApplicable("Grad-CAM shows what speaks for a class or a tag, and this model gives neither.")
     most, items, started = _MANY if asked else _FEW, [], time.monotonic()
     by_domain = [[(name, row) for row in draw(len(each.index), most)] for name, each in subject.shown.items()]
     for number, (domain, row) in enumerate(in_turns(by_domain, most)):
@@ -48,7 +49,9 @@ def grad_cam(net: Network, x: Tensor, label: int) -> Tensor:
     """
 
     def logit(pooled: Tensor) -> Tensor:
-        return net.head(net.neck(net.standardize(pooled)))[0, label]
+        if not (score := net.head(net.neck(net.standardize(pooled)))[0, label]).requires_grad:
+            raise NotApplicable("Grad-CAM needs a gradient, and this model's head has none.")
+        return score
 
     backbone = net.backbone
     with torch.no_grad():

@@ -8,7 +8,8 @@ from typing import Any
 from farshore.report import charts
 from farshore.report.charts import Line
 from farshore.report.page import Bar, Page
-from farshore.report.words import METRICS, PLAIN, percent, row_name
+from farshore.report.scoring import Scoring, constant_scores
+from farshore.report.words import PLAIN, row_name
 
 BRACKETS = "A black bracket spans one standard deviation over seeds to each side."
 _UNLABELED = "unlabeled"
@@ -16,9 +17,11 @@ _LINES, _BARS = 8, 40
 Rows = dict[str, dict[str, Any]]
 
 
-def bar(name: str, row: dict[str, Any], seeds: int, remark: str) -> Bar:
-    spread = [max(row["mean"] - row["std"], 0), min(row["mean"] + row["std"], 1)] if seeds > 1 else None
-    return Bar(row_name(name), row["mean"], spread, remark=remark, muted=row["method"] == PLAIN)
+def bar(name: str, row: dict[str, Any], metrics: dict[str, Any], remark: str) -> Bar:
+    ends = Scoring.of(metrics).clip([row["mean"] - row["std"], row["mean"] + row["std"]])
+    constant = (constant_scores(metrics["runs"]) or {}).get("mean")
+    spread = ends if len(metrics["seeds"]) > 1 else None
+    return Bar(row_name(name), row["mean"], spread, constant, remark, row["method"] == PLAIN)
 
 
 def sections(page: Page, metrics: dict[str, Any]) -> None:
@@ -33,11 +36,11 @@ def sections(page: Page, metrics: dict[str, Any]) -> None:
         for key in keys:
             _sensitivity(page, metrics, rows, key)
         if keys and len(rows) <= _BARS:
-            seeds = len(metrics["seeds"])
-            bars = [bar(name, row, seeds, f"validation {percent(row['validation'])}") for name, row in rows.items()]
+            show = page.scoring.show
+            bars = [bar(name, row, metrics, f"validation {show(row['validation'])}") for name, row in rows.items()]
             page.bars(bars)
-            page.save_bars("ablations", bars, METRICS[metrics["metric"]])
-            if seeds > 1:
+            page.save_bars("ablations", bars)
+            if len(metrics["seeds"]) > 1:
                 page.text(BRACKETS, "small")
 
 
@@ -62,11 +65,13 @@ def _sensitivity(page: Page, metrics: dict[str, Any], rows: Rows, key: str) -> N
         x = [place for place, tick in enumerate(ticks) if tick in points]
         y, error = ([points[ticks[place]][part] for place in x] for part in ("mean", "std"))
         series.append(Line(name, x, y, error=error if len(metrics["seeds"]) > 1 else None))
-    alt = "; ".join(f"{line.name} goes from {percent(line.y[0])} to {percent(line.y[-1])}" for line in series)
+    scoring = page.scoring
+    alt = "; ".join(f"{line.name} goes from {scoring.span([line.y[0], line.y[-1]])}" for line in series)
     if plain and key not in plain["grid"]:
         series.append(Line(row_name(PLAIN), [0, len(ticks) - 1], [plain["mean"]] * 2, reference=True))
-    label, metric = "unlabeled domains" if key == _UNLABELED else key, METRICS[metrics["metric"]]
-    draw = partial(charts.lines, series=series, labels=(label, f"test {metric}, %"), ticks=ticks)
+    label = "unlabeled domains" if key == _UNLABELED else key
+    labels = label, f"test {scoring.label}"
+    draw = partial(charts.lines, series=series, labels=labels, scale=scoring.scale, ticks=ticks)
     page.chart(f"sensitivity-{key}", draw, f"By {label}", f"As {label} goes from {ticks[0]} to {ticks[-1]}: {alt}.")
     if len(lines) > _LINES:
         page.text(f"The first {_LINES} of {len(lines)} lines are drawn; the table of tasks has all.", "small")

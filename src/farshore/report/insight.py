@@ -1,17 +1,16 @@
 """Sections on how models learned and what they look at. Each takes one run, or a study's runs of one task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 from PIL import Image
 
 from farshore.report import charts
-from farshore.report.analysis import Stored
+from farshore.report.analysis import Stored, collected
 from farshore.report.charts import Line
-from farshore.report.outcome import collected
 from farshore.report.page import Card, Page
-from farshore.report.words import METRICS, percent
+from farshore.report.words import percent
 
 _ROWS, _LINES, _HEADS = 20, 9, 20
 _HEAT_SIDE = 224
@@ -26,9 +25,13 @@ def learning(page: Page, runs: Sequence[Stored]) -> None:
         if curves:
             page.text(
                 "Test and unlabeled domains were scored after training, from stored weights, on up to "
-                f"{next(iter(curves.values()))['most']:,} samples each. Their labels had no say in the model.",
+                f"{next(iter(curves.values()))['most']:,} samples each. Their labels had no say in the stored model.",
                 "small",
             )
+
+
+def _of_lead(runs: Sequence[Stored]) -> str:
+    return " Of an ensemble, this shows the member with the largest weight." * any(run.members > 1 for run in runs)
 
 
 def _marks(run: Stored) -> dict[int, str]:
@@ -41,9 +44,9 @@ def _marks(run: Stored) -> dict[int, str]:
 
 
 def _learning(page: Page, run: Stored, curves: dict | None, losses: bool) -> None:
-    validations, metric = run.events("validation"), METRICS[run.metrics["metric"]]
+    validations, scoring = run.events("validation"), run.scoring
     steps, scores = [each["step"] for each in validations], [each["score"] for each in validations]
-    if len(set(steps)) < 2:
+    if len(set(steps)) < 2 or run.members > 1:
         return
     series = [Line("validation", steps, scores)]
     for line in curves["lines"][:_LINES] if curves else ():
@@ -51,9 +54,11 @@ def _learning(page: Page, run: Stored, curves: dict | None, losses: bool) -> Non
         series.append(Line(f"{line['domain']} ({line['role']})", curves["steps"], line["scores"], dashed=True))
     at = dict(zip(steps, scores, strict=True))
     kept = [(step, at[step]) for each in run.events("kept") if (step := each["kept_step"]) in at]
-    draw = partial(charts.lines, series=series, labels=("step", f"{metric}, %"), marks=_marks(run), kept=kept)
-    alt = f"Validation {metric} goes from {percent(scores[0])} to {percent(scores[-1])} in {steps[-1]:,} steps."
-    page.chart(f"learning-{run.label}", draw, run.label or "Score (higher is better)", alt)
+    look = {"labels": ("step", scoring.label), "scale": scoring.scale, "marks": _marks(run), "kept": kept}
+    draw = partial(charts.lines, series=series, **look)
+    ends = f"from {scoring.show(scores[0])} to {scoring.show(scores[-1])}"
+    alt = f"Validation {scoring.title} goes {ends} in {steps[-1]:,} steps."
+    page.chart(f"learning-{run.label}", draw, run.label or f"Score ({scoring.direction})", alt)
     if not losses:
         return
     series = [Line("validation", steps, [each["loss"] for each in validations])]
@@ -68,21 +73,28 @@ def _learning(page: Page, run: Stored, curves: dict | None, losses: bool) -> Non
 def embedding(page: Page, runs: Sequence[Stored]) -> None:
     intro = (
         "Each dot is a sample, placed by t-SNE near those that the model finds alike. In a model that travels well, "
-        "dots gather by class and the domains mix. Distances between clusters mean little."
+        "dots gather by label and the domains mix. Distances between clusters mean little."
     )
-    with page.section("Map of the features", intro):
+    colourings: dict[str, tuple[str, Callable[..., None]]] = {
+        "labels": ("class", charts.scatter),
+        "values": ("value", charts.shaded_scatter),
+        "domains": ("domain", charts.scatter),
+    }
+    with page.section("Map of the features", intro + _of_lead(runs)):
         for run, found in collected(page, runs, "tsne"):
             for number, each in enumerate(found["maps"], 1):
                 stage = f"after stage {number} ({each['stage']})" if len(found["maps"]) > 1 else ""
-                for by, groups in (("class", found["labels"]), ("domain", found["domains"])):
-                    title = run.titled(f"by {by}", stage)
-                    draw = partial(charts.scatter, points=np.array(each["points"]), groups=groups)
-                    page.chart(f"tsne-{title}", draw, title, f"t-SNE of {len(groups):,} samples, coloured {title}.")
+                points = np.array(each["points"])
+                for key, (by, chart) in colourings.items():
+                    if key in found:
+                        title = run.titled(f"by {by}", stage)
+                        draw = partial(chart, points=points, labels=found[key])
+                        page.chart(f"tsne-{title}", draw, title, f"t-SNE of {len(points):,} samples, coloured {title}.")
 
 
 def gradcam(page: Page, runs: Sequence[Stored]) -> None:
     intro = "Images drawn at random. Bright, warm areas spoke most for the answer, by Grad-CAM; it is a rough guide."
-    with page.section("Where the model looks", intro):
+    with page.section("Where the model looks", intro + _of_lead(runs)):
         found, cards = collected(page, runs, "gradcam"), []
         for items in zip(*(each for _, each in found), strict=False):
             image = found[0][0].analysis.read_image(items[0]["image"])
@@ -108,22 +120,22 @@ def frequency(page: Page, runs: Sequence[Stored]) -> None:
         "Validation images were split into coarse shapes (frequencies up to a radius r) and fine detail (the rest). "
         "A model that scores well on the coarse part depends less on texture."
     )
-    with page.section("Shapes or detail", intro):
+    with page.section("Shapes or detail", intro + _of_lead(runs)):
         if not (found := collected(page, runs, "frequency")):
             return
-        (first, part), label = found[0], f"{METRICS[runs[0].metrics['metric']]}, %"
+        (first, part), scoring = found[0], runs[0].scoring
         pictures = [(name, first.analysis.read_image(file)) for name, file in part["images"].items()]
         page.cards("frequency-example", [Card("", f"One of {part['samples']:,} images", pictures)])
         names = [f"{line['part']}, r = {line['radius']:.3g}" for line in part["lines"]]
         rows = [[name, *(each["lines"][n]["final"] for _, each in found)] for n, name in enumerate(names)]
-        page.table("frequency", ["frequencies", *(run.label or "score" for run, _ in found)], rows)
+        page.table("frequency", ["frequencies", *(run.label or "score" for run, _ in found)], rows, scoring=scoring)
         for run, each in found:
             if len(each["steps"]) > 1:
                 series = [
                     Line(name, each["steps"], line["scores"], dashed=line["part"] == "high")
                     for name, line in zip(names, each["lines"], strict=True)
                 ]
-                draw = partial(charts.lines, series=series, labels=("step", label), marks=_marks(run))
+                draw = partial(charts.lines, series=series, labels=("step", scoring.label), scale=scoring.scale, marks=_marks(run))
                 alt = "Scores on the low and the high frequencies at each step."
                 page.chart(f"frequency-{run.label}", draw, run.titled("over training"), alt)
 

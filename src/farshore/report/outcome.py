@@ -8,27 +8,30 @@ import numpy as np
 from farshore.errors import listing
 from farshore.inference.masks import PALETTE
 from farshore.report import charts
-from farshore.report.analysis import VALIDATION, Stored
+from farshore.report.analysis import VALIDATION, Stored, collected
 from farshore.report.page import Card, Page
+from farshore.report.answer_sections import predicted_against_true, residuals, tag_curves
+from farshore.report.scoring import rounded
 from farshore.report.words import percent
 
 _MATRICES, _MATRIX_CLASSES, _TABLE_CLASSES = 4, 20, 30
-
-
-def collected(page: Page, runs: Sequence[Stored], name: str) -> list[tuple[Stored, dict]]:
-    """The runs that have this part of the analysis, with it. The page is told why others lack it."""
-    for note in dict.fromkeys(filter(None, ((run.analysis.read("notes") or {}).get(name) for run in runs))):
-        page.text(note, "note")
-    return [(run, found) for run in runs if (found := run.analysis.read(name)) is not None]
+_BY_LABEL = (
+    ("iou", "class", "the overlap of predicted and true area (IoU)"),
+    ("recall", "class", "the share of its samples that are recognized (recall)"),
+    ("tag_auroc", "tag", "the AUROC: how well it is ranked, where guessing scores 50%"),
+)
+"""The keys of a domain's details that hold a share for each label. The first that a run has is shown."""
 
 
 def classes(page: Page, runs: Sequence[Stored]) -> None:
-    dense = runs[0].metrics["metric"] == "miou"
-    what = "overlap of predicted and true area (IoU)" if dense else "share of samples that are recognized (recall)"
-    with page.section("Class by class", f"For each class, the {what}. A dash means that it does not occur there."):
+    if not (offered := [each for each in _BY_LABEL if each[0] in runs[0].details[VALIDATION]]):
+        return
+    key, noun, what = offered[0]
+    intro = f"For each {noun}, {what}. A dash means that it cannot be scored there."
+    with page.section(f"{noun.capitalize()} by {noun}", intro):
         columns = {
-            run.titled(domain): part["iou" if dense else "recall"]
-            for domain in (runs[0].details if len(runs) == 1 else _hardest(runs[0])[:1])
+            run.titled(domain): part[key]
+            for domain in (runs[0].details if len(runs) == 1 else runs[0].shown_domains(1))
             for run in runs
             if (part := run.details.get(domain))
         }
@@ -36,32 +39,31 @@ def classes(page: Page, runs: Sequence[Stored]) -> None:
         if len(rows) > _TABLE_CLASSES:
             rows.sort(key=lambda row: np.mean([cell for cell in row[1:] if cell is not None] or [2]))
             page.text(f"These are the {_TABLE_CLASSES} weakest of {len(rows):,}; figures/classes.csv has all.", "small")
-        page.table("classes", ["class", *columns], rows, _TABLE_CLASSES)
+        page.table("classes", [noun, *columns], rows, _TABLE_CLASSES)
 
 
 def confusions(page: Page, runs: Sequence[Stored]) -> None:
+    if not (runs := [run for run in runs if run.analysis.confusions.is_file()]):
+        return
     intro = "Each row is a true class, and shows in percent which answers it got. The diagonal holds the right ones."
     with page.section("What is taken for what", intro):
-        domains = _hardest(runs[0])
-        if len(domains) > (most := _MATRICES if len(runs) == 1 else 1):
-            page.text(f"Drawn where the score is lowest: {listing(domains[:most])}.", "small")
+        domains = runs[0].shown_domains(_MATRICES if len(runs) == 1 else 1)
+        if len(runs[0].metrics["test"]) > len(domains):
+            page.text(f"Drawn where the score is lowest: {listing(domains)}.", "small")
         if len(runs[0].classes) > _MATRIX_CLASSES:
             page.text(f"Drawn for the {_MATRIX_CLASSES} classes that are confused most.", "small")
-        for domain in list(dict.fromkeys([*domains, VALIDATION]))[:most]:
+        for domain in domains:
             for run in runs:
                 _confusion(page, run, domain)
 
 
-def _hardest(run: Stored) -> list[str]:
-    return sorted(run.metrics["test"], key=run.metrics["test"].get) or [VALIDATION]
-
-
 def _confusion(page: Page, run: Stored, domain: str) -> None:
-    counts = run.analysis.read_confusion(list(run.details).index(domain), len(run.classes))
-    errors = counts - np.diag(counts.diagonal())
-    pairs = np.argwhere(errors)[np.argsort(-errors[errors > 0], kind="stable")[: _MATRIX_CLASSES**2]]
-    shown = sorted(list(dict.fromkeys([*pairs.ravel().tolist(), *range(len(counts))]))[:_MATRIX_CLASSES])
-    shares = counts[np.ix_(shown, shown)] / counts.sum(1)[shown, None].clip(min=1)
+    true, predicted, counts = cells = run.analysis.read_confusion(list(run.details).index(domain))
+    errors = cells[:, true != predicted]
+    pairs = errors[:2, np.argsort(-errors[2], kind="stable")[: _MATRIX_CLASSES**2]].T
+    shown = sorted(list(dict.fromkeys([*pairs.ravel().tolist(), *range(len(run.classes))]))[:_MATRIX_CLASSES])
+    inside, shares = np.isin(cells[:2], shown).all(0), np.zeros((len(shown), len(shown)))
+    shares[tuple(np.searchsorted(shown, cells[:2, inside]))] = (counts / np.bincount(true, counts)[true])[inside]
     names, alt = [run.classes[number] for number in shown], "Nothing is confused."
     if len(pairs):
         alt = f"Most often, {run.classes[pairs[0, 0]]} is taken for {run.classes[pairs[0, 1]]}."
@@ -73,24 +75,33 @@ def _confusion(page: Page, run: Stored, domain: str) -> None:
 def mistakes(page: Page, runs: Sequence[Stored]) -> None:
     intro = "The wrong answers that were given with most confidence. They often reveal a wrong label or a shortcut."
     with page.section("Confident mistakes", intro):
-        for run, found in collected(page, runs, "mistakes"):
-            if run.label:
-                page.text(run.label, "heading")
-            if found["sampled"]:
-                page.text("An evenly spread part of the samples was searched.", "small")
-            cards = [
-                Card(
-                    f"{item['truth']}, taken for {item['predicted']}",
-                    f"{percent(item['confidence'])} sure · {_where(item)}",
-                    [("", run.analysis.read_image(item["image"]))] if "image" in item else [],
-                    item.get("text", ""),
-                )
-                for item in found["items"][: None if len(runs) == 1 else 6]
-            ]
-            if cards:
-                page.cards(f"mistakes-{run.label}", cards)
-            else:
-                page.text("No mistake was found.")
+        _samples(page, runs, "mistakes")
+    intro = "The answers that are furthest from the true value. They often reveal a wrong label or another unit."
+    with page.section("Largest errors", intro):
+        _samples(page, runs, "errors")
+
+
+def _samples(page: Page, runs: Sequence[Stored], name: str) -> None:
+    for run, found in collected(page, runs, name):
+        if run.label:
+            page.text(run.label, "heading")
+        if found["sampled"]:
+            page.text("An evenly spread part of the samples was searched.", "small")
+        if cards := [_card(run, item) for item in found["items"][: None if len(runs) == 1 else 6]]:
+            page.cards(f"{name}-{run.label}", cards)
+        else:
+            page.text("No mistake was found.")
+
+
+def _card(run: Stored, item: dict) -> Card:
+    if "error" in item:
+        truth, predicted, error = (rounded(item[key], item["error"], 3) for key in ("truth", "predicted", "error"))
+        title, remark = f"{truth}, predicted as {predicted}", f"off by {error}"
+    else:
+        title, remark = f"{item['truth']}, taken for {item['predicted']}", f"{percent(item['confidence'])} sure"
+        remark += f" about {item['tag']}" if "tag" in item else ""
+    pictures = [("", run.analysis.read_image(item["image"]))] if "image" in item else []
+    return Card(title, f"{remark} · {_where(item)}", pictures, item.get("text", ""))
 
 
 def _where(item: dict) -> str:
@@ -114,5 +125,5 @@ def masks(page: Page, runs: Sequence[Stored]) -> None:
 
 
 def sections(page: Page, runs: Sequence[Stored]) -> None:
-    for section in (masks, classes, confusions, mistakes):
+    for section in (masks, predicted_against_true, residuals, classes, tag_curves, confusions, mistakes):
         section(page, runs)

@@ -17,6 +17,7 @@ from PIL import Image
 from farshore.console import log
 from farshore.files import as_cell, atomic, write_text
 from farshore.report import charts, words
+from farshore.report.scoring import PERCENT, Scoring
 
 _SAVED_BARS = 60
 
@@ -51,8 +52,10 @@ class Section:
 
 
 class Page:
-    def __init__(self, folder: Path, title: str, subtitle: str) -> None:
+    def __init__(self, folder: Path, title: str, subtitle: str, scoring: Scoring = PERCENT, mark: str = "") -> None:
+        """`scoring` writes the scores of bars. A `mark` goes into the header, and into each saved figure and table."""
         self.figures, self.title, self.subtitle = folder / "figures", title, subtitle
+        self.scoring, self.mark = scoring, mark
         self.sections: list[Section] = []
         self._names: set[str] = set()
 
@@ -69,13 +72,14 @@ class Page:
 
     def bars(self, bars: Sequence[Bar], title: str = "") -> None:
         """Groups that follow one another stand side by side."""
-        self._join("bars", {"title": title, "bars": bars})
+        values = [value for bar in bars for value in (bar.score, bar.baseline or 0, *(bar.interval or ()))]
+        self._join("bars", {"title": title, "bars": bars, "limits": self.scoring.limits(values)})
 
-    def save_bars(self, name: str, bars: Sequence[Bar], metric: str) -> None:
+    def save_bars(self, name: str, bars: Sequence[Bar]) -> None:
         names, scores, intervals = zip(
             *((bar.name, bar.score, bar.interval) for bar in bars[:_SAVED_BARS]), strict=True
         )
-        self.chart(name, lambda figure: charts.bars(figure, names, scores, intervals, f"{metric}, %"))
+        self.chart(name, lambda figure: charts.bars(figure, names, scores, intervals, self.scoring))
 
     def facts(self, facts: dict[str, Any]) -> None:
         self._add("facts", facts={name: value for name, value in facts.items() if value not in (None, "")})
@@ -83,10 +87,18 @@ class Page:
     def legend(self, colours: dict[str, str]) -> None:
         self._add("legend", colours=colours)
 
-    def table(self, name: str, header: Sequence[str], rows: Sequence[Sequence[Any]], most: int | None = None) -> None:
+    def table(
+        self,
+        name: str,
+        header: Sequence[str],
+        rows: Sequence[Sequence[Any]],
+        most: int | None = None,
+        scoring: Scoring = PERCENT,
+    ) -> None:
         """Floats are scores. The page shows the first `most` rows, and a CSV file holds all."""
-        self._add("table", header=header, rows=rows[:most])
-        lines = [[as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in (list(header), *rows)]
+        self._add("table", header=header, rows=rows[:most], scoring=scoring)
+        header = [f"{header[0]} ({self.mark})" if self.mark else header[0], *header[1:]]
+        lines = [[as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in (header, *rows)]
         with (
             atomic(self._path(name, "csv"), sync=False) as temporary,
             temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
@@ -111,6 +123,8 @@ class Page:
             warnings.simplefilter("ignore", UserWarning)  # Of missing glyphs: the browser draws the text itself.
             draw(figure := Figure())
             if engine := figure.get_layout_engine():
+                if self.mark:
+                    figure.suptitle(self.mark, size=8, color="#c2500a")
                 engine.execute(figure)
                 figure.set_layout_engine(None)
             path, svg = self._path(name, "pdf"), io.BytesIO()
@@ -129,7 +143,7 @@ class Page:
         import jinja2
 
         environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-        environment.filters |= {"percent": words.percent, "span": words.span, "uri": _image_uri}
+        environment.filters |= {"uri": _image_uri}
         template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
         sections = [section for section in self.sections if section.blocks]
         write_text(path, words.printable(template.render(page=self, sections=sections)))

@@ -7,17 +7,27 @@ from farshore.errors import listing
 from farshore.report import insight, outcome
 from farshore.report.analysis import VALIDATION, Stored
 from farshore.report.page import Bar, Page
-from farshore.report.words import MEANINGS, METRICS, counted, percent
+from farshore.report.scoring import Scoring, candidate_table, marks
+from farshore.report.words import counted, percent
+from farshore.targets.classes import ACCURACY
 
 _FEW_SAMPLES, _FEW_MASKS = 50, 10
+_LOW_COVERAGE = 0.8
 
 
 def run_page(run: Stored) -> Page:
     metrics = run.metrics
-    subtitle = f"{metrics['method']} · {metrics['backbone']} · {metrics['modality']} data"
-    page = Page(run.folder.path, f"A model trained on {listing(metrics['labeled'], 4)}", subtitle)
+    model = f"an ensemble of {run.members}" if run.members > 1 else f"{metrics['method']} · {metrics['backbone']}"
+    title, subtitle = f"A model trained on {listing(metrics['labeled'], 4)}", f"{model} · {metrics['modality']} data"
+    page = Page(run.folder.path, title, subtitle, run.scoring, ", ".join(marks(metrics)))
     with page.section("How well it travels"):
         _answer(page, run)
+    intro = (
+        "auto tried these models. Each was scored on held-out samples, as they are and under shifts that stand in for "
+        "a new place; no test domain had a say. The answer is the weighted mean of those that have a weight."
+    )
+    with page.section("The candidates", intro):
+        _candidates(page, metrics)
     outcome.sections(page, [run])
     insight.sections(page, [run])
     with page.section("About this run"):
@@ -26,54 +36,59 @@ def run_page(run: Stored) -> Page:
 
 
 def _answer(page: Page, run: Stored) -> None:
-    metrics, metric = run.metrics, METRICS[run.metrics["metric"]]
+    metrics, scoring, show = run.metrics, run.scoring, run.scoring.show
     tests, home = metrics["test"], f"held-out samples of {listing(metrics['labeled'], 4)}"
     if not tests:
         page.text("Transfer was not measured: there was no test domain.", "lead")
         page.text(
-            f"On {home}, the model's {metric} is {percent(metrics['validation'])}. That says little about new places. "
-            "To find out, label some samples from one and run farshore evaluate on them."
+            f"On {home}, the model's {scoring.title} is {show(metrics['validation'])}. That says little about new "
+            "places. To find out, label some samples from one and run farshore evaluate on them."
         )
     else:
-        worst = min(tests, key=tests.get)
+        worst = scoring.worst_first(tests)[0]
         where = f"on {worst}" if len(tests) == 1 else f"on average over {len(tests)} test domains"
-        page.text(f"The model's {metric} is {percent(metrics['test_mean'])} {where}.", "lead")
-        lowest = f"It is lowest on {worst}, at {percent(tests[worst])}. " if len(tests) > 1 else ""
-        page.text(f"{lowest}On {home}, where it learned, it is {percent(metrics['validation'])}.")
+        page.text(f"The model's {scoring.title} is {show(metrics['test_mean'])} {where}.", "lead")
+        weakest = f"It is worst on {worst}, at {show(tests[worst])}. " if len(tests) > 1 else ""
+        page.text(f"{weakest}On {home}, where it learned, it is {show(metrics['validation'])}.")
+    for sentence in marks(metrics).values():
+        page.text(sentence, "note")
     parts = {name: run.details[name] for name in (*tests, VALIDATION)}
-    bars = [_bar(name, part, metrics) for name, part in parts.items()]
+    bars = [_bar(name, part, run) for name, part in parts.items()]
     page.bars(bars)
     page.text(
-        f"{MEANINGS[metrics['metric']]} The black bracket is the 95% interval: how far the score could move with "
-        "other samples from the same place. The orange mark is the score of always giving the commonest answer.",
+        f"{scoring.meaning} The black bracket is the 95% interval: how far the score could move with other samples "
+        f"from the same place. The orange mark is the score of always giving the {scoring.constant}.",
         "small",
     )
-    for warning in _warnings(parts, metrics):
+    for warning in _warnings(parts, metrics, scoring):
         page.text(warning, "note")
-    page.save_bars("scores", bars, metric)
+    page.save_bars("scores", bars)
 
 
-def _bar(name: str, part: dict[str, Any], metrics: dict[str, Any]) -> Bar:
-    dense = metrics["metric"] == "miou"
+def _bar(name: str, part: dict[str, Any], run: Stored) -> Bar:
+    scoring, dense = run.scoring, run.scoring.dense
     remarks = [counted(part["samples"], "image" if dense else "sample")]
-    for key in ("accuracy", "balanced-accuracy"):
-        if key != metrics["metric"]:
-            remarks.append(f"{'pixel ' * dense}{METRICS[key]} {percent(part[key.replace('-', '_')])}")
-    remarks.append(f"commonest answer {percent(part['majority'])}")
-    title = f"{listing(metrics['labeled'], 3)} (validation)" if name == VALIDATION else name
+    remarks += [f"{'pixel ' * dense}{each.title} {each.show(part[each.key])}" for each in scoring.others if each.key in part]
+    remarks.append(f"{scoring.constant} {scoring.show(part['majority'])}")
+    if "coverage" in part:
+        remarks.append(f"{percent(part['coverage'])} inside their 90% interval")
+    title = f"{listing(run.metrics['labeled'], 3)} (validation)" if name == VALIDATION else name
     interval = None if dense and part["samples"] == 1 else part["interval"]
     return Bar(title, part["score"], interval, part["majority"], " · ".join(remarks), name == VALIDATION)
 
 
-def _warnings(parts: dict[str, dict[str, Any]], metrics: dict[str, Any]) -> list[str]:
+def _warnings(parts: dict[str, dict[str, Any]], metrics: dict[str, Any], scoring: Scoring) -> list[str]:
     parts = {"validation" if name == VALIDATION else name: part for name, part in parts.items()}
     found = []
-    if weak := [name for name, part in parts.items() if part["interval"][0] <= part["majority"]]:
-        found.append(f"The model is not clearly better than always giving the commonest answer on: {listing(weak)}.")
-    uneven = [name for name, part in parts.items() if part["accuracy"] - part["balanced_accuracy"] > 0.1]
-    if uneven and metrics["metric"] == "accuracy":
+    if weak := [name for name, part in parts.items() if not scoring.beats_constant(part)]:
+        found.append(f"The model is not clearly better than always giving the {scoring.constant} on: {listing(weak)}.")
+    if scoring.metric is ACCURACY and (
+        uneven := [name for name, part in parts.items() if part["score"] - part.get("balanced_accuracy", 1) > 0.1]
+    ):
         found.append(f"Rare classes do much worse than common ones, which accuracy hides, on: {listing(uneven)}.")
-    enough = _FEW_MASKS if metrics["metric"] == "miou" else _FEW_SAMPLES
+    if narrow := [name for name, part in parts.items() if part.get("coverage", 1) < _LOW_COVERAGE]:
+        found.append(f"The 90% intervals, which are set on the labeled domains, are too narrow on: {listing(narrow)}.")
+    enough = _FEW_MASKS if scoring.dense else _FEW_SAMPLES
     if few := [name for name, part in parts.items() if part["samples"] < enough]:
         found.append(f"Scores on fewer than {enough} samples are rough: {listing(few)}.")
     if partly := [f"{percent(part['scored'])} of {name}" for name, part in parts.items() if part["scored"] < 1]:
@@ -81,6 +96,13 @@ def _warnings(parts: dict[str, dict[str, Any]], metrics: dict[str, Any]) -> list
     if seen := [name for name in metrics["test"] if name in metrics["labeled"] + metrics["unlabeled"]]:
         found.append(f"Training also saw samples of {listing(seen)}, so that is no unseen domain.")
     return found
+
+
+def _candidates(page: Page, metrics: dict[str, Any]) -> None:
+    header, rows = candidate_table(metrics)
+    if len(rows) > 1:
+        page.table("candidates", header[:-1], [[cell or None for cell in row[:-1]] for row in rows])
+        page.facts({row[0]: row[-1] for row in rows})
 
 
 def _about(page: Page, run: Stored) -> None:
@@ -96,16 +118,21 @@ def _about(page: Page, run: Stored) -> None:
     schedule = (
         f"{counted(settings.epochs or 0, 'epoch')}, batches of {settings.batch_size}, learning rate {settings.lr}"
     )
+    training = schedule if settings.epochs else None  # `auto` leaves these to each candidate.
+    if run.members == 1 and not stepped:
+        training = "solved in one go, so there is no learning curve"
+    update = metrics.get("update")
     page.facts(
         {
-            "Method": metrics["method"],
+            "Method" if run.members == 1 else "Leading method": metrics["method"],
             "Backbone": f"{metrics['backbone']}, {tunes[metrics['tune']]}",
+            "Updated": update and f"from {metrics['parent']}, with {counted(update['labeled'], 'label')}",
             "Labeled": listing(metrics["labeled"], 30),
             "Unlabeled": listing(metrics["unlabeled"], 30),
             "Samples": ", ".join(f"{count:,} {role}" for role, count in metrics["samples"].items() if count),
             "Unreadable, left out": listing(each["where"] for each in metrics["skipped"]),
-            "Classes": f"{len(run.classes):,}",
-            "Training": schedule if stepped else "solved in one go, so there is no learning curve",
+            "Classes" if run.scoring.has_classes else "Outputs": f"{len(run.classes):,}",
+            "Training": training,
             "Seed": metrics["seed"],
             "Time": duration(metrics["seconds"]),
         }

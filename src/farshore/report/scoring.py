@@ -11,6 +11,7 @@ from farshore import targets
 from farshore.errors import listing
 from farshore.storage import migrations
 from farshore.targets import Metric
+from farshore.targets.classes import ACCURACY, Classes
 
 ORACLE = "oracle"
 
@@ -31,7 +32,7 @@ class Scoring:
         if target is None or name not in (known := {each.name: each for each in target.metrics}):
             return cls(Metric(name, name, "", higher_is_better=metrics["higher_is_better"], is_share=False))
         metric = known.pop(name)
-        others = targets.find("class").metrics if target.dense else tuple(known.values())
+        others = Classes.metrics if target.dense else tuple(known.values())
         return cls(metric, others, target.has_classes, target.dense)
 
     @property
@@ -44,6 +45,18 @@ class Scoring:
         return f"{self.title}, %" if self.metric.is_share else self.title
 
     @property
+    def scale(self) -> int:
+        """From a score to its place on that axis."""
+        return 100 if self.metric.is_share else 1
+
+    def limits(self, scores: Sequence[float]) -> tuple[float, float]:
+        """The ends of an axis that holds zero and these scores."""
+        if self.metric.is_share:
+            return 0.0, 1.0
+        low, high = 1.05 * min(0, *scores), 1.05 * max(0, *scores)
+        return low, high if high > low else 1.0
+
+    @property
     def constant(self) -> str:
         """The name of the best answer that ignores the input."""
         return "commonest answer" if self.has_classes else "constant answer"
@@ -51,6 +64,10 @@ class Scoring:
     @property
     def direction(self) -> str:
         return f"{'higher' if self.metric.higher_is_better else 'lower'} is better"
+
+    @property
+    def meaning(self) -> str:
+        return self.metric.meaning + " Lower is better." * (not self.metric.higher_is_better)
 
     def show(self, value: float | None, unit: str = "%", like: float | None = None) -> str:
         """`like` is the score beside which it stands, and whose decimals it takes."""
@@ -75,6 +92,10 @@ class Scoring:
     def beats_constant(self, details: dict[str, Any]) -> bool:
         """Whether a domain's whole interval is better than the constant answer's score."""
         return all(self.metric.sign * (end - details["majority"]) > 0 for end in details["interval"])
+
+
+PERCENT = Scoring(ACCURACY, has_classes=True)
+"""For shares of any kind."""
 
 
 def rounded(value: float, like: float, digits: int = 4) -> str:

@@ -1,13 +1,16 @@
 """The report of a study."""
 
+from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from farshore.errors import listing
 from farshore.report import grid, insight, outcome
 from farshore.report.analysis import Stored
 from farshore.report.page import Bar, Page
-from farshore.report.words import MEANINGS, METRICS, PLAIN, counted, percent, row_name
+from farshore.report.scoring import Scoring, constant_scores, marks, study_notes
+from farshore.report.words import PLAIN, counted, row_name
 from farshore.storage.folder import RunFolder
 
 _SIDE_BY_SIDE, _FAILURES = 5, 10
@@ -21,10 +24,11 @@ _PROTOCOLS = {
 def study_page(folder: Path, metrics: dict[str, Any]) -> Page:
     methods = list(dict.fromkeys(row["method"] for row in metrics["summary"].values()))
     subtitle = f"{metrics['protocol']} · {metrics['backbone']} · {counted(len(metrics['runs']), 'run')}"
-    page = Page(folder, f"A comparison of {listing(methods, 4)}", subtitle)
+    scoring = Scoring.of(metrics)
+    page = Page(folder, f"A comparison of {listing(methods, 4)}", subtitle, scoring, ", ".join(marks(metrics)))
     # Validation chose each method's settings; test scores only order the methods here.
     rows = {name: metrics["summary"][name] for name in metrics["selected"].values()}
-    rows = dict(sorted(rows.items(), key=lambda item: -item[1]["mean"]))
+    rows = dict(sorted(rows.items(), key=lambda item: -scoring.metric.sign * item[1]["mean"]))
     with page.section("Which method travels best"):
         _answer(page, metrics, rows)
     with page.section("Domain by domain", "The score on each domain, when it was a test domain."):
@@ -46,19 +50,23 @@ def study_page(folder: Path, metrics: dict[str, Any]) -> Page:
 
 
 def _answer(page: Page, metrics: dict[str, Any], rows: dict[str, dict[str, Any]]) -> None:
-    metric, seeds = METRICS[metrics["metric"]], len(metrics["seeds"])
+    scoring, seeds = page.scoring, len(metrics["seeds"])
     if rows:
         name, best = next(iter(rows.items()))
-        top = f"{row_name(name)} has the highest {metric}" if len(rows) > 1 else f"The {metric} of {row_name(name)}"
-        page.text(f"{top} on the test domains: {percent(best['mean'])}. {_verdict(best)}", "lead")
+        extreme = f"{'highest' if scoring.metric.higher_is_better else 'lowest'} {scoring.title}"
+        top = f"{row_name(name)} has the {extreme}" if len(rows) > 1 else f"The {scoring.title} of {row_name(name)}"
+        page.text(f"{top} on the test domains: {scoring.show(best['mean'])}. {_verdict(best, scoring)}", "lead")
         page.text(
             f"{_PROTOCOLS.get(metrics['protocol'], '')} Scores are means over tasks and {counted(seeds, 'seed')}."
         )
-        bars = [grid.bar(name, row, seeds, _remark(row)) for name, row in rows.items()]
+        for note in study_notes(metrics):
+            page.text(note, "note")
+        bars = [grid.bar(name, row, metrics, _remark(row, scoring)) for name, row in rows.items()]
         page.bars(bars)
-        page.save_bars("scores", bars, metric)
+        page.save_bars("scores", bars)
         page.text(
-            f"{MEANINGS[metrics['metric']]} {grid.BRACKETS if seeds > 1 else ''} "
+            f"{scoring.meaning} {grid.BRACKETS if seeds > 1 else ''} "
+            f"The orange mark is always giving the {scoring.constant}, which scores {scoring.show(bars[0].baseline)}. "
             f"{'Each method has the settings that did best on validation.' * (len(rows) < len(metrics['summary']))}",
             "small",
         )
@@ -74,10 +82,11 @@ def _answer(page: Page, metrics: dict[str, Any], rows: dict[str, dict[str, Any]]
         page.facts({f"{each['variant']}, {each['task']}, seed {each['seed']}": each["error"] for each in shown})
 
 
-def _verdict(row: dict[str, Any]) -> str:
+def _verdict(row: dict[str, Any], scoring: Scoring) -> str:
     if not (difference := row["difference"]):
         return ""
-    gap = f"That is {abs(100 * difference['mean']):.1f} points {'below' if difference['mean'] < 0 else 'above'}"
+    size = scoring.show(abs(difference["mean"]), " points", row["mean"])
+    gap = f"That is {size} {'below' if difference['mean'] < 0 else 'above'}"
     if difference["interval"] is None:
         return f"{gap} plain training, on one seed."
     return (
@@ -85,15 +94,16 @@ def _verdict(row: dict[str, Any]) -> str:
     )
 
 
-def _remark(row: dict[str, Any]) -> str:
+def _remark(row: dict[str, Any], scoring: Scoring) -> str:
     parts = []
     if difference := row["difference"]:
-        parts.append(f"{100 * difference['mean']:+.1f} points against plain training")
+        gap = partial(scoring.gap, like=row["mean"])
+        parts.append(f"{gap(difference['mean'])}{' points' * scoring.metric.is_share} against plain training")
         if interval := difference["interval"]:
             verdict = "no clear difference" if difference["verdict"] == "tie" else difference["verdict"]
-            parts[0] += f" ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f}): {verdict}"
+            parts[0] += f" ({gap(interval[0])} to {gap(interval[1])}): {verdict}"
     if len(row["domains"]) > 1 and row["worst"]["domain"] is not None:
-        parts.append(f"lowest on {row['worst']['domain']}, {percent(row['worst']['score'])}")
+        parts.append(f"worst on {row['worst']['domain']}, {scoring.show(row['worst']['score'])}")
     return " · ".join(parts)
 
 
@@ -106,14 +116,15 @@ def _domains(page: Page, metrics: dict[str, Any], rows: dict[str, dict[str, Any]
             runs = [run for run in metrics["runs"] if run["variant"] == name and domain in run["test"]]
             parts = [run["test_details"][domain] for run in runs]
             interval = parts[0]["interval"] if len(parts) == 1 else row["domains"][domain]["interval"]
-            balanced = sum(part["balanced_accuracy"] for part in parts) / len(parts)
-            remark = f"balanced accuracy {percent(balanced)}" if metrics["metric"] == "accuracy" else ""
+            others = [each for each in page.scoring.others if each.key in parts[0] and not page.scoring.dense]
+            remark = " · ".join(f"{each.title} {each.show(fmean(part[each.key] for part in parts))}" for each in others)
+            constant = fmean(part["majority"] for part in parts)
             score, plain = row["domains"][domain]["mean"], row["method"] == PLAIN
-            bars.append(Bar(row_name(name), score, interval, parts[0]["majority"], remark, plain))
+            bars.append(Bar(row_name(name), score, interval, constant, remark, plain))
         page.bars(bars, domain)
     page.text(
         "A black bracket is a 95% interval: over seeds, or over the domain's samples where it was scored just once. "
-        "The orange mark is the score of always giving the commonest answer.",
+        f"The orange mark is the score of always giving the {page.scoring.constant}.",
         "small",
     )
 
@@ -125,10 +136,12 @@ def _tasks(page: Page, metrics: dict[str, Any]) -> None:
         rows.append([name, row["mean"], *(row["tasks"][task]["mean"] for task in tasks)])
         if published and (scores := published["scores"].get(name)):
             rows.append([f"{name}, published", *(scores.get(task) for task in ("mean", *tasks))])
+    if constant := constant_scores(metrics["runs"]):
+        rows.append([f"({page.scoring.constant})", constant["mean"], *map(constant["tasks"].get, tasks)])
     header = ["method", "mean", *tasks]
     if len(tasks) > len(rows):
         header, *rows = map(list, zip(["task", *header[1:]], *rows, strict=True))
-    page.table("tasks", header, rows)
+    page.table("tasks", header, rows, scoring=page.scoring)
     if published:
         page.text(f"Published scores were not measured here. Their source: {published['source']}", "small")
 

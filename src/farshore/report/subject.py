@@ -23,6 +23,10 @@ class Omitted(Exception):
     """Why a figure that users may expect is missing, in a sentence for the page."""
 
 
+class NotApplicable(Omitted):
+    """The figure does not suit this run, which the page says only if users asked for it by name."""
+
+
 @dataclass
 class Subject:
     folder: RunFolder
@@ -37,8 +41,13 @@ class Subject:
     def model(self) -> NetworkPredictor:
         """The network to look inside: the predictor, or an ensemble's lead."""
         if not isinstance(lead := self.predictor.lead, NetworkPredictor):
-            raise Omitted("This figure needs a network, and the model is none.")
+            raise NotApplicable("This figure needs a network, and the model is none.")
         return lead
+
+    @property
+    def alone(self) -> bool:
+        """Whether one model gives the answers, so that the log and the snapshots tell their story."""
+        return self.predictor.lead is self.predictor and self.folder.log.is_file()
 
     @property
     def settings(self) -> Settings:
@@ -58,8 +67,8 @@ class Subject:
 
     def snapshots(self) -> dict[int, Path]:
         """By step: some evenly spread validations, and those that end a stage or were kept."""
-        records = self.folder.read_log()
-        steps = sorted({each["step"] for each in records if self.folder.snapshot(each["step"]).is_file()})
+        records = self.folder.read_log() if self.alone else []
+        steps = sorted({each["step"] for each in records if self.folder.snapshot(each.get("step", 0)).is_file()})
         chosen = {steps[place] for place in spread(len(steps), _SNAPSHOTS)}
         chosen |= {each[key] for each in records if each["event"] == "kept" for key in ("step", "kept_step")}
         return {step: self.folder.snapshot(step) for step in steps if step in chosen}

@@ -3,21 +3,11 @@
 import re
 
 PLAIN = "erm"
-METRICS = {"accuracy": "accuracy", "balanced-accuracy": "balanced accuracy", "miou": "mIoU"}
-MEANINGS = {
-    "accuracy": "Accuracy is the share of samples that get the right answer.",
-    "balanced-accuracy": "Balanced accuracy is the share of right answers, with every class counting equally.",
-    "miou": "mIoU is the overlap of the predicted and the true area of a class, averaged over classes; 100% is exact.",
-}
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def percent(value: float | None) -> str:
     return "" if value is None else f"{100 * value:.1f}%"
-
-
-def span(interval: list[float]) -> str:
-    return f"{100 * interval[0]:.1f} to {percent(interval[1])}"
 
 
 def printable(text: str) -> str:

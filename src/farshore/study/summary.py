@@ -6,13 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from farshore.report.scoring import ORACLE, Scoring
+from farshore.report.scoring import ORACLE, PERCENT, Scoring
 from farshore.study.tasks import Task
 from farshore.study.variants import Variant
-from farshore.targets.classes import ACCURACY
 
 BASELINE = "erm"
-_ACCURACY = Scoring(ACCURACY)
 Runs = dict[tuple[str, int], dict[str, Any]]
 """One row's finished runs, by task and seed."""
 
@@ -22,7 +20,7 @@ def summarize(
     variants: Sequence[Variant],
     tasks: Sequence[Task],
     seeds: Sequence[int],
-    scoring: Scoring = _ACCURACY,
+    scoring: Scoring = PERCENT,
 ) -> dict[str, Any]:
     """The keys `summary`, `selected` and `search` of a study's metrics."""
     rows: dict[str, Runs] = {variant.name: {} for variant in variants}
