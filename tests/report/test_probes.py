@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -88,9 +89,9 @@ def test_grad_cam_needs_a_map():
         grad_cam(net, torch.rand(1, 3, 4, 4), 0)
 
 
-def test_of_a_thousand_classes_the_weakest_are_shown(tmp_path):
-    counts, names = 9 * np.eye(1000, dtype=np.int64), [f"c{number}" for number in range(1000)]
-    counts[700, 900] = 27
+def test_of_ten_thousand_classes_the_weakest_are_shown_in_little_memory(tmp_path):
+    names = [f"c{number}" for number in range(10_000)]
+    counts = np.array([*((number, number, 9) for number in range(10_000)), (700, 900, 27)]).T
     details = {"recall": dict.fromkeys(names, 1.0) | {"c700": 0.25}}
     metrics = {"metric": "accuracy", "test": {}, "test_details": {}, "validation_details": details}
     run, page = Stored(RunFolder(tmp_path), metrics), Page(tmp_path, "", "")
@@ -98,8 +99,14 @@ def test_of_a_thousand_classes_the_weakest_are_shown(tmp_path):
     Analysis(run.folder).write_confusions([counts])
     classes(page, [run])
     confusions(page, [run])
+    page.chart = lambda *_: None
+    tracemalloc.start()
+    confusions(page, [run])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10_000_000
     rows = page.sections[0].blocks[-1]["rows"]
     assert len(rows) == 30 and rows[0] == ["c700", 0.25]
-    assert len((tmp_path / "figures" / "classes.csv").read_text().splitlines()) == 1001
+    assert len((tmp_path / "figures" / "classes.csv").read_text().splitlines()) == 10_001
     drawn = (tmp_path / "figures" / "confusion-validation.svg").read_text()
     assert ">c900<" in drawn and ">75<" in drawn and ">c500<" not in drawn

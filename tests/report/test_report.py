@@ -1,13 +1,12 @@
-import html
 import importlib.util
 import json
-import re
 import shutil
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from target_data import text_of
 from typer.testing import CliRunner
 
 import farshore
@@ -52,11 +51,6 @@ def odd(root):
     rows = [(domain, label, n % 7, "<b>x</b>") for domain in ("a", "../$t_$") for n, label in enumerate(ODD * 6)]
     frame = pd.DataFrame(rows, columns=["domain", "label", "x", "kind"])
     return farshore.train(frame, out=root / "odd", figures="tsne", **SMALL).path
-
-
-def text_of(folder):
-    page = (folder / "report.html").read_text(encoding="utf-8").partition("<body>")[2]
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
 
 
 def metrics_of(folder):
@@ -126,8 +120,8 @@ def test_mistakes_are_the_most_confident_wrong_answers(root, tmp_path):
     wrong = sorted(said.confidences[np.array(said.labels) != tested["label"].to_numpy()], reverse=True)
     items = Analysis(RunFolder(tmp_path)).read("mistakes")["items"]
     assert wrong and [item["confidence"] for item in items] == pytest.approx(wrong, abs=1e-5)
-    counts = Analysis(RunFolder(tmp_path)).read_confusion(1, 3)
-    assert counts.sum(1).tolist() == [4, 2, 4] and counts.sum() - counts.trace() == len(wrong)
+    true, predicted, counts = Analysis(RunFolder(tmp_path)).read_confusion(1)
+    assert np.bincount(true, counts).tolist() == [4, 2, 4] and counts[true != predicted].sum() == len(wrong)
 
 
 def test_without_a_test_domain_it_says_so_and_a_resumed_run_gets_its_report(root, tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from farshore.report.scoring import Scoring
 from farshore.study.summary import summarize
 from farshore.study.table import as_csv, make_table
 from farshore.study.tasks import Task
@@ -114,3 +115,23 @@ def test_users_text_stays_text_in_every_format(scores):
     table = make_table(metrics)
     assert r"| =1+1\|\<b\>\\input{x}\_% \& |" in table.markdown()
     assert r"& =1+1\textbar{}\textless{}b\textgreater{}\textbackslash{}input\{x\}\_\% \& &" in table.latex()
+
+
+def test_for_an_error_lower_is_better_and_nothing_is_a_percentage(scores):
+    errors, about = 100 * scores, {"metric": "mae", "target_type": "number", "higher_is_better": False}
+    one, two = (Variant(f"mad heads={heads}", "mad", {"mad.heads": heads}) for heads in (1, 2))
+    runs = runs_of(ERM, errors) + runs_of(one, errors + 5, (9, 9)) + runs_of(two, errors - 5, (8, 8))
+    summary = summarize(runs, [ERM, one, two], TASKS, range(4), Scoring.of(about))
+    metrics = metrics_of(runs, [ERM, one, two], 4) | about | summary
+    row = metrics["summary"][two.name]
+    assert [metrics["summary"][each.name]["difference"]["verdict"] for each in (one, two)] == ["worse", "better"]
+    assert metrics["selected"]["mad"] == two.name
+    assert row["worst"]["score"] == max(each["mean"] for each in row["domains"].values())
+    expected = stats.ttest_1samp(errors[:, 0, 0] - 5, 0).confidence_interval()
+    assert row["domains"]["b"]["interval"] == pytest.approx(list(expected))
+    table = make_table(metrics)
+    assert table.title.startswith("Test MAE (lower is better), ")
+    assert table.rows[2][3] == f"{row['mean']:.2f} ± {row['std']:.2f}"
+    assert table.rows[2][-1] == "-5.00 (-5.00 to -5.00) better"
+    *_, line = csv.DictReader(io.StringIO(as_csv(metrics)))
+    assert (float(line["mean"]), line["difference"]) == (pytest.approx(row["mean"]), "-5")
