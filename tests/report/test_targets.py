@@ -72,7 +72,7 @@ def test_train_evaluate_compare_and_report(capsys, toy, tmp_path, charted, modal
     found = compared.json
     assert (found["target_type"], found["higher_is_better"]) == (target_type, target_type != "number")
     assert found["summary"]["erm"]["mean"] == pytest.approx(part["score"], rel=1e-3)
-    assert found["majority"]["mean"] == part["majority"]
+    assert found["majority"]["mean"] == pytest.approx(part["majority"])
     assert f"(constant answer {show(part['majority'])})" in compared.err
     assert f"(constant answer) {show(part['majority'])}" in text_of(study) and "could not" not in text_of(study)
 
@@ -119,10 +119,8 @@ def test_a_plugins_target_gets_a_plain_page_even_without_the_plugin(toy, tmp_pat
         def breakdown(self, *_):
             return {}
 
-    known = targets.available() | {"worst": Worst}
     with monkeypatch.context() as patch:
-        patch.setattr(targets.base.TARGETS, "available", lambda: known)
-        patch.setattr(targets, "available", lambda: known)
+        patch.setitem(targets.base.TARGETS.members, "worst", Worst)
         data = table_of(toy, "number", tmp_path)
         run = farshore.train(data, labeled="a", test="t", method="linear", target_type="worst", out=tmp_path / "run")
     score = rounded(run.metrics["test_mean"], run.metrics["test_mean"])

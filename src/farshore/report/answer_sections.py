@@ -26,7 +26,9 @@ def predicted_against_true(page: Page, runs: Sequence[Stored]) -> None:
                 pairs = {"true": part["true"], "predicted": part["predicted"], "radius": found["radius"]}
                 score = f"{run.scoring.title} {run.scoring.show(run.details[domain]['score'])}"
                 alt = f"Predicted against true values of {len(part['true']):,} samples of {title}, with {score}."
-                page.chart(f"predicted-{title}", partial(answer_charts.against_truth, **pairs), f"{title}: {score}", alt)
+                page.chart(
+                    f"predicted-{title}", partial(answer_charts.against_truth, **pairs), f"{title}: {score}", alt
+                )
 
 
 def residuals(page: Page, runs: Sequence[Stored]) -> None:
@@ -41,7 +43,9 @@ def residuals(page: Page, runs: Sequence[Stored]) -> None:
             alt = listing(f"the median on {name} is {box[2]:.3g}" for name, box in boxes.items())
             draw = partial(answer_charts.boxes, quantiles=boxes, radius=found["radius"])
             page.chart(f"residuals-{run.label}", draw, run.titled("predicted less true"), f"Residuals: {alt}.")
-            rows += [_residual_row(run.titled(name), found["domains"][name], part) for name, part in run.details.items()]
+            rows += [
+                _residual_row(run.titled(name), found["domains"][name], part) for name, part in run.details.items()
+            ]
         if rows:
             page.table("residuals", ["domain", "5%", "median", "95%", "inside the 90% interval"], rows, _BOXES)
 

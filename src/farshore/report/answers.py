@@ -24,7 +24,9 @@ def has_tags(target: Target) -> bool:
     return target.link == "sigmoid" and not target.dense
 
 
-def answers_and_truth(model: Predictor, evaluation: Evaluation, rows: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+def answers_and_truth(
+    model: Predictor, evaluation: Evaluation, rows: Any = slice(None)
+) -> tuple[np.ndarray, np.ndarray]:
     """Both (N, K), on the scale that users see."""
     answers, truth = model.answers(evaluation.outputs[rows]), model.target.truth(evaluation.targets[rows])
     return answers.numpy(), truth.numpy()

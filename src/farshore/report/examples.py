@@ -11,8 +11,8 @@ from farshore.inference.evaluation import Evaluation
 from farshore.inference.masks import PALETTE
 from farshore.predictors import Predictor
 from farshore.report.answers import answers_and_truth, has_tags, is_one_number
-from farshore.targets.multilabel import NO_TAG
 from farshore.report.subject import Subject, draw, in_turns, spread
+from farshore.targets.multilabel import NO_TAG
 
 _MISTAKES, _MASKS = 12, 4
 _SEARCHED_OUTPUTS = 20_000_000
@@ -78,7 +78,10 @@ def _worst(subject: Subject, find: Callable[[Predictor, Evaluation, np.ndarray],
             picture = draw_cloud(preview) if isinstance(preview, np.ndarray) else preview
             item["image"] = subject.analysis.write_image(f"mistake-{number}", picture)
         items.append(item)
-    return {"items": items, "sampled": any(min(len(each.index), most) < each.samples for each in subject.shown.values())}
+    return {
+        "items": items,
+        "sampled": any(min(len(each.index), most) < each.samples for each in subject.shown.values()),
+    }
 
 
 def draw_cloud(points: np.ndarray) -> Image.Image:

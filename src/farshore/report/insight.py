@@ -135,7 +135,9 @@ def frequency(page: Page, runs: Sequence[Stored]) -> None:
                     Line(name, each["steps"], line["scores"], dashed=line["part"] == "high")
                     for name, line in zip(names, each["lines"], strict=True)
                 ]
-                draw = partial(charts.lines, series=series, labels=("step", scoring.label), scale=scoring.scale, marks=_marks(run))
+                draw = partial(
+                    charts.lines, series=series, labels=("step", scoring.label), scale=scoring.scale, marks=_marks(run)
+                )
                 alt = "Scores on the low and the high frequencies at each step."
                 page.chart(f"frequency-{run.label}", draw, run.titled("over training"), alt)
 

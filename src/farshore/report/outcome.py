@@ -9,8 +9,8 @@ from farshore.errors import listing
 from farshore.inference.masks import PALETTE
 from farshore.report import charts
 from farshore.report.analysis import VALIDATION, Stored, collected
-from farshore.report.page import Card, Page
 from farshore.report.answer_sections import predicted_against_true, residuals, tag_curves
+from farshore.report.page import Card, Page
 from farshore.report.scoring import rounded
 from farshore.report.words import percent
 

@@ -68,7 +68,9 @@ def _answer(page: Page, run: Stored) -> None:
 def _bar(name: str, part: dict[str, Any], run: Stored) -> Bar:
     scoring, dense = run.scoring, run.scoring.dense
     remarks = [counted(part["samples"], "image" if dense else "sample")]
-    remarks += [f"{'pixel ' * dense}{each.title} {each.show(part[each.key])}" for each in scoring.others if each.key in part]
+    remarks += [
+        f"{'pixel ' * dense}{each.title} {each.show(part[each.key])}" for each in scoring.others if each.key in part
+    ]
     remarks.append(f"{scoring.constant} {scoring.show(part['majority'])}")
     if "coverage" in part:
         remarks.append(f"{percent(part['coverage'])} inside their 90% interval")
