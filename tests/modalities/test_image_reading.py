@@ -113,7 +113,7 @@ def test_deep_colour_is_read_at_full_depth(tmp_path, write):
     colours = np.dstack([85 * RAMP, 20 * RAMP, 255 - 85 * RAMP])
     deep, plain = write(tmp_path / "12", (16 * colours).astype("u2")), png(tmp_path / "8", colours.astype("u1"))
     assert np.array_equal(pixels(fitted([deep]), deep), colours)
-    np.testing.assert_allclose(fitted([plain]).reader.read(deep), colours, atol=1)
+    np.testing.assert_allclose(pixels(fitted([plain]), deep), colours, atol=1)
     assert "are 16-bit, where the training images are mostly 8-bit" in warnings(fitted([plain]), deep)
 
 
@@ -185,6 +185,15 @@ def test_further_frames_and_pages_of_another_size_are_named(tmp_path):
         assert "further frames or pages" in warnings(fitted([tmp_path / name]), tmp_path / name)
 
 
+def test_overviews_are_no_pages_and_pages_written_one_by_one_are_bands(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as overviews, tifffile.TiffWriter(tmp_path / "b.tif") as pages:
+        for step in 1, 2:
+            overviews.write(RAMP[::step, ::step].astype(np.uint8), subfiletype=step - 1, metadata=None)
+            pages.write((step * RAMP).astype(np.uint8))
+    assert not warnings(fitted([tmp_path / "a.tif"]), tmp_path / "a.tif")
+    assert np.array_equal(pixels(fitted([tmp_path / "b.tif"], bands="2"), tmp_path / "b.tif")[..., 0], 2 * RAMP)
+
+
 def test_dicom_is_read_in_the_scanners_units_and_tiff_upright(tmp_path):
     stored = (1000 + 100 * RAMP).astype(np.uint16)
     plain = dicom(tmp_path / "a", stored, RescaleSlope=1, RescaleIntercept=-1000)
@@ -200,7 +209,7 @@ def test_dicom_is_read_in_the_scanners_units_and_tiff_upright(tmp_path):
             tiff(tmp_path / "d", values, extratags=tag),
             tiff(tmp_path / "e", (values * 0.85).round().astype("u1"), extratags=tag),
         )
-        np.testing.assert_allclose(image.reader.read(deep), image.reader.read(flat), atol=1)
+        np.testing.assert_allclose(pixels(image, deep), pixels(image, flat), atol=1)
 
 
 def test_check_shows_ranges_and_bands(tmp_path):
@@ -208,7 +217,9 @@ def test_check_shows_ranges_and_bands(tmp_path):
     index, settings = index_of(paths), Settings(labeled="a")
     index = replace(index, meta=index.meta.assign(domain=["a", "b"]))
     lines = ImageLayout().describe(index, settings)
-    assert "300 to 303" in lines["read as"] and "floating-point, 5 bands; values from 1 to 1" in lines["images of b"]
+    assert (
+        "300 to 303" in lines["every image"] and "floating-point, 5 bands; values from 1 to 1" in lines["images of b"]
+    )
     assert [problem.where for problem in ImageLayout().cautions(index, settings)] == ["b"] * 3
 
 

@@ -170,6 +170,31 @@ def test_every_family_segments_and_restores(tmp_path, kind):
     assert first.shape == (backbone.width, 37, 50) and torch.equal(first, second)
 
 
+@torch.no_grad()
+def test_the_small_network_predicts_every_pixel_and_reads_a_crop_as_the_whole_image(tmp_path):
+    save_model("timm-resnet", tmp_path / "model")
+    index, x = write(tmp_path / "a", [[[0, 1]]]), torch.rand(1, 3, 160, 160)
+    backbone = fitted(index, tmp_path / "model", full_resolution=True, standardize=True)[1].eval()
+    assert backbone(x[:, :, :37, :50]).shape == (1, backbone.width, 37, 50)
+    first = backbone.blocks[0]
+    torch.testing.assert_close(first(0.4 * x + 0.3), first(x), atol=0.01, rtol=0)
+    x[:, :, 140:] = 0
+    torch.testing.assert_close(first(x[:, :, :128])[:, :, :64], first(x)[:, :, :64])
+    save_model("timm-vit", tmp_path / "vit")
+    with pytest.raises(UsageError, match="needs a convolutional network"):
+        fitted(index, tmp_path / "vit", full_resolution=True)
+
+
+@pytest.mark.parametrize("name", Segmentation.shifts)
+def test_shifts_change_an_image_and_leave_its_pixels_in_place(tmp_path, name):
+    mask = np.zeros((24, 24))
+    mask[:, 9:14] = 1
+    index, modality = write(tmp_path, [mask], [(80 + 100 * mask).astype(np.uint8)]), segmentation()
+    (before,), (after,) = map(modality.decode, (index, modality.shifts[name](index, np.random.default_rng(0))))
+    assert (before.float() - after).abs().mean() > 2
+    assert sorted(after.float().mean((0, 1)).topk(5).indices.tolist()) == list(range(9, 14))
+
+
 def test_twenty_images_teach_a_thin_class_of_one_pixel_in_a_thousand(tmp_path):
     random = np.random.default_rng(0)
     masks = np.zeros((24, 128, 128), np.uint8)

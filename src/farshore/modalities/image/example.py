@@ -40,16 +40,21 @@ def read_bands(path: str) -> tuple[np.ndarray, int] | None:
         return None
     import tifffile
 
-    with tifffile.TiffFile(path) as tiff:
-        page, axes, values = tiff.series[0].keyframe, tiff.series[0].axes, tiff.series[0].asarray()
-        if page.photometric not in (1, 2) or page.bitspersample < 8 or page.tags.valueof("Orientation", 1) != 1:
+    with tifffile.TiffFile(path, is_ome=False, is_mmstack=False, is_ndtiff=False) as tiff:
+        page, axes = tiff.series[0].keyframe, tiff.series[0].axes
+        plain = page.dtype == np.uint8 and not page.extrasamples and len(tiff.pages) == 1
+        if plain or page.photometric not in (1, 2) or page.bitspersample < 8:
             return None
+        alike = [each for each in tiff.series if each.shape == tiff.series[0].shape]
+        values, axes = np.stack([each.asarray() for each in alike]), f"I{axes}"
+        turn = page.tags.valueof("Orientation", 1)
         if values.dtype != np.uint8 and (no_data := page.tags.valueof("GDAL_NODATA")) is not None:
             values = np.where(values == float(no_data), np.nan, values)
-    if axes == "QYX" and values.shape[2] < min(*values.shape[:2], 17):
-        axes = "YXS"
+    if axes == "IQYX" and values.shape[3] < min(*values.shape[1:3], 17):
+        axes = "IYXS"
     on_page = np.prod([size for size, axis in zip(values.shape, axes, strict=True) if axis in "SC"], dtype=int)
-    values = np.moveaxis(values, (axes.index("Y"), axes.index("X")), (0, 1))
+    values = np.moveaxis(values, (axes.index("Y"), axes.index("X")), (1, 0) if turn > 4 else (0, 1))
+    values = values[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
     values = values.reshape(*values.shape[:2], -1)
     alpha = on_page in (2, 4) and any(page.extrasamples) and np.isin(values[..., -1], (0, 255)).mean() > 0.5
     return None if alpha and values.dtype == np.uint8 else (values, int(on_page))
@@ -59,7 +64,7 @@ def read_rgb(path: str, about: dict, draft: int | None = None) -> np.ndarray:
     """8-bit RGB with the bands and the range of the training images, upright, and on white where transparent."""
     found = None if about["own_ranges"] else read_bands(path)
     if found is None:
-        with Image.open(path) as file:
+        with open(path, "rb") as stream, Image.open(stream) as file:
             file.draft(None, (draft, draft) if draft else None)
             image = ImageOps.exif_transpose(file)
         if not image.mode.startswith(("I", "F")):
@@ -71,13 +76,13 @@ def read_rgb(path: str, about: dict, draft: int | None = None) -> np.ndarray:
     values = found[0][..., [*bands, bands[-1], bands[-1]][:3]]
     if values.dtype == np.uint8:
         return values
-    values = np.where(np.isin(values, (-9999, -32768)) | (np.abs(values) > 1e30), np.nan, values)
+    no_data = () if about["own_ranges"] else (-9999, -32768)
+    values = np.where(np.isin(values, no_data) | (np.abs(values) > 1e30), np.nan, values)
+    low, high = np.nanmin(values), np.nanmax(values)
     if about["low"]:
         low, high = np.array(about["low"]), np.array(about["high"])
-    elif about["own_ranges"]:
-        low, high = np.nanmin(values), np.nanmax(values)
-    else:
-        sys.exit(f"{path} holds more than 8 bits, and the training images did not. Convert it to 8 bits.")
+    elif not about["own_ranges"] and low >= 0:  # The training images had 8 bits, so this one's depth is guessed.
+        low, high = next(((0, top) for top in (1, 255, 1023, 4095, 16383, 65535) if top >= high), (low, high))
     return np.rint(np.nan_to_num((values - low) * 255 / np.maximum(high - low, 1e-30)).clip(0, 255)).astype(np.uint8)
 
 

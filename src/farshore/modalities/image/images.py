@@ -2,12 +2,13 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
 from farshore.data.items import DatasetItem, as_array, cause, describe
 from farshore.data.limits import MAX_PIXELS
@@ -15,6 +16,7 @@ from farshore.errors import UsageError
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF")
 _ORIENTATION = 0x0112
+_SUBFILE_TYPE, _OVERVIEW = 254, 1
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -59,11 +61,11 @@ def open_bytes(source: Any) -> IO[bytes]:
 
 
 @contextmanager
-def opened(source: Any) -> Iterator[Image.Image]:
+def opened(source: Any, formats: Sequence[str] = _FORMATS) -> Iterator[Image.Image]:
     """A path or bytes, of which only the header is read so far."""
     Image.init()
     with open_bytes(source) as file:
-        image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+        image = Image.open(file, formats=[name for name in formats if name in Image.OPEN])
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         yield image
@@ -87,12 +89,12 @@ def orientation(image: Image.Image) -> int:
 
 
 def is_turned(source: Any) -> bool:
-    """Whether an image file has such a tag."""
+    """Whether a file in one of the formats of cameras and phones has such a tag."""
     try:
-        with opened(source) as image:
+        with opened(source, ("JPEG", "PNG", "WEBP", "AVIF")) as image:
             # Pillow would decode a whole PNG to look for a tag behind its pixels.
             return (image.format != "PNG" or "exif" in image.info) and orientation(image) > 1
-    except (OSError, TypeError):  # It is no file, or one of a kind that only other libraries read.
+    except (OSError, TypeError):  # It is in another format, or no file.
         return False
 
 
@@ -100,7 +102,11 @@ def frames_and_alpha(value: Any) -> tuple[bool, np.ndarray | None]:
     """Whether a picture has further frames, and its alpha channel if it has one."""
     if isinstance(value, str | bytes | os.PathLike):
         with opened(value) as image:
-            return frames_and_alpha(image)
+            frames, alpha = frames_and_alpha(image)
+            if frames and isinstance(image, TiffImageFile):
+                image.seek(1)
+                frames = not image.tag_v2.get(_SUBFILE_TYPE, 0) & _OVERVIEW
+            return frames, alpha
     if not isinstance(value, Image.Image):
         return False, None
     # The further frames of a phone's photo are previews and gain maps.

@@ -78,8 +78,11 @@ class PixelModality(Modality):
         self.reader = reader.fitted(threaded(reader.sample, sources(spread(train, _DECIDING))))
 
     def fit(self, train: Index) -> Backbone:
-        self.decide_reading(train)
-        if not self.reader.ordinary:
+        if self.resumes_format_1:
+            self.reader = ImageReader(own_ranges=True)
+        else:
+            self.decide_reading(train)
+        if self.reader.bands or self.reader.low:
             log.info("Every image is read alike: %s.", self.reader.describe())
         return self.encoder()
 
@@ -152,7 +155,7 @@ class PixelModality(Modality):
 
     def describe(self, index: Index) -> dict[str, str]:
         """For `check`: how the images are read, and what each domain's hold."""
-        lines = {"read as": self.reader.describe()}
+        lines = {"every image": self.reader.describe()}
         for domain in index.domains:
             found = threaded(
                 partial(cautions.format_and_range, self.reader), sources(spread(index.of(domain), _DESCRIBED))

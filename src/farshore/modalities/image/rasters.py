@@ -130,7 +130,8 @@ def _from_array(array: np.ndarray) -> Raster:
 def _from_tiff(file: IO[bytes], source: Any, every_band: bool) -> Raster | None:
     import tifffile
 
-    with tifffile.TiffFile(file) as tiff:
+    # These microscopes' formats would join the pages of neighbouring files.
+    with tifffile.TiffFile(file, is_ome=False, is_mmstack=False, is_ndtiff=False) as tiff:
         page: Any = tiff.pages.first
         series = [each for each in tiff.series if not each.keyframe.is_reduced] or tiff.series
         _check_size(page.imagelength * page.imagewidth, sum(each.size for each in series))

@@ -44,7 +44,7 @@ def mask_warnings(files: Sequence[MaskFile], sources: Sequence[Any], legend: Leg
     return [
         *some(
             alike,
-            f"mark objects with {other}, where the labeled masks use {legend.foreground}. Both are read as the same "
+            f"mark objects with {other}, where labeled masks use {legend.foreground}. Both are read as the same "
             "class. If 255 marks pixels without a label, train with --set segmentation.ignore=255.",
         ),
         *some(
@@ -97,9 +97,14 @@ def _unscored(files: Sequence[MaskFile], legend: Legend, names: Sequence[str]) -
         )
 
 
-def stray_classes(files: Sequence[MaskFile], legend: Legend) -> list[str]:
-    """Classes that no list names, and that a slip of the brush may have made."""
+def doubtful_classes(files: Sequence[MaskFile], legend: Legend) -> list[str]:
+    """Listed classes that the labeled masks lack, and unlisted ones that a slip of the brush may have made."""
     pixels, found = total_pixels(files), []
+    if unseen := listing(legend.classes[number] for number in legend.unseen):
+        found.append(
+            f"No labeled mask has {unseen}, so the model never predicts it and no score counts it. "
+            "Add masks that have it, if it matters."
+        )
     for value, name, _ in legend.entries if not (legend.listed or legend.coloured or legend.foreground) else ():
         having = [file.path for file in files if value in file.pixels]
         if len(having) == 1 and pixels[value] < _STRAY_SHARE * pixels.total():

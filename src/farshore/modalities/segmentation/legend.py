@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 
-from farshore.console import log
 from farshore.errors import UsageError, listing, unknown
 from farshore.modalities.segmentation.mask_files import VOID, MaskFile, count_values, total_pixels
 from farshore.settings import DataSettings
@@ -76,14 +75,7 @@ class Legend:
                 + (f"; {void} is ignored, unless you --set segmentation.ignore=none." if void in found else ".")
             )
         unseen = [number for number in range(len(classes)) if number not in seen]
-        return cls(classes, entries, unseen, bool(colours), listed, foreground, void, predicts_unseen=False)
-
-    def announce(self) -> None:
-        if self.void is None and not self.coloured:
-            log.info("Mask values are read as classes: %s.", listing(f"{v} is {name}" for v, name, _ in self.entries))
-        if self.unseen:
-            unseen = listing(self.classes[number] for number in self.unseen)
-            log.warning("No labeled mask has %s, so the model never predicts it and no score counts it.", unseen)
+        return cls(classes, entries, unseen, bool(colours), listed, foreground, void)
 
     def read_as(self, present: Collection[int]) -> dict[int, int]:
         """For the values of one mask, the values of the labeled masks that they stand for."""

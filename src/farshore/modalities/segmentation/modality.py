@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from farshore import settings as config
 from farshore.console import log, progress
 from farshore.data.index import Index, Problem
-from farshore.errors import UsageError
+from farshore.errors import UsageError, listing
 from farshore.files import read_json, write_json
 from farshore.modalities.base import Defaults
 from farshore.modalities.export_input import ExportInput
@@ -125,14 +125,17 @@ class Segmentation(PixelModality):
         """Sets `legend`, and returns what is doubtful about it."""
         colours = read_colours(self.options.colours) if self.options.colours else {}
         files = _survey(labeled, bool(colours))
-        self.legend = Legend.decide(files, _class_list(labeled), colours, self.options.ignore, self.settings)
-        return cautions.stray_classes(files, self.legend)
+        legend = Legend.decide(files, _class_list(labeled), colours, self.options.ignore, self.settings)
+        self.legend = replace(legend, predicts_unseen=self.resumes_format_1)
+        return cautions.doubtful_classes(files, self.legend)
 
     def find_classes(self, labeled: Index) -> list[str]:
         for doubt in self.decide_legend(labeled):
             log.warning("%s", doubt)
-        self._legend.announce()
-        return self._legend.classes
+        legend = self._legend
+        if legend.void is None and not legend.coloured:
+            log.info("Mask values are classes: %s.", listing(f"{value} is {name}" for value, name, _ in legend.entries))
+        return legend.classes
 
     def fit(self, train: Index) -> Backbone:
         encoder, some = super().fit(train), sources(spread(train, _SURVEYED))

@@ -84,7 +84,7 @@ def _find_folders(files: Sequence[File]) -> dict[File, Folder]:
     for path in {folder[: depth + 1] for folder in {file[:-1] for file in files} for depth in range(len(folder))}:
         if match := _FOLDER.fullmatch(path[-1].casefold()):
             siblings[path[:-1]][path[-1]] = match
-    found = {}
+    found: dict[File, Folder] = {}
     for parent, matches in siblings.items():
         folders = {
             name: Folder(bool(m["mask"]), _SPLITS.get(m["before"] or m["after"], "")) for name, m in matches.items()
