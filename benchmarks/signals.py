@@ -29,10 +29,14 @@ def auto(data: Path, name: str, people: list[str], seed: int, out: Path) -> None
     scores = []
     for person in people:
         run = out / f"{name}-{person}"
-        trained = measure(*FARSHORE, "train", data / path, *flags, *QUIET, "--labeled", person, "--seed", seed, "--out", run)
+        trained = measure(
+            *FARSHORE, "train", data / path, *flags, *QUIET, "--labeled", person, "--seed", seed, "--out", run
+        )
         adapted = measure(*FARSHORE, "evaluate", run, "--adapt", "auto", "--json")
         scores.append([100 * json.loads(each.output)["test_mean"] for each in (trained, adapted)])
-        print(f"{name}, {person}: {scores[-1][0]:.1f}, adapted {scores[-1][1]:.1f}, {trained.seconds:.0f} s", flush=True)
+        print(
+            f"{name}, {person}: {scores[-1][0]:.1f}, adapted {scores[-1][1]:.1f}, {trained.seconds:.0f} s", flush=True
+        )
     print("{}: {:.1f}, adapted {:.1f}".format(name, *map(mean, zip(*scores, strict=True))))
 
 

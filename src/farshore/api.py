@@ -139,7 +139,7 @@ def _resolve(
     """Defaults give way to the recipe, that to flags, and those to `--set`."""
     module = backbone if isinstance(backbone, nn.Module) else None
     named = {"backbone": backbone if module is None else None}
-    described = {"effort": "fast" if recipe.settings else None}
+    described = {"effort": "fast" if any(recipe.settings.values()) else None}
     return parse(Settings, merge(described, recipe.settings, flags, named, overrides or {})), module
 
 

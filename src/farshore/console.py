@@ -58,3 +58,21 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
                 log.info("%s: %d/%d, %s left", title, done + new, total, duration(left))
 
         yield advance
+
+
+@contextmanager
+def saying_once(*never: str) -> Iterator[None]:
+    """Drop messages that were said before in this block, and those that end in one of `never`."""
+    said: set[str] = set()
+
+    def is_news(record: logging.LogRecord) -> bool:
+        text = record.getMessage()
+        news = text not in said and not text.endswith(never)
+        said.add(text)
+        return news
+
+    log.addFilter(is_news)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_news)

@@ -17,7 +17,7 @@ from farshore.data.read import read_index, read_inputs
 from farshore.data.roles import test_samples
 from farshore.errors import UsageError, listing, unknown
 from farshore.files import read_json
-from farshore.inference import adaptation, estimation
+from farshore.inference import estimation
 from farshore.inference.evaluation import check_scorable, evaluate, summarize
 from farshore.inference.export.samples import few, validation_samples
 from farshore.inference.masks import Masks, mask_paths, write_masks
@@ -28,6 +28,7 @@ from farshore.machine import keeping_global_state
 from farshore.predictors import Predictor
 from farshore.predictors.stored import load_predictor
 from farshore.settings import DataSettings, Settings, merge, parse
+from farshore.sites import adaptation
 from farshore.storage import migrations
 from farshore.storage.folder import RunFolder
 
@@ -85,7 +86,7 @@ class Run:
             out: also write a CSV file here. For segmentation it is a folder, and masks are then not kept in memory.
             abstain: give no label where the confidence is lower than this.
             probabilities: add every class's probability to the CSV file.
-            adapt: `adabn` or `tent`, to first adapt a copy of the model to these inputs, taken as one domain.
+            adapt: `auto`, `adabn` or `tent`, to first adapt a copy of the model to these inputs, taken as one domain.
             reading: settings for reading the inputs, such as `id_column` or `skip_bad`.
         """
         if not 0 <= abstain <= 1:
@@ -130,7 +131,7 @@ class Run:
             data: as for `farshore.train`.
             test: the domains; by default all that the run did not train on.
             estimate: give estimates for domains with labels too. They always describe the unadapted model.
-            adapt: `adabn` or `tent`, to score a copy of the model that is adapted to each domain anew.
+            adapt: `auto`, `adabn` or `tent`, to score a copy of the model that is adapted to each domain anew.
             reading: settings for reading the data, such as `domains` or `splits`.
         """
         settings, model = self._reading(reading), self._model
@@ -195,7 +196,7 @@ class Run:
         return export(model, self._folder, out, real, origin, int8)
 
     def _for(self, index: Index, adapt: str | None) -> Predictor:
-        return self._model if adapt is None else adaptation.adapt(self._model, index, adapt)
+        return self._model if adapt is None else adaptation.adapt(self._model, self._folder, index, adapt)
 
     def _predict(self, index: Index, settings: Settings, abstain: float, adapt: str | None) -> Predictions:
         """A short job reads each file once, and looks for all unreadable ones only if it meets one."""

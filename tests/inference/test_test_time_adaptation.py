@@ -30,7 +30,7 @@ def test_adabn_changes_statistics_alone_and_the_first_match_the_data(kind, monke
     model, index = run(kind)._model, domain(kind, "b")
     monkeypatch.setattr(adaptation, "_LARGEST_BATCH", 5)
     before = copy.deepcopy(model.net.state_dict())
-    net = adaptation.adapt(model, index, "adabn").net
+    net = adaptation.adapt_layers(model, index, "adabn").net
     assert not changed(before, model.net.state_dict()) and model.net.backbone.tune == run(kind).metrics["tune"]
     names = {name for name in changed(before, net.state_dict()) if "num_batches" not in name}
     assert names == {name for name in before if "running_" in name}
@@ -45,7 +45,7 @@ def test_adabn_changes_statistics_alone_and_the_first_match_the_data(kind, monke
 def test_a_tent_step_moves_only_layer_norms_and_lowers_the_entropy(kind):
     model, index = copy.copy(run(kind)._model), domain(kind, "b")
     model.calibration = {"temperature": 1.0}
-    adapted = adaptation.adapt(model, index, "tent")
+    adapted = adaptation.adapt_layers(model, index, "tent")
     norms = [name for name, each in model.net.named_modules() if isinstance(each, nn.LayerNorm)]
     names = changed(model.net.state_dict(), adapted.net.state_dict())
     assert names and {name.rpartition(".")[0] for name in names} <= set(norms)
@@ -60,7 +60,7 @@ def test_a_tent_step_moves_only_layer_norms_and_lowers_the_entropy(kind):
 
 def test_tent_on_batchnorm_leaves_other_weights():
     model = run("points")._model
-    net = adaptation.adapt(model, domain("points"), "tent").net
+    net = adaptation.adapt_layers(model, domain("points"), "tent").net
     moved = changed(dict(model.net.named_parameters()), dict(net.named_parameters()))
     assert moved and all(isinstance(net.get_submodule(name.rpartition(".")[0]), nn.BatchNorm1d) for name in moved)
 
@@ -83,8 +83,8 @@ def test_the_order_of_inputs_does_not_matter(method, monkeypatch):
 
 
 def test_each_domain_starts_from_the_trained_model(monkeypatch):
-    made, original = [], adaptation.adapt
-    monkeypatch.setattr(adaptation, "adapt", lambda *given: made.append(original(*given)) or made[-1])
+    made, original = [], adaptation.adapt_layers
+    monkeypatch.setattr(adaptation, "adapt_layers", lambda *given: made.append(original(*given)) or made[-1])
     for domains in "b,t", "t":
         run("frozen-resnet").evaluate(data("image"), domains, adapt="tent")
     first, second, alone = (each.net.state_dict() for each in made)

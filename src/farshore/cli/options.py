@@ -13,7 +13,9 @@ Command = TypeVar("Command", bound=Callable[..., None])
 Data = Annotated[Path | None, typer.Argument(help="A folder or a table; see docs/data.md.", show_default=False)]
 RunPath = Annotated[Path, typer.Argument(help="A run's folder.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Adapt = Annotated[str | None, typer.Option(metavar="adabn|tent", help="First adapt a copy of the model to the inputs.")]
+Adapt = Annotated[
+    str | None, typer.Option(metavar="auto|adabn|tent", help="First adapt a copy of the model to the inputs.")
+]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue what is in --out.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is in --out.")]
 

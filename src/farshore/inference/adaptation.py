@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from farshore.console import log, progress
 from farshore.data.index import Index
 from farshore.data.keys import with_keys
-from farshore.errors import UsageError, unknown
+from farshore.errors import UsageError
 from farshore.features.reader import move
 from farshore.nn.batch_statistics import new_statistics
 from farshore.nn.domain_norm import DomainNorm
@@ -22,7 +22,6 @@ from farshore.predictors.network import NetworkPredictor
 _WITH_STATISTICS = (nn.modules.batchnorm._BatchNorm, DomainNorm)
 _NORMS = (*_WITH_STATISTICS, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
 _LARGEST_BATCH = 64
-_FEW_SAMPLES = 32
 
 
 def _statistics(net: nn.Module) -> list[nn.Module]:
@@ -39,47 +38,30 @@ def _scales_and_shifts(net: nn.Module) -> list[nn.Parameter]:
     return [value for each in layers for name, value in each.named_parameters() if name in ("weight", "bias")]
 
 
-def _suits(member: Predictor, method: str) -> bool:
+def has_layers(member: Predictor, method: str) -> bool:
     layers = _statistics if method == "adabn" else _scales_and_shifts
     return isinstance(member, NetworkPredictor) and bool(layers(member.net))
 
 
-def check_adaptable(model: Predictor, method: str) -> None:
-    if method not in ("adabn", "tent"):
-        raise unknown("--adapt", method, ("adabn", "tent"))
+def check_layers(model: Predictor, method: str) -> None:
+    """A single model without such layers is refused. What an ensemble holds was not users' choice, so it warns."""
     if method == "tent" and not model.target.has_classes:
         raise UsageError(f"--adapt tent needs classes, and the target type is {model.target.name}. Use --adapt auto.")
-    if any(_suits(member, method) for _, member in model.members):
+    if any(has_layers(member, method) for _, member in model.members):
         return
-    backbone, advice = model.settings.backbone, "Use --adapt auto."
     what = "re-estimates BatchNorm statistics" if method == "adabn" else "tunes normalization layers"
     lacks = "no BatchNorm" if method == "adabn" else "none"
-    if model.lead is not model:
-        log.warning("--adapt %s %s, and the ensemble's members have %s. %s", method, what, lacks, advice)
-        return
-    advice = "Use --adapt tent or auto." if _suits(model, "tent") else advice
-    raise UsageError(f"--adapt {method} {what}, and {backbone} has {lacks}. {advice}")
+    advice = "Use --adapt tent or auto." if has_layers(model.lead, "tent") else "Use --adapt auto."
+    message = f"--adapt {method} {what}, and {model.settings.backbone} has {lacks}. {advice}"
+    if model.settings.effort is None:
+        raise UsageError(message)
+    log.warning("%s", message)
 
 
-def adapt(model: Predictor, index: Index, method: str) -> Predictor:
-    """A copy of the model that is fitted to these samples. Members that the method does not suit stay as they are."""
-    if len(index) < 2:
-        raise UsageError("--adapt learns from a domain's samples, and there is only one. Give more, or leave it out.")
-    if len(index) < _FEW_SAMPLES:
-        log.warning("%d samples are few to adapt to: %s may do harm.", len(index), method)
-    members = [
-        _adapt_layers(member, index, method)
-        if isinstance(member, NetworkPredictor) and _suits(member, method)
-        else member
-        for _, member in model.members
-    ]
-    adapted = model.with_members(members)
-    adapted.adapted = method
-    return adapted
-
-
-def _adapt_layers(model: NetworkPredictor, index: Index, method: str) -> NetworkPredictor:
-    """One pass over the samples. The copy runs whole, without the feature cache."""
+def adapt_layers(model: Predictor, index: Index, method: str) -> Predictor:
+    """A copy after one pass over the samples, if it has such layers. The copy runs whole, without the feature cache."""
+    if not (isinstance(model, NetworkPredictor) and has_layers(model, method)):
+        return model
     net = copy.deepcopy(model.net)
     net.backbone.set_tune("all")
     adapted = NetworkPredictor(model.modality, net, model.device)

@@ -38,7 +38,7 @@ class Evaluation:
         return self.scores.details(model.calibration) | {"samples": self.samples, "scored": scored}
 
 
-def evaluate(model: Predictor, index: Index, title: str) -> Evaluation:
+def evaluate(model: Predictor, index: Index, title: str, warn: bool = True) -> Evaluation:
     scores, features, order, kept_outputs, kept_targets = model.target.scores(), Moments(), [], [], []
     dense = model.target.dense
     step = 1 if dense else math.ceil(len(index) * len(model.classes) / _KEPT_OUTPUTS)
@@ -58,7 +58,7 @@ def evaluate(model: Predictor, index: Index, title: str) -> Evaluation:
             kept_outputs.append(image.flatten(1).T[pixels].float().cpu())
             kept_targets.append(mask.flatten()[pixels].long())
     back = slice(None) if dense else torch.from_numpy(np.argsort(np.concatenate(order)))
-    if isinstance(scores, ConfusionMatrix):
+    if warn and isinstance(scores, ConfusionMatrix):
         _warn_of_unpredicted(scores, title)
     outputs, truth = torch.cat(kept_outputs)[back], torch.cat(kept_targets)[back]
     return Evaluation(len(index), scores, index.take(slice(None, None, step)), outputs, truth, features)

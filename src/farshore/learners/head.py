@@ -4,7 +4,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -47,8 +47,8 @@ class Features:
     validation: tuple[Tensor, Tensor]
     read: Callable[[Index], Tensor]
     """The features of other samples."""
-    standardize: nn.Module
-    """The layer that made `x` of the backbone's features."""
+    standardize: nn.Module | None
+    """The layer that made `x` of a frozen backbone's features; None if more than that lies between them."""
     records: list[dict[str, Any]] = field(default_factory=list)
 
     @property
@@ -116,7 +116,8 @@ class HeadLearner(Learner):
         head = self.fit_head(data).eval()
         job.results.setdefault("train_samples_per_second", len(data.x) / (time.perf_counter() - started))
         if job.target.has_intervals and not network and len(job.validation) < _FEW_TO_CALIBRATE:
-            model.cross_validated = self._cross_validate(data) if len(data.x) == len(job.train) else None
+            whole = len(data.x) == len(job.train) and len(data.folds()) == _FOLDS
+            model.cross_validate = partial(self._cross_validate, data) if whole else None
         _write_log(job, data, head, job.folder.read_log() if network else [])
         model.net.head = Head(head).to(job.device).eval()
         return model
@@ -143,15 +144,15 @@ class HeadLearner(Learner):
         validation = job.validation.take(_thinned(job.validation.meta["label"], min(most, _MOST_VALIDATION)))
         held = read(validation, "validation"), stack(job.modality.targets(validation))
         groups = pd.factorize(train.meta["group"].mask(train.meta["group"] == "", train.meta["key"]))[0]
-        return Features(job, x, stack(job.modality.targets(train)), groups, held, read, net.standardize)
+        return Features(
+            job, x, stack(job.modality.targets(train)), groups, held, read, net.standardize if fresh else None
+        )
 
     @torch.no_grad()
-    def _cross_validate(self, data: Features) -> Tensor | None:
+    def _cross_validate(self, data: Features) -> Tensor:
         """A small validation set gives rough intervals, and these outputs join it (cross-conformal, Vovk 2015)."""
-        if len(folds := data.folds()) < _FOLDS:
-            return None
         outputs = torch.empty(len(data.x), len(data.target.names))
-        for held in folds:
+        for held in data.folds():
             outputs[held] = self.fit_head(data.take(~held)).eval()(data.x[held])
         return outputs
 

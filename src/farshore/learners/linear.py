@@ -1,7 +1,7 @@
 """Linear models that stay well conditioned on wide, correlated columns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -20,6 +20,9 @@ from farshore.training.job import Job
 _TOLERANCE = 0.05
 """A simpler fit is accepted if it keeps 95% of the best fit's gain over the constant answer."""
 _COMPONENTS = (1, 2, 3, 4, 6, 8, 12, 16, 24)
+_AVERAGED = 4
+"""Fits of a number err in different directions at a new place, so several are averaged."""
+_CURVE_COLUMNS, _CURVE_CORRELATION, _WINDOW = range(45, 5000), 0.98, 15
 _LINK_ROWS = 5000
 Fit = tuple[str, Tensor, Tensor]
 """Its name, its weights (K, D) and its biases (K,)."""
@@ -39,6 +42,7 @@ class Linear(HeadLearner):
     """A linear model on table columns or on frozen features: ridge, shrunk LDA or partial least squares.
 
     Strong regularization travels better, so it is weakened only if cross-validation shows a clear gain.
+    Columns that form a smooth curve are also tried as their second derivative.
     """
 
     name = "linear"
@@ -69,15 +73,26 @@ class Linear(HeadLearner):
         return ScaleColumns(features.shape[1]) if self.options.by_column else super().standardizer(features, job)
 
     def fit_head(self, data: Features) -> Classifier:
-        fits = list(self._fits(data))
-        choice = self._choose(data, len(fits))
-        name, weight, bias = fits[choice.number]
-        data.record("solved", fit=name)
+        curve = _is_curve(data.x)
+        fits = list(self._fits(data, curve))
+        choices = self._acceptable(data, curve, len(fits))[: _AVERAGED if data.target.link == "identity" else 1]
+        data.record("solved", fit="; ".join(fits[each.number][0] for each in choices))
+        weight = torch.stack([each.scale * fits[each.number][1] for each in choices]).mean(0)
+        bias = torch.stack([each.scale * fits[each.number][2] + each.offset for each in choices]).mean(0)
         head = Classifier(weight.shape[1], len(weight))
-        head.load_state_dict({"weight": choice.scale * weight, "bias": choice.scale * bias + choice.offset})
+        head.load_state_dict({"weight": weight, "bias": bias})
         return head
 
-    def _fits(self, data: Features) -> Iterator[Fit]:
+    def _fits(self, data: Features, curve: bool) -> Iterator[Fit]:
+        """Those of a curve's second derivative come first: another instrument's baseline does not reach them."""
+        if curve:
+            derivative = _second_derivative(data.x.shape[1])
+            derivative /= (data.x @ derivative).std(0, correction=0).clamp(min=1e-9)
+            for name, weight, bias in self._plain_fits(replace(data, x=data.x @ derivative)):
+                yield f"{name}, on the second derivative", weight @ derivative.T, bias
+        yield from self._plain_fits(data)
+
+    def _plain_fits(self, data: Features) -> Iterator[Fit]:
         """Of each kind, the most regularized first."""
         target, options = data.target, self.options
         kinds = {"softmax": ("lda", "ridge"), "identity": ("pls", "ridge"), "sigmoid": ("ridge",)}[target.link]
@@ -94,15 +109,15 @@ class Linear(HeadLearner):
             else:
                 yield from _partial_least_squares(data.x, target.as_matrix(data.y))
 
-    def _choose(self, data: Features, count: int) -> _Choice:
-        """The first fit whose cross-validated score is near the best."""
+    def _acceptable(self, data: Features, curve: bool, count: int) -> list[_Choice]:
+        """The fits whose cross-validated scores are near the best."""
         target, folds = data.target, data.folds(5 if data.x.numel() < 5_000_000 else 3)
         if len(folds) < 2:
-            return _Choice(0, 0.0, torch.ones(()), torch.zeros(()))
+            return [_Choice(0, 0.0, torch.ones(()), torch.zeros(()))]
         scored = torch.randperm(len(data.x), generator=torch.Generator().manual_seed(0)) < _LINK_ROWS
         outputs = torch.zeros(count, int(scored.sum()), len(target.names))
         for held in folds:
-            for number, (_, weight, bias) in enumerate(self._fits(data.take(~held))):
+            for number, (_, weight, bias) in enumerate(self._fits(data.take(~held), curve)):
                 outputs[number, held[scored]] = data.x[held & scored] @ weight.T + bias
         y, sign, choices = data.y[scored], target.metric.sign, []
         for number, each in enumerate(outputs):
@@ -111,7 +126,22 @@ class Linear(HeadLearner):
         best = max(choice.score for choice in choices)
         constant = sign * target.score(torch.tensor(target.constant).expand(len(y), -1), y)
         sampling = (best * (1 - best) / len(y)) ** 0.5 if target.metric.is_share else 0.0
-        return next(each for each in choices if each.score >= best - max(_TOLERANCE * (best - constant), sampling))
+        return [each for each in choices if each.score >= best - max(_TOLERANCE * abs(best - constant), sampling)]
+
+
+def _is_curve(x: Tensor) -> bool:
+    """Whether the columns sample a smooth curve, as those of a spectrum do."""
+    if x.shape[1] not in _CURVE_COLUMNS:
+        return False
+    unit = torch.nn.functional.normalize(x - x.mean(0), dim=0)
+    return bool((unit[:, 1:] * unit[:, :-1]).sum(0).median() > _CURVE_CORRELATION)
+
+
+def _second_derivative(width: int) -> Tensor:
+    """The Savitzky-Golay filter as a matrix (D, D)."""
+    from scipy.signal import savgol_filter
+
+    return torch.from_numpy(savgol_filter(torch.eye(width).double().numpy(), _WINDOW, 2, 2)).float()
 
 
 def _links(outputs: Tensor, y: Tensor, data: Features) -> list[tuple[Tensor, Tensor]]:

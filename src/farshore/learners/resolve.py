@@ -105,11 +105,14 @@ def make_modality(settings: Settings, learner: Learner, module: nn.Module | None
     return kind(choose_model(settings, kind, learner.parts, module), copy.deepcopy(module))
 
 
-def fill_defaults(modality: Modality, parts: Sequence[Part], samples: int) -> Settings:
+def fill_defaults(
+    modality: Modality, parts: Sequence[Part], samples: int, steps_range: tuple[int, int] | None = None
+) -> Settings:
     """Give every open setting its value, so that a stored run does not depend on a later release's defaults."""
     settings, defaults = modality.settings, asdict(modality.defaults())
     defaults["class_balance"] = modality.target.metric.class_balance or defaults["class_balance"]
-    fewest, most = defaults.pop("steps")
+    usual_range = defaults.pop("steps")
+    fewest, most = steps_range or usual_range
     steps = math.ceil(samples / (settings.batch_size or defaults["batch_size"]))
     defaults["epochs"] = max(min(defaults["epochs"], most // steps), math.ceil(fewest / steps), 1)
     values = settings.model_dump()
@@ -120,14 +123,20 @@ def fill_defaults(modality: Modality, parts: Sequence[Part], samples: int) -> Se
 
 
 def make_job(
-    learner: Learner, modality: Modality, train: Index, validation: Index, unlabeled: Index, folder: RunFolder
+    learner: Learner,
+    modality: Modality,
+    train: Index,
+    validation: Index,
+    unlabeled: Index,
+    folder: RunFolder,
+    steps: tuple[int, int] | None = None,
 ) -> Job:
     """Fit the target to the labeled samples, and fill in the defaults that depend on their number."""
     labeled = train.joined(validation)
     modality.classes = modality.find_classes(labeled)
     modality.target.fit(labeled.meta["label"])
     if not learner.chooses_models:
-        modality.settings = fill_defaults(modality, learner.parts, len(train))
+        modality.settings = fill_defaults(modality, learner.parts, len(train), steps)
     return Job(modality.settings, modality, train, validation, unlabeled, folder)
 
 

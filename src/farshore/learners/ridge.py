@@ -9,9 +9,12 @@ from farshore.learners.base import register
 from farshore.learners.head import Features, HeadLearner
 from farshore.nn import least_squares
 from farshore.nn.classifier import Classifier
+from farshore.nn.layers import Standardize
 
 _TOLERANCE = 0.05
 """Accept a stronger penalty if it keeps 95% of the gain over the majority class."""
+_MOST_NAMES, _NAMES_GAP = 0.8, 0.4
+"""Class names get this share if they match the fit's accuracy, and none if they are this far behind."""
 _SCALES = torch.logspace(-1, 2.5, 15)
 
 
@@ -31,6 +34,8 @@ class Ridge(HeadLearner):
     class Options(HeadLearner.Options):
         penalty: float = Field(2.0, gt=0)
         """The strongest penalty, as a multiple of the features' mean variance."""
+        names: bool = False
+        """With SigLIP or CLIP, blend in what the class names say, as far as the labeled samples bear it out."""
 
     def fit_head(self, data: Features) -> Classifier:
         classes = len(data.target.names)
@@ -40,12 +45,38 @@ class Ridge(HeadLearner):
         penalty, prior = choose(fit, importance / importance.sum(), self.options.penalty)
         data.record("solved", penalty=penalty, prior=bool(prior.any()))
         weight, bias = self.solve(fit, penalty, data)
+        bias = bias + prior
+        if self.options.names and (named := _from_names(data)):
+            share, (weight, bias) = _blend(fit, fit.left_out(penalty) + prior, (weight, bias), named, data)
+            data.record("class-names", share=share)
         head = Classifier(data.x.shape[1], classes)
-        head.load_state_dict({"weight": weight, "bias": bias + prior})
+        head.load_state_dict({"weight": weight, "bias": bias})
         return head
 
     def solve(self, fit: least_squares.Ridge, penalty: float, data: Features) -> tuple[Tensor, Tensor]:
         return fit.solve(penalty)
+
+
+def _from_names(data: Features) -> tuple[Tensor, Tensor] | None:
+    """The weights and biases that give a standardized sample's cosine with each class name."""
+    job, layer = data.job, data.standardize
+    if not isinstance(layer, Standardize):
+        return None
+    if (names := job.modality.name_features(job.target.names)) is None:
+        return None
+    return names * layer.scale.cpu(), names @ layer.mean.cpu()
+
+
+def _blend(
+    fit: least_squares.Ridge, left_out: Tensor, own: tuple[Tensor, Tensor], named: tuple[Tensor, Tensor], data: Features
+) -> tuple[float, tuple[Tensor, Tensor]]:
+    """Names have learned nothing of the labeled domain, so they get most of the weight if they nearly match the fit."""
+    scores = left_out, data.x @ named[0].T + named[1]
+    fitted, by_name = (float(fit.share @ (each.argmax(1) == fit.labels).float()) for each in scores)
+    share = _MOST_NAMES * min(max(1 - (fitted - by_name) / _NAMES_GAP, 0), 1)
+    first, second = (float((each - each.mean(1, keepdim=True)).std()) for each in scores)
+    scale = share * first / max(second, 1e-9)
+    return share, ((1 - share) * own[0] + scale * named[0], (1 - share) * own[1] + scale * named[1])
 
 
 def choose(fit: least_squares.Ridge, importance: Tensor, strongest: float) -> tuple[float, Tensor]:

@@ -17,7 +17,7 @@ from farshore.training.job import Job
 
 _MOST_OUTPUTS = 100
 _PATIENCE = 50
-_EXTRA_TREES, _EXTRA_LEAVES, _EXTRA_SAMPLES = 300, 512, 10_000
+_EXTRA_TREES, _EXTRA_LEAVES, _EXTRA_SAMPLES = 200, 512, 10_000
 _LINKS: dict[str, Link] = {"softmax": "log", "sigmoid": "logit", "identity": "identity"}
 
 
@@ -121,10 +121,11 @@ def _extra(data: Features) -> Forest:
     """Regression on the target's matrix, which for classes splits as the Gini index does."""
     from sklearn.ensemble import ExtraTreesRegressor
 
-    target, thinned = data.target, len(data.x) > _EXTRA_SAMPLES
+    target, width, thinned = data.target, data.x.shape[1], len(data.x) > _EXTRA_SAMPLES
+    features = max(round(width**0.5), min(width // 2, 30) if target.link == "identity" else 1)
     forest = ExtraTreesRegressor(
         _EXTRA_TREES,
-        max_features=0.5 if target.link == "identity" else "sqrt",
+        max_features=features,
         max_leaf_nodes=_EXTRA_LEAVES,
         max_depth=24,
         bootstrap=thinned,

@@ -69,6 +69,8 @@ class Modality(ABC):
     """What `auto` tries at a greater effort. Without any, it trains what it does at `fast`."""
     shifts: ClassVar[Mapping[str, Shift]] = {}
     """Made-up changes of domain, by name. They judge `auto`'s candidates, and show `audit` what a shift costs."""
+    symmetries: ClassVar[Mapping[str, Shift]] = {}
+    """Changes that keep the labels of some data sets and not of others, as a turn keeps a cell's and not a digit's."""
     reading_options: ClassVar[tuple[str, ...]] = ()
     """Its options that describe the data. Setting any other describes a model, and `auto` then trains just that."""
     eval_batch_size: int = 256
@@ -172,6 +174,10 @@ class Modality(ABC):
 
     def warnings(self, index: Index) -> list[str]:
         """What may make the answers for these samples wrong: values far outside the training range, another script."""
+        return []
+
+    def parts(self, train: Index) -> list[np.ndarray]:
+        """Masks of training samples that stand in for other domains. `auto` refits its candidates without each."""
         return []
 
     def plain(self, index: Index) -> Index:

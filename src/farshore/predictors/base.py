@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -67,8 +67,8 @@ class Predictor(ABC):
         self.calibration: Calibration = {}
         self.adapted: str | None = None
         """The test-time adaptation that made this copy."""
-        self.cross_validated: Tensor | None = None
-        """While a run trains: outputs for the training samples, each from a fit that lacked it."""
+        self.cross_validate: Callable[[], Tensor] | None = None
+        """While a run trains: gives outputs for the training samples, each from a fit that lacked it."""
 
     @property
     def target(self) -> Target:

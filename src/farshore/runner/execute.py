@@ -79,8 +79,9 @@ def _save(model: Predictor, prepared: Prepared, shared: Path | None) -> Evaluati
     job = prepared.job
     validation = evaluate(model, job.validation, "Validating")
     outputs, targets = validation.outputs, validation.targets
-    if model.cross_validated is not None:
-        outputs = torch.cat([outputs, model.cross_validated])
+    if model.cross_validate:
+        outputs = torch.cat([outputs, model.cross_validate()])
+        model.cross_validate = None
         targets = torch.cat([targets, stack(model.modality.targets(job.train))])
     if (known := model.target.has_value(targets)).any():
         model.calibration = model.target.calibrate(outputs[known], targets[known])

@@ -1,17 +1,14 @@
 """Where a study's runs are carried out: its data, read once, and the way that one run is tried."""
 
-import logging
 import os
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from farshore.console import log
 from farshore.errors import TrainingError, UsageError
 from farshore.files import digest
 from farshore.report import drop_snapshots
@@ -82,21 +79,3 @@ def _absolute(data: Any) -> Any:
     if isinstance(data, Mapping):
         return {domain: _absolute(source) for domain, source in data.items()}
     return Path(data).expanduser().absolute().as_posix() if isinstance(data, str | os.PathLike) else data
-
-
-@contextmanager
-def saying_once() -> Iterator[None]:
-    """Drop what runs would repeat, and the warning about unlabeled domains, which the protocol hands to all methods."""
-    said: set[str] = set()
-
-    def is_news(record: logging.LogRecord) -> bool:
-        text = record.getMessage()
-        news = text not in said and not text.endswith("makes no use of unlabeled domains.")
-        said.add(text)
-        return news
-
-    log.addFilter(is_news)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_news)

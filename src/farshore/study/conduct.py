@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from farshore import targets
-from farshore.console import duration, log
+from farshore.console import duration, log, saying_once
 from farshore.files import read_json, remove, write_json, write_text
 from farshore.inference.evaluation import describe_metric
 from farshore.machine import find_device
@@ -17,7 +17,7 @@ from farshore.report import try_report
 from farshore.report.scoring import Scoring, constant_scores, describe_model, marks
 from farshore.runner.claim import check_outside, locked
 from farshore.storage.folder import RunFolder
-from farshore.study.bench import Bench, Outcome, Trial, saying_once
+from farshore.study.bench import Bench, Outcome, Trial
 from farshore.study.cluster import Cluster, Resources
 from farshore.study.folder import StudyFolder, check_continues, stored_effort
 from farshore.study.plan import Plan, fingerprints, make_plan, rehearse
@@ -48,7 +48,8 @@ def conduct(bench: Bench, design: Design, recipe: Recipe, out: Path, ray: Resour
     settings = bench.settings
     device = "cpu" if ray else find_device(settings.device).type  # A cluster may have GPUs that this machine lacks.
     with ExitStack() as stack:
-        stack.enter_context(saying_once())
+        # The protocol hands unlabeled domains to all methods.
+        stack.enter_context(saying_once("makes no use of unlabeled domains."))
         plan = make_plan(bench, design, recipe.notes.spellings)
         data = bench.workspace(settings).data
         check_outside(out, data, settings)

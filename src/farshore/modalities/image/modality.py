@@ -27,6 +27,7 @@ class Image(PixelModality):
     name = "image"
     traits = frozenset({"pixels", "one-label", "mixable", "pretrained", "batchnorm", "features"})
     candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
+    symmetries = portfolio.SYMMETRIES
     auto = ("ridge", "self-train")
 
     class Options(config.Options):

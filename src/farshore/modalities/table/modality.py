@@ -52,8 +52,8 @@ class Table(Modality):
     name = "table"
     traits = frozenset({"one-label", "mixable", "features"})
     candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
-    eval_batch_size = 4096
     reading_options = ("date_order",)
+    eval_batch_size = 4096
 
     class Options(config.Options):
         hidden: Hidden = (256, 128)
@@ -180,6 +180,10 @@ class Table(Modality):
         from farshore.modalities.table.export import export_input
 
         return export_input(self)
+
+    def parts(self, train: Index) -> list[np.ndarray]:
+        strata = train.meta["label"].to_numpy() if self.target.has_classes else np.zeros(len(train))
+        return portfolio.parts(train, strata)
 
     def decode(self, index: Index) -> Samples:
         return _encode(self.encoder, self.cells(index))

@@ -1,0 +1,143 @@
+"""Scores `auto` single-source on each data set, and its judge's regret against the best candidate in hindsight.
+
+Every candidate's answers are stored in --out, so that `--judge-only` tries a changed judge in seconds.
+"""
+
+import argparse
+import dataclasses
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch
+
+import farshore
+from farshore import targets
+from farshore.data.keys import with_keys
+from farshore.data.read import read_index
+from farshore.data.roles import test_samples
+from farshore.learners import judge
+from farshore.learners.trial import Tests
+from farshore.settings import Settings
+
+BALANCED = {"metric": "balanced-accuracy"}
+DATA_SETS = {
+    "cells": ("cells", BALANCED),
+    "digits": ("digits", BALANCED),
+    "pacs": ("pacs", {}),
+    "topics": ("topics.csv", BALANCED),
+    "amazon": ("amazon-reviews.csv", {}),
+    "gas": ("gas.parquet", BALANCED),
+    "heart": ("heart.csv", BALANCED),
+    "lidar": ("lidar", {}),
+    "shapes": ("shapes", {}),
+    "sparse": ("amazon-features", {}),
+    "emg": ("emg", BALANCED),
+    "bike": ("bike.csv", {"label_column": "rentals", "metric": "mae"}),
+    "wine": ("wine.csv", {"label_column": "quality", "metric": "mae"}),
+    "tablets": ("tablets.parquet", {"label_column": "content", "metric": "mae"}),
+    "birds": ("birds.csv", {"target_type": "multilabel"}),
+}
+
+
+def measure(data: Path, options: dict, labeled: str, out: Path, seed: int, adapt: bool) -> dict:
+    """One real run. Afterwards every candidate that it tried answers for the test domains."""
+    trials, run_trial = [], Tests.run
+
+    def remember(tests, *arguments):
+        trials.append(run_trial(tests, *arguments))
+        return trials[-1]
+
+    with mock.patch.object(Tests, "run", remember):
+        run = farshore.train(data, labeled=labeled, out=out, overwrite=True, report=False, seed=seed, **options)
+    target, index = trials[0].job.target, read_index(data, trials[0].job.settings)
+    tests = {}
+    for domain in run.metrics["test"]:
+        samples = with_keys(test_samples(index, domain))
+        samples = samples.take(target.scorable(samples.meta["label"]))
+        tests[domain] = {
+            "targets": target.encode(samples.meta["label"]),
+            "answers": [each.model.answers(each.model.read(samples).matrix) for each in trials],
+            "readable": [torch.from_numpy(each.model.modality.readable(samples)) for each in trials],
+        }
+    return {
+        "target": [target.name, target.metric.name, target.state()],
+        "names": [each.candidate.name for each in trials],
+        "fallbacks": [each.candidate.fallback for each in trials],
+        "evidence": [dataclasses.asdict(each.evidence) for each in trials],
+        "tests": tests,
+        "auto": run.metrics["test_mean"],
+        "seconds": run.metrics["seconds"],
+        "adapted": run.evaluate(data, adapt="auto")["test_mean"] if adapt else np.nan,
+    }
+
+
+def target_of(result: dict) -> targets.Target:
+    name, metric, state = result["target"]
+    return targets.find(name)(metric).restore(state)
+
+
+def blended(result: dict, weights: list[float]) -> float:
+    """The mean test score of the candidates under these weights, as an ensemble would blend them."""
+    target, scores = target_of(result), []
+    constant = target.answers(torch.tensor([target.constant]), {})
+    for test in result["tests"].values():
+        shares = torch.tensor(weights) * (torch.stack(test["readable"], 1) + 1e-6)
+        shares *= sum(weights) / shares.sum(1, keepdim=True)
+        answers = (torch.stack(test["answers"], 2) * shares[:, None]).sum(2) + (1 - sum(weights)) * constant
+        scores.append(judge.score(target, answers, test["targets"]))
+    return float(np.mean(scores))
+
+
+def compare(result: dict) -> dict:
+    target, evidence = target_of(result), [judge.Evidence(**each) for each in result["evidence"]]
+    sign = target.metric.sign
+    alone = [blended(result, row.tolist()) for row in np.eye(len(evidence))]
+    home = [judge.score(target, each.answers[judge.VALIDATION], each.targets[judge.VALIDATION]) for each in evidence]
+    return {
+        "stored": result["auto"],
+        "adapted": result["adapted"],
+        "judge": blended(result, judge.weigh(target, evidence, result["fallbacks"]).weights),
+        "by validation": alone[np.argmax(sign * np.array(home))],
+        "best in hindsight": alone[np.argmax(sign * np.array(alone))],
+        "seconds": result["seconds"],
+        **dict(zip(result["names"], alone, strict=True)),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds the data sets")
+    parser.add_argument("--out", type=Path, default=Path("runs/auto"))
+    parser.add_argument("--only", nargs="+", choices=DATA_SETS, default=list(DATA_SETS))
+    parser.add_argument("--labeled", nargs="+", help="these labeled domains; by default each in turn")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--adapt", action="store_true", help="also score --adapt auto")
+    parser.add_argument("--judge-only", action="store_true", help="train nothing, and judge the stored answers anew")
+    given, regrets = parser.parse_args(), []
+    for name in given.only:
+        path, options = given.data / DATA_SETS[name][0], DATA_SETS[name][1]
+        for domain in () if given.judge_only else given.labeled or read_index(path, Settings(**options)).domains:
+            result = measure(path, options, domain, given.out / name / domain, given.seed, given.adapt)
+            torch.save(result, given.out / name / f"{domain}.pt")
+        results = [torch.load(each, weights_only=False) for each in sorted((given.out / name).glob("*.pt"))]
+        if not results:
+            continue
+        rows, target = list(map(compare, results)), target_of(results[0])
+        means = {key: np.mean([row.get(key, np.nan) for row in rows]) for key in {k: 0 for row in rows for k in row}}
+        shown = (
+            f"{key} {value:.0f}" if key == "seconds" else f"{key} {target.metric.show(value, '')}"
+            for key, value in means.items()
+        )
+        print(f"{name}, {len(rows)} labeled domains: {', '.join(shown)}", flush=True)
+        if target.has_classes:
+            regrets.append([means["best in hindsight"] - means[key] for key in ("judge", "by validation")])
+    if regrets:
+        judged, plain = 100 * np.mean(regrets, 0)
+        print(
+            f"Mean regret over {len(regrets)} data sets of classes: judge {judged:.1f}, validation {plain:.1f} points"
+        )
+
+
+if __name__ == "__main__":
+    main()

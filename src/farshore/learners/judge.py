@@ -1,0 +1,114 @@
+"""Estimates which candidates travel, without any test domain, and weighs them by it.
+
+Scores are compared as *skill*: 0 is the constant answer's score, and 1 is a perfect one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from farshore.targets import Target
+
+VALIDATION, SHIFTS, PARTS, DOMAINS = "validation", "made-up shifts", "parts left out", "domains left out"
+_IMPORTANCE = {VALIDATION: 0.5, SHIFTS: 1.0, PARTS: 1.0, DOMAINS: 4.0}
+_AGREEMENT = 0.15
+"""The share of a candidate's skill that comes from agreeing with the others on unlabeled domains."""
+_TEMPERATURE = 0.04
+"""A candidate with this much less skill gets 1/e of the weight. Sampling error adds to it."""
+_LEAST_WEIGHT, _FALLBACK_WEIGHT, _MOST_MEMBERS = 0.1, 0.02, 3
+_CONSTANT_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)
+
+
+@dataclass
+class Evidence:
+    """What one candidate answered where the truth is known."""
+
+    answers: dict[str, Tensor] = field(default_factory=dict)
+    """Calibrated, (N, K), by kind of test."""
+    targets: dict[str, Tensor] = field(default_factory=dict)
+    """The same for every candidate."""
+    unlabeled: Tensor | None = None
+    """Its answers for some unlabeled samples."""
+    readable: float = 1.0
+    """The share of the labeled and the unlabeled domains that it can read."""
+
+    def add(self, test: str, answers: Tensor, targets: Tensor) -> None:
+        self.answers[test] = torch.cat([self.answers.get(test, answers[:0]), answers])
+        self.targets[test] = torch.cat([self.targets.get(test, targets[:0]), targets])
+
+
+@dataclass(frozen=True)
+class Verdict:
+    skills: list[float]
+    weights: list[float]
+    """What they leave of 1 goes to the constant answer."""
+
+
+def score(target: Target, answers: Tensor, targets: Tensor) -> float:
+    return target.score(target.outputs_of(answers), targets)
+
+
+def _constant(target: Target, like: Tensor) -> Tensor:
+    return target.answers(torch.tensor([target.constant]), {}).expand_as(like)
+
+
+def shifted_score(target: Target, evidence: Evidence) -> float:
+    """In the run's metric: the mean over all tests but plain validation, if there are any."""
+    tests = [test for test in evidence.answers if test != VALIDATION] or [VALIDATION]
+    scores = [score(target, evidence.answers[test], evidence.targets[test]) for test in tests]
+    return float(np.average(scores, weights=[_IMPORTANCE[test] for test in tests]))
+
+
+def skill(target: Target, evidence: Evidence) -> float:
+    """No test counts for less than -1, so that one wild extrapolation does not decide alone."""
+    perfect, skills = float(target.metric.higher_is_better), []
+    for test, answers in evidence.answers.items():
+        found, constant = (
+            score(target, each, evidence.targets[test]) for each in (answers, _constant(target, answers))
+        )
+        skills.append(max((found - constant) / (perfect - constant), -1.0) if perfect != constant else 0.0)
+    return float(np.average(skills, weights=[_IMPORTANCE[test] for test in evidence.answers]))
+
+
+def _agreement(target: Target, evidence: Sequence[Evidence], skills: np.ndarray) -> np.ndarray:
+    """Each candidate's correlation with the others' mean answer on unlabeled samples. A constant answer has none."""
+    centred = [(each.unlabeled - each.unlabeled.mean(0)).flatten() for each in evidence if each.unlabeled is not None]
+    if len(centred) < 3:
+        return skills
+    unit = torch.nn.functional.normalize(torch.stack(centred).double(), dim=1).numpy()
+    trust = skills.clip(min=1e-3) * (1 - np.eye(len(skills)))
+    return (unit @ unit.T * trust).sum(1) / trust.sum(1)
+
+
+def weigh(target: Target, evidence: Sequence[Evidence], fallbacks: Sequence[bool]) -> Verdict:
+    """`fallbacks` marks the candidates that keep a small weight for the samples that the others cannot read."""
+    skills = np.array([skill(target, each) for each in evidence])
+    skills = (1 - _AGREEMENT) * skills + _AGREEMENT * _agreement(target, evidence, skills)
+    skills = np.minimum(skills, skills * [each.readable for each in evidence])
+    best = float(np.clip(skills.max(), 0.02, 0.98))
+    noise = (best * (1 - best) / len(evidence[0].targets[VALIDATION])) ** 0.5
+    weights = np.exp((skills - skills.max()) / (_TEMPERATURE + noise))
+    weights[np.argsort(-weights, kind="stable")[_MOST_MEMBERS:]] = 0
+    weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
+    weights = np.maximum(weights / weights.sum(), _FALLBACK_WEIGHT * np.array(fallbacks))
+    weights /= weights.sum()
+    return Verdict(skills.tolist(), (weights * (1 - _constant_share(target, evidence, weights))).tolist())
+
+
+def _constant_share(target: Target, evidence: Sequence[Evidence], weights: np.ndarray) -> float:
+    """How far the blend is drawn towards the constant answer: as far as helps it away from home."""
+    tests = [test for test in evidence[0].answers if test != VALIDATION] or [VALIDATION]
+    blend = {
+        test: torch.stack([each.answers[test] * weight for each, weight in zip(evidence, weights, strict=True)]).sum(0)
+        for test in tests
+    }
+
+    def with_share(share: float) -> float:
+        answers = {test: each.lerp(_constant(target, each).to(each.dtype), share) for test, each in blend.items()}
+        return skill(target, Evidence(answers, evidence[0].targets))
+
+    skills = [with_share(share) for share in _CONSTANT_SHARES]
+    return next(share for share, found in zip(_CONSTANT_SHARES, skills, strict=True) if found >= max(skills) - 0.005)
