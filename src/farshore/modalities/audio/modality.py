@@ -61,6 +61,7 @@ class Audio(Modality):
     name = "audio"
     traits = frozenset({"one-label", "batchnorm", "features"})
     candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
+    reading_options = ("rate",)
     eval_batch_size = 16
 
     class Options(config.Options):

@@ -9,13 +9,14 @@ from farshore.modalities.audio.clips import Clip, resample
 from farshore.modalities.portfolio import Candidate, Shift
 from farshore.modalities.series.portfolio import site_draws
 
-_TINY = {"method": "linear", "backbone": "openai/whisper-tiny"}
+_RIDGE = {"method": "linear", "linear.kind": "ridge", "linear.by_column": True}
+_TINY = _RIDGE | {"backbone": "openai/whisper-tiny"}
 CANDIDATES: tuple[Candidate, ...] = (
     Candidate("log-mel-linear", {"method": "linear", "backbone": "log-mel-statistics"}),
     Candidate("whisper-tiny", _TINY),
     Candidate("whisper-tiny-layer-2", _TINY | {"audio.layer": 2}),
     Candidate("log-mel-cnn", {"method": "erm", "backbone": "log-mel-cnn"}),
-    Candidate("whisper-base", {"method": "linear", "backbone": "openai/whisper-base"}, "thorough"),
+    Candidate("whisper-base", _RIDGE | {"backbone": "openai/whisper-base"}, "thorough"),
 )
 
 Normal = Callable[[int], np.ndarray]

@@ -37,6 +37,7 @@ class Series(Modality):
     name = "series"
     traits = frozenset({"one-label", "batchnorm", "features"})
     candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
+    reading_options = ("vectors",)
     eval_batch_size = 64
     schema: Schema | None = None
 

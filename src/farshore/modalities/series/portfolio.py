@@ -15,7 +15,7 @@ from farshore.modalities.series.recording import Recording, filled, find_vectors
 from farshore.models.temporal import marked
 
 CANDIDATES: tuple[Candidate, ...] = (
-    Candidate("statistics-linear", {"method": "linear", "backbone": "statistics"}),
+    Candidate("statistics-linear", {"method": "linear", "backbone": "statistics", "linear.shrinkage": 0.7}),
     Candidate("statistics-trees", {"method": "trees", "backbone": "statistics", "trees.kind": "extra"}),
     Candidate("minirocket-linear", {"method": "linear", "backbone": "minirocket"}),
     Candidate("cnn", {"method": "erm", "backbone": "cnn"}),
