@@ -25,6 +25,7 @@ def snapshot(tmp_path, monkeypatch):
         tried.append(name)
         raise OSError("no network")
 
+    monkeypatch.setenv("FARSHORE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
     return folder, tried
@@ -66,14 +67,20 @@ def test_a_revision_is_pinned_and_recorded(snapshot):
     assert find("some/model@v1")[0].revision == pinned.name and find("some/model")[0].revision == main.name
 
 
-def test_a_cached_model_is_asked_for_its_pipeline_and_works_without_an_answer(snapshot):
+def test_a_cached_model_is_asked_for_its_pipeline_and_works_without_an_answer(snapshot, monkeypatch):
     folder, tried = snapshot
     for name in "config.json", "model.safetensors", "tokenizer.json":
         (folder / name).touch()
     with mock.patch.object(log, "info") as note:
         assert locate("some/model", optional=["modules.json"]) == folder and len(tried) == note.call_count == 1
-    (folder / "modules.json").touch()
-    assert locate("some/model", optional=["modules.json"]) == folder and len(tried) == 1
+
+    def online(name, dry_run=False, **_):
+        tried.append(name)
+        return [] if dry_run else str(folder)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", online)
+    for _ in range(2):  # It has no such file, and the hub is asked only the first time.
+        assert locate("some/model", optional=["modules.json"]) == folder and len(tried) == 3
 
 
 def test_a_download_says_its_size_first_and_a_gated_one_says_to_log_in(snapshot, monkeypatch):

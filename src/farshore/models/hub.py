@@ -9,6 +9,8 @@ from typing import Any
 
 from farshore.console import log
 from farshore.errors import UsageError
+from farshore.files import write_text
+from farshore.machine import cache_root
 
 _PREPROCESSING = ("preprocessor_config.json", "tokenizer.json", "vocab.*", "spiece.model", "sentencepiece*.model")
 _WANTED = (
@@ -38,7 +40,7 @@ class ModelUnavailableError(UsageError):
 def locate(name: str, optional: Sequence[str] = ()) -> Path:
     """The folder of a Hugging Face id, which may end in `@revision`, or the folder `name` itself.
 
-    A cached model needs no network, unless the cache does not know whether the model has the `optional` files.
+    A cached model needs no network, unless another program cached it and may have left out the `optional` files.
     """
     folder = Path(name).expanduser()
     if folder.is_dir():
@@ -119,21 +121,23 @@ def _without_download_bars() -> Iterator[None]:
 def _fetch(name: str, revision: str | None, optional: Sequence[str]) -> Path:
     from huggingface_hub import try_to_load_from_cache
 
-    cached = None
+    cached, unknown = None, []
     try:
         config = try_to_load_from_cache(name, "config.json", revision=revision)
         if isinstance(config, str) and _has_weights(Path(config).parent):
             cached = Path(config).parent
             revision = cached.name
             prepared = name.startswith("timm/") or any(any(cached.glob(pattern)) for pattern in _PREPROCESSING)
-            if prepared and all(try_to_load_from_cache(name, file, revision=revision) for file in optional):
+            if not _receipt(cached).is_file():
+                unknown = [file for file in optional if not try_to_load_from_cache(name, file, revision=revision)]
+            if prepared and not unknown:
                 return cached
         with _without_download_bars():
-            folder = _download(name, revision, optional, announce=not cached)
+            folder = _download(name, revision, announce=not cached)
     except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
         if not cached:
             raise _unavailable(name, error) from None
-        if unknown := [file for file in optional if not try_to_load_from_cache(name, file, revision=revision)]:
+        if unknown:
             log.info("%s is used as it is cached: the hub cannot be asked whether it has a %s.", name, unknown[0])
         return cached
     if not _has_weights(folder):
@@ -143,20 +147,23 @@ def _fetch(name: str, revision: str | None, optional: Sequence[str]) -> Path:
     return folder
 
 
-def _download(name: str, revision: str | None, optional: Sequence[str], announce: bool) -> Path:
-    from huggingface_hub import hf_hub_download, snapshot_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+def _download(name: str, revision: str | None, announce: bool) -> Path:
+    from huggingface_hub import snapshot_download
 
     wanted: dict[str, Any] = {"revision": revision, "allow_patterns": list(_WANTED)}
+    files = snapshot_download(name, **wanted, dry_run=True)  # Unlike a download, this fails without a network.
     if announce:
-        files = snapshot_download(name, **wanted, dry_run=True)
         size = sum(file.file_size or 0 for file in files if file.will_download)
         log.info("Downloading %s (%s MB), once.", name, f"{size / 1e6:,.0f}")
     folder = Path(snapshot_download(name, **wanted))
-    for file in optional:
-        with suppress(RemoteEntryNotFoundError):  # Asking makes the cache remember that there is no such file.
-            hf_hub_download(name, file, revision=folder.name)
+    with suppress(OSError):
+        write_text(_receipt(folder), name)
     return folder
+
+
+def _receipt(folder: Path) -> Path:
+    """A file that exists once the hub has given all wanted files of this commit."""
+    return cache_root() / "downloads" / folder.name
 
 
 def _unavailable(name: str, error: BaseException) -> ModelUnavailableError:

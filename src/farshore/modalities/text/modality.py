@@ -62,8 +62,8 @@ class Text(Modality):
         if not self.pretrained():
             return FROZEN if self.settings.backbone == "counts" else bag.DEFAULTS
         if self.settings.tune in ("last", "lora", "all"):
-            scale = 0.5 if self.settings.tune == "lora" else 0.05
-            return Defaults(epochs=3, batch_size=16, lr=1e-3, backbone_lr_scale=scale, warmup=0.1, steps=(60, 20_000))
+            lr, scale = (3e-3, 0.3) if self.settings.tune == "lora" else (1e-3, 0.05)
+            return Defaults(epochs=3, batch_size=16, lr=lr, backbone_lr_scale=scale, warmup=0.1, steps=(60, 20_000))
         return FROZEN
 
     def fit(self, train: Index) -> Backbone:

@@ -42,7 +42,7 @@ class Readability:
     def __call__(self, text: str) -> bool:
         words = re.findall(WORD, text[:JUDGED_CHARACTERS])
         letters, illegible, short, broken = map(sum, zip((0, 0, 0, 0), *map(self.judge, words), strict=True))
-        return 3 * illegible <= letters and broken < max(2, _MOST_BROKEN * short)
+        return 3 * illegible <= letters and broken < max(2, 1 + _MOST_BROKEN * short)
 
     def _judge(self, word: str) -> tuple[int, int, int, int]:
         """Its letters, those that are illegible, whether it is a short word, and whether it is a broken one."""
