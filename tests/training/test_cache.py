@@ -96,3 +96,9 @@ def test_streaming_gives_the_same_weights(toy, tmp_path, monkeypatch, said, moda
     monkeypatch.setenv("FARSHORE_MEMORY_GB", "0")
     farshore.train(**settings, out=tmp_path / "streamed")
     assert any("streaming" in line for line in said) and same_weights(tmp_path / "memory", tmp_path / "streamed")
+
+
+@pytest.mark.parametrize("modality", ["text", "sparse"])
+def test_a_backbone_without_weights_caches_nothing(toy, tmp_path, cache, computed, modality):
+    run = farshore.train(**toy(modality) | {"backbone": "counts"}, method="linear", out=tmp_path / "run")
+    assert run.metrics["tune"] == "head" and run.metrics["test_mean"] > 0.8 and computed and not entries(cache)
