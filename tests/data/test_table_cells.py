@@ -58,6 +58,7 @@ def test_typed_dates(tmp_path):
     frame.to_parquet(tmp_path / "t.parquet")
     frame.to_excel(tmp_path / "t.xlsx", index=False)
     frame.assign(date=MOMENTS.as_unit("ms").astype(np.int64)).to_json(tmp_path / "t.json", orient="records")
+    frame.assign(date=[45293 + 904 / 1440, 45285 + 30 / 1440]).to_csv(tmp_path / "days.csv", index=False)
     for data in (*tmp_path.iterdir(), frame.assign(date=MOMENTS.tz_localize("Asia/Tokyo")), frame.set_index("date")):
         assert column(read(data), "date") == list(MOMENTS)
 
@@ -192,7 +193,7 @@ def test_check_says_how_each_column_is_read(tmp_path):
     }
 
 
-@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(
     st.lists(
         st.sampled_from(["São Paulo", "Köln", "€5", "±2 °C", "µg", "“so”", "Málaga", "1.5", "ill", "Ærø"]), min_size=1

@@ -37,7 +37,7 @@ _REWRITES = (
     (rf"^({_MONTH})[- ](\d{{4}})$", r"1 \1 \2"),
     (rf"^({_TIME})$", r"1970-01-01 \1"),
 )
-_NAMED_AS_DATE = re.compile(r"(?i:(?<![a-z])(date|datetime|timestamp|time|day)(?![a-z]))|[a-z](Date|Time)|_at$")
+_NAMED_AS_DATE = re.compile(r"(?i:(?<![a-z])(date|datetime|timestamp|time|day|when)(?![a-z]))|[a-z](Date|Time)|_at$")
 DTYPE = "datetime64[s]"
 
 
@@ -115,9 +115,10 @@ def numbers_as_dates(values: np.ndarray) -> np.ndarray:
 
 
 def are_numbered_dates(name: str, values: np.ndarray) -> bool:
-    """Whether a column that is named like a date holds only `20240131`, or only moments from 2001 to 2039."""
+    """Whether a column that is named like a date holds only `20240131`, recent Unix times or a spreadsheet's days."""
     if not len(values) or not _NAMED_AS_DATE.search(name):
         return False
-    ranges = ((19_000_101, 21_001_231), (1e9, 2.2e9), (1e12, 2.2e12))
+    ranges = [(19_000_101, 21_001_231), (1e9, 2.2e9), (1e12, 2.2e12)]
+    ranges += [(30_000, 55_000)] if "date" in name.lower() else []
     fits = any(low <= values.min() and values.max() <= high for low, high in ranges)
     return fits and not np.isnat(numbers_as_dates(values)).any()

@@ -7,7 +7,6 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -131,13 +130,17 @@ def _json(text: str) -> Any:
 
 def _json_items(path: Path) -> list[str]:
     """The lines of a file, or the rows of its one document: an array, an object around one, or one as pandas writes."""
-    text = open_text(path).read().strip("\x1a")
+    text = re.sub(r"(?m)^(```|//|#).*", "", open_text(path).read().strip("\x1a"))
     is_array, document = text.lstrip().startswith("["), None
     if is_array and len(text) > MAX_JSON_ARRAY_CHARACTERS:
         raise UsageError(f"{path} is past the limit of {MAX_JSON_ARRAY_CHARACTERS:,} characters. Use JSON Lines.")
     if is_array or path.suffix.lower() == ".json":
-        with suppress(ValueError, RecursionError):
+        try:
             document = json.loads(text, strict=False)
+        except (ValueError, RecursionError) as error:
+            if is_array:
+                what = f"{path} is not valid JSON: {cause(error)}."
+                raise UsageError(f"{what} Write one JSON object on each line.") from None
     if isinstance(document, dict):
         arrays = [each for each in document.values() if isinstance(each, list) and each and isinstance(each[0], dict)]
         if {"columns", "data"} <= document.keys():
@@ -146,15 +149,13 @@ def _json_items(path: Path) -> list[str]:
             document = pd.DataFrame(document, dtype=object).to_dict("records")
         else:
             document = arrays[0] if len(arrays) == 1 else [document]
-    if is_array and document is None:
-        raise UsageError(f"{path} is not valid JSON. Write one JSON object on each line.")
     return list(map(json.dumps, document)) if isinstance(document, list) else text.split("\n")
 
 
 def _read_json(path: Path) -> Sheet:
     rows, lines, faults, keys, frames = [], [], {}, set(), []
     for number, line in enumerate(_json_items(path), 1):
-        if not (line := line.strip().lstrip("\ufeff")) or line.startswith(("#", "//", "```")):
+        if not (line := line.strip().lstrip("\ufeff")) or line.startswith(("#", "//")):
             continue
         try:
             row = {**_json(line.removesuffix(","))}

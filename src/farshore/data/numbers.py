@@ -1,11 +1,16 @@
 """Numbers as people write them: `1,5`, `1.200,50`, `$1,200.50`, `12%`, `(3)`, `<5`, `true`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 PLAIN = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 LIMIT = "^(?:<=?|>=?|[\u2264\u2265~\u2248])\\s*"
 """What stands before a value below or above an instrument's range."""
+_NO_CODE = r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?"
 _WRITTEN = {
     ".": rf"{PLAIN}|[-+]?[1-9][0-9]{{0,2}}(,[0-9]{{2,3}})*,[0-9]{{3}}(\.[0-9]*)?",
     ",": r"[-+]?(([0-9]+,?[0-9]*|,[0-9]+)([eE][-+]?[0-9]+)?|[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?)",
@@ -26,23 +31,40 @@ def other_mark(mark: str) -> str:
     return "." if mark == "," else ","
 
 
-def floats(plain: pd.Series) -> np.ndarray:
-    """Cells that are missing or match `PLAIN`."""
-    return plain.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
+def _floats(plain: pa.Array) -> np.ndarray:
+    return np.array(pc.cast(plain, pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def _matching(cells: pa.Array, pattern: str) -> pa.Array:
+    return pc.if_else(pc.match_substring_regex(cells, f"^(?:{pattern})$"), cells, None)
+
+
+def floats(cells: pd.Series) -> np.ndarray:
+    """The cells that match `PLAIN`, and NaN for the others."""
+    return _floats(_matching(pa.array(cells.array, pa.large_string()), PLAIN))
+
+
+def all_plain(cells: pd.Series, missing: Sequence[str], pattern: str = _NO_CODE) -> np.ndarray | None:
+    """The numbers of a column of strings, if each matches `pattern` or is `missing`.
+
+    Most columns are such, and a table may have thousands, so this goes to Arrow without pandas' overhead.
+    """
+    if not isinstance(cells.dtype, pd.StringDtype):
+        return None
+    texts = pa.array(cells.array, pa.large_string())
+    plain = _matching(texts, pattern)
+    return _floats(plain) if set(pc.unique(texts.filter(plain.is_null())).to_pylist()) <= {*missing, None} else None
 
 
 def readings(cells: pd.Series) -> dict[str, np.ndarray]:
     """For each decimal mark, every cell's number under that mark, or NaN."""
-    cells = cells.fillna("")
-    if not cells.str.fullmatch(r"[-+0-9.,eE]*[0-9]|").all():
-        cells = cells if cells.str.isascii().all() else cells.str.normalize("NFKC")
+    texts = pa.array(cells.array, pa.large_string())
+    if _matching(texts, "[-+0-9.,eE]*[0-9]|").null_count > texts.null_count:
+        texts = pc.utf8_normalize(texts, "NFKC")
         for pattern, plain in _DECORATIONS:
-            cells = cells.str.replace(pattern, plain, regex=True)
-    found = {}
-    for mark, pattern in _WRITTEN.items():
-        fitting = cells.where(cells.str.fullmatch(pattern))
-        found[mark] = floats(fitting.str.replace(other_mark(mark), "").str.replace(",", "."))
-    return found
+            texts = pc.replace_substring_regex(texts, pattern, plain)
+    bare = {mark: pc.replace_substring(_matching(texts, _WRITTEN[mark]), other_mark(mark), "") for mark in ".,"}
+    return {mark: _floats(pc.replace_substring(each, ",", ".")) for mark, each in bare.items()}
 
 
 def decimal_mark(found: dict[str, np.ndarray]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from farshore.data import dates, numbers
-from farshore.data.columns import NO_NUMBER, known_text
+from farshore.data.columns import MISSING, NO_NUMBER, known_text
 from farshore.errors import listing
 
 Kind = Literal["number", "category", "date", "text"]
@@ -121,8 +121,6 @@ class Format:
 
     def _read_numbers(self, texts: pd.Series) -> np.ndarray:
         """`1,234` is read by the training mark, unless only the other mark puts it near the training range."""
-        if self.mark == "." and not self.whole and texts.str.fullmatch(numbers.PLAIN).all():
-            return numbers.floats(texts)
         found = self.readings(texts)
         values, other = numbers.under(found, self.mark), found[numbers.other_mark(self.mark)]
         possible = ~np.isnan(other) & (self.whole | (np.abs(other) < np.abs(values)))
@@ -131,10 +129,17 @@ class Format:
             values = np.where(np.isnan(values), texts.str.lower().map(YES_OR_NO).to_numpy(np.float64), values)
         return values
 
+    def plain(self, cells: pd.Series) -> np.ndarray | None:
+        """The numbers, if all are written plainly and none could hold a thousands mark."""
+        values = numbers.all_plain(cells, MISSING) if self.mark == "." else None
+        return None if values is None or (self.whole and cells.str.contains(".", regex=False).any()) else values
+
     def numbers(self, cells: pd.Series) -> np.ndarray:
         """Each cell as a finite number, or NaN. A cell that is a number already has no spelling to interpret."""
         if cells.dtype.kind in "fiub":
             values = cells.to_numpy(np.float64, na_value=np.nan)
+        elif (plain := self.plain(cells)) is not None:
+            values = plain
         else:
             values = _each_distinct(cells, self._read_numbers, np.nan)
             if cells.dtype == object:
@@ -144,7 +149,7 @@ class Format:
 
     def _read_dates(self, texts: pd.Series) -> np.ndarray:
         read = dates.read_dates(texts, self.day_first)
-        counted = dates.numbers_as_dates(numbers.floats(texts.where(texts.str.fullmatch(numbers.PLAIN))))
+        counted = dates.numbers_as_dates(numbers.floats(texts))
         return np.where(np.isnat(read), counted, read)
 
     def dates(self, cells: pd.Series) -> np.ndarray:
@@ -203,14 +208,9 @@ def doubts(form: Format, cells: pd.Series, read: pd.Series) -> Iterator[tuple[st
     """What may have gone wrong when cells of a column of numbers or dates were `read`, each with its next step."""
     if cells.dtype.kind == read.dtype.kind or (form.kind == "number" and cells.dtype.kind in "iub"):
         return
-    texts = known_text(cells)
-    if (
-        form.kind == "number"
-        and form.mark == "."
-        and not form.whole
-        and texts.dropna().str.fullmatch(numbers.PLAIN).all()
-    ):
+    if form.kind == "number" and form.plain(cells) is not None:
         return
+    texts = known_text(cells)
     if (lost := read.isna() & texts.notna() & ~texts.str.lower().isin(NO_NUMBER)).any():
         what = f"{lost.sum():,} of {len(cells):,} rows hold no {form.kind}, and are read as missing"
         yield (

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from farshore.data import dates, numbers
-from farshore.data.columns import is_list, known_text
+from farshore.data.columns import MISSING, is_list, known_text
 from farshore.data.index import Index, Problem
 from farshore.data.schema import Format, doubts
 from farshore.data.sheets import check_width
@@ -54,10 +54,17 @@ def _undecided(cells: pd.Series) -> pd.Series:
         return Format("date" if cells.dtype.kind == "M" else "number").read(cells)
     if cells.dtype == object and any(isinstance(cell, float) and cell == cell for cell in cells):
         return cells
-    texts = known_text(cells)
-    if (texts.isna() | texts.str.fullmatch(_UNAMBIGUOUS)).all() and texts.str.isascii().all():
-        return pd.Series(numbers.floats(texts), cells.index)
-    return texts
+    values = numbers.all_plain(cells, MISSING, _UNAMBIGUOUS)
+    return known_text(cells) if values is None else pd.Series(values, cells.index)
+
+
+def _if_plain(cells: pd.Series, deciding: np.ndarray) -> pd.Series:
+    """A short cut for most columns. Among whole training numbers, another row's `5.123` needs a closer look."""
+    values = numbers.all_plain(cells, MISSING)
+    if values is None:
+        return cells
+    fractions = np.floor(values) < values
+    return pd.Series(values, cells.index) if fractions[deciding].any() == fractions.any() else cells
 
 
 def _open_questions(name: str, form: Format, cells: pd.Series, table: Table, ordered: bool) -> Iterator[Problem]:
@@ -104,6 +111,8 @@ def read_features(table: Table) -> tuple[pd.DataFrame, list[Problem], dict[str, 
         return pd.DataFrame(columns), [], {"decimal_mark": table.mark}
     columns, formats, deciding = {}, {}, table.deciding
     problems: list[Problem] = []
+    if table.mark == ".":
+        given = {name: _if_plain(cells, deciding) for name, cells in given.items()}
     day_first = _day_first(table, given.values())
     spelling = {"mark": table.mark or ".", "day_first": table.mark == "," if day_first is None else day_first}
     for name, cells in given.items():
