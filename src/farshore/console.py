@@ -1,6 +1,7 @@
 """Notes, warnings and progress bars. All of them go to stderr."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,16 +13,24 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 log = logging.getLogger("farshore")
 _stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _PLAIN_LINE_SECONDS = 20
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
+
+
+def printable(text: str) -> str:
+    """Users' text for a terminal: characters that would steer it are spelled out, as in `\\x1b`."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
-        _stderr.print(("Warning: " if warning else "") + record.getMessage(), style="yellow" if warning else None)
+        text = ("Warning: " if warning else "") + printable(record.getMessage())
+        _stderr.print(text, style="yellow" if warning else None)
 
 
 log.addHandler(_Handler())
-log.setLevel(logging.INFO)
+if log.level == logging.NOTSET:  # This module is imported late, after a host program has chosen its level.
+    log.setLevel(logging.INFO)
 log.propagate = False
 
 
@@ -42,7 +51,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
             TimeRemainingColumn(),
         )
         with Progress(*columns, console=_stderr, transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(title, total=total, completed=done)
+            task = bar.add_task(printable(title), total=total, completed=done)
             yield lambda count: bar.advance(task, count)
     else:
         started = shown = time.monotonic()

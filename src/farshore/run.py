@@ -51,9 +51,7 @@ class Run:
     ) -> None:
         self.path = path
         self._folder, self._device, self._backbone = RunFolder(path), device, backbone
-        self._config = self._folder.read_config()
-        if not self._folder.finished:
-            raise UsageError(f"The run {path} has not finished. Repeat its train command with --resume.")
+        self._config = self._folder.open()
         self.metrics: dict[str, Any] = migrations.metrics(read_json(self._folder.metrics))
         """As in `metrics.json`."""
         self.classes: list[str] = self._folder.read_classes()

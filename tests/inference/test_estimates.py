@@ -80,6 +80,7 @@ def test_a_table_without_labels(kind, dropped, tmp_path, capsys):
 def test_a_model_that_gives_one_answer_is_flagged(tmp_path, capsys):
     pd.DataFrame({"x": np.linspace(3, 4, 200), "y": 0, "z": 0, "kind": "p"}).to_csv(tmp_path / "far.csv", index=False)
     copy = shutil.copytree(run("table").path, tmp_path / "run")
+    (copy / "checksums.json").unlink()
     path = copy / "preprocess" / "reference.json"
     for answers, flagged in ([100, 100, 100], True), ([290, 5, 5], False):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"answers": answers}))

@@ -45,6 +45,7 @@ def test_predictions_use_the_saved_temperature(tmp_path):
     (copy / "preprocess" / "calibration.json").write_text(
         f'{{"temperature": {2 * run("convnet")._model.calibration["temperature"]}}}'
     )
+    (copy / "checksums.json").unlink()
     softer = np.sqrt(run("convnet").predict(images()).probabilities)
     found = farshore.load(copy).predict(images()).probabilities
     np.testing.assert_allclose(found, softer / softer.sum(1, keepdims=True), atol=1e-5)

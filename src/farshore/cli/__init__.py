@@ -5,12 +5,14 @@ import errno
 import gc
 import signal
 import sys
-from typing import Annotated
+from contextlib import redirect_stdout
+from typing import Annotated, Any, TextIO, cast
 
 import typer
 
 import farshore
 from farshore.cli import check, compare, demo, evaluate, export, methods, predict, recipes, report, train
+from farshore.console import printable
 from farshore.errors import TrainingError, UsageError
 from farshore.machine import keep_freed_memory
 
@@ -51,15 +53,33 @@ def _top(
 ) -> None: ...
 
 
+class _Printable:
+    """A stream that spells out control characters, and characters that its encoding lacks."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        encoding = self._stream.encoding or "utf-8"
+        self._stream.write(printable(text).encode(encoding, "backslashreplace").decode(encoding))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     keep_freed_memory()
+    gc.set_threshold(200_000, 20, 100)  # Or collections would take a seventh of the time of the imports.
     atexit.register(gc.freeze)  # Collecting PyTorch's and transformers' objects would delay the exit by seconds.
     try:
-        app(prog_name="farshore")
+        with redirect_stdout(cast(TextIO, _Printable(sys.stdout))):
+            app(prog_name="farshore")
     except (UsageError, TrainingError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:
-        print(f"Error: {error}. Check the path and the free space, then run the command again.", file=sys.stderr)
+        message = f"Error: {error}. Check the path and the free space, then run the command again."
+        print(printable(message), file=sys.stderr)
         sys.exit(2 if error.errno in _BAD_PATH else 1)

@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image
 
 from farshore.errors import UsageError
-from farshore.files import atomic, write_text
+from farshore.files import write_text
+from farshore.replacement import recover, replacing
 
 _CLASSES, _ADAPT = "classes.txt", "adapt.txt"
 PALETTE = np.array(
@@ -44,6 +45,7 @@ def mask_paths(sources: Sequence[object], folder: Path) -> list[Path]:
         targets = {path: folder / f"{name}.png" for path, name in relative.items()}
     if {target.parent.resolve() for target in targets.values()} & {path.parent.resolve() for path in paths}:
         raise UsageError(f"--out {folder} would put masks among the input images. Choose another folder.")
+    recover(folder)
     if not (folder / _CLASSES).is_file() and (taken := next(filter(Path.exists, targets.values()), None)):
         raise UsageError(f"{taken} exists, and is no earlier prediction: it may be a true mask. Choose another --out.")
     return [targets[path] for path in paths]
@@ -53,13 +55,12 @@ def write_masks(
     masks: Iterable[tuple[Path, np.ndarray]], classes: Sequence[str], folder: Path, adapt: str | None
 ) -> None:
     """Palette PNGs, whose pixel values are line numbers of `classes.txt`, from zero; `adapt.txt` after adaptation."""
-    write_text(folder / _CLASSES, "".join(f"{name}\n" for name in classes))
-    if adapt:
-        write_text(folder / _ADAPT, f"{adapt}\n")
-    for path, mask in masks:
-        image = Image.fromarray(mask)
-        image.putpalette((PALETTE * 255).astype(np.uint8).tobytes())
-        with atomic(path, sync=False) as temporary:
-            image.save(temporary, "PNG")
-    if not adapt:
-        (folder / _ADAPT).unlink(missing_ok=True)
+    with replacing(folder, outdated=[folder / _ADAPT]) as new:
+        write_text(new / _CLASSES, "".join(f"{name}\n" for name in classes))
+        if adapt:
+            write_text(new / _ADAPT, f"{adapt}\n")
+        for path, mask in masks:
+            image, target = Image.fromarray(mask), new / path.relative_to(folder)
+            image.putpalette((PALETTE * 255).astype(np.uint8).tobytes())
+            target.parent.mkdir(parents=True, exist_ok=True)
+            image.save(target, "PNG")

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from farshore.console import log
 from farshore.data.index import Index
+from farshore.errors import UsageError, listing
 from farshore.files import as_cell, atomic
 from farshore.predictors import Predictor
 from farshore.targets.multilabel import NO_TAG
@@ -115,6 +117,11 @@ def predict(model: Predictor, index: Index, readable: np.ndarray | None = None, 
             answers = np.full((len(index), len(model.classes)), np.nan, found.dtype)
         answers[places[batch.rows]] = found
     assert answers is not None, "callers refuse an empty index"
+    if len(failed := places[~np.isfinite(answers[places]).all(1)]):
+        if len(failed) == len(places):
+            raise UsageError(_no_number(index, failed))
+        log.warning("%s Their rows are empty.", _no_number(index, failed))
+        answers[failed] = np.nan
     columns = model.target.columns(answers, model.calibration, abstain)
     columns |= {name: index.meta[name].tolist() for name in _SAMPLE_COLUMNS if name in index.meta}
     return Predictions(index.meta["name"].tolist(), columns, answers, model.classes, model.adapted)
@@ -125,4 +132,11 @@ def segment(model: Predictor, index: Index, abstain: float) -> Iterator[tuple[in
     for batch in model.stream(index, "Predicting"):
         for row, image in zip(batch.rows.tolist(), batch.outputs, strict=True):
             confidence, mask = model.answers(image[None])[0].max(0)
+            if confidence.isnan().any():
+                raise UsageError(_no_number(index, np.array([row])))
             yield row, mask.masked_fill(confidence < abstain, 255).byte().cpu().numpy()
+
+
+def _no_number(index: Index, rows: np.ndarray) -> str:
+    names = listing(index.meta["name"].iloc[rows], 3)
+    return f"The model's output is no number for {names}. Check those inputs for extreme values."

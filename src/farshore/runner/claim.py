@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from farshore import modalities
 from farshore.errors import UsageError, listing
 from farshore.learners.resolve import nameable
+from farshore.replacement import RESUMABLE, aside, recover
 from farshore.settings import Settings
 from farshore.storage.folder import Config, RunFolder
 
@@ -29,6 +30,7 @@ def check_free(folder: RunFolder, resume: bool, overwrite: bool) -> None:
         raise UsageError("--resume and --overwrite contradict each other. Give one.")
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file. Give a folder.")
+    recover(out)
     if not folder.contents():
         return
     try:
@@ -37,6 +39,11 @@ def check_free(folder: RunFolder, resume: bool, overwrite: bool) -> None:
         names = listing(path.name for path in folder.contents())
         raise UsageError(f"--out {out} holds {names}, which a run would replace. Choose another. ({error})") from None
     if folder.finished and not (resume or overwrite):
+        if RunFolder(aside(out)).config.is_file():
+            raise UsageError(
+                f"--out {out} holds a finished run and an unfinished replacement. "
+                "Add --resume to continue that, or --overwrite to start it anew."
+            )
         raise UsageError(f"--out {out} holds a finished run. Choose another folder, or add --overwrite to replace it.")
     if folder.checkpoint.exists() and not (resume or overwrite):
         raise UsageError(f"--out {out} holds an unfinished run. Add --resume to continue it, or --overwrite.")
@@ -53,19 +60,31 @@ def locked(out: Path) -> Iterator[None]:
     except OSError as error:
         raise UsageError(f"Cannot write to --out {out}: {error.strerror}. Choose another folder.") from None
     with lock:
-        yield
+        try:
+            yield
+        except KeyboardInterrupt as stop:
+            stop.add_note(RESUMABLE)
+            raise
+
+
+def working_folder(folder: RunFolder, resume: bool) -> RunFolder:
+    """Where a run trains: in its folder, or aside if it replaces a finished run there."""
+    new = RunFolder(aside(folder.path))
+    return new if folder.finished and (not resume or new.config.is_file()) else folder
 
 
 def check_same(before: Config, now: Config, out: Path) -> None:
-    changes = changed_settings(before.settings.model_dump(mode="json"), now.settings.model_dump(mode="json"))
-    changes += [
+    if changes := differences(before, now):
+        lines = "".join(f"\n  {change}" for change in changes)
+        raise UsageError(f"Cannot resume {out}:{lines}\nUndo the change, or start anew with another --out.")
+
+
+def differences(before: Config, now: Config) -> list[str]:
+    return changed_settings(before.settings.model_dump(mode="json"), now.settings.model_dump(mode="json")) + [
         f"the {name} changed"
         for name in before.fingerprints | now.fingerprints
         if before.fingerprints.get(name) != now.fingerprints.get(name)
     ]
-    if changes:
-        lines = "".join(f"\n  {change}" for change in changes)
-        raise UsageError(f"Cannot resume {out}:{lines}\nUndo the change, or start anew with another --out.")
 
 
 def changed_settings(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from farshore.console import log
+from farshore.errors import TrainingError, UsageError
 from farshore.files import write_json
 from farshore.inference.estimation import reference
 from farshore.inference.evaluation import Evaluation, evaluate, summarize
@@ -14,9 +15,11 @@ from farshore.learners.resolve import announce
 from farshore.nn.tensors import stack
 from farshore.predictors import Predictor
 from farshore.predictors.stored import save_predictor
+from farshore.replacement import swap_in
 from farshore.report import Subject, collect, drop_snapshots, try_report
-from farshore.runner.claim import check_free, check_outside, check_same, locked
+from farshore.runner.claim import check_free, check_outside, check_same, differences, locked, working_folder
 from farshore.runner.prepare import Prepared, prepare
+from farshore.runner.scoring import score_test_domains
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings
 from farshore.sites.kept import keep
@@ -37,40 +40,53 @@ def execute(
     `started`, by `time.monotonic`, is when work on the run began.
     """
     started = started or time.monotonic()
-    folder = RunFolder(out)
+    final = RunFolder(out)
     check_outside(out, workspace.data, settings)
-    check_free(folder, resume, overwrite)
+    check_free(final, resume, overwrite)
+    folder = working_folder(final, resume)
     if format_1 := resume and folder.config.is_file() and folder.read_config().version == 1:
         settings = settings.model_copy(update={"effort": settings.effort or "fast"})  # All that `auto` meant then.
-    prepared = prepare(workspace, settings, out, format_1)
-    job, settings = prepared.job, prepared.job.settings
+    prepared = prepare(workspace, settings, folder.path, format_1)
     with locked(out):
-        check_free(folder, resume, overwrite)
+        check_free(final, resume, overwrite)
+        if working_folder(final, resume).path != folder.path:
+            raise UsageError(f"Another process has just written to {out}. Run the command again.")
         if resume and folder.config.is_file():
+            if differences(folder.read_config(), prepared.config) and final.finished:
+                folder = folder if differences(final.read_config(), prepared.config) else final
             check_same(folder.read_config(), prepared.config, out)
-            if folder.finished:
-                log.info("%s has already finished.", out)
-                if settings.report and not folder.report.is_file():
-                    try_report(out)
-                return None
         else:
             folder.clear()
-        folder.write_config(prepared.config)
-        if not prepared.learner.chooses_models:
-            log.info("Training %s on %s, --tune %s.", settings.method, settings.backbone, settings.tune)
-        model = prepared.learner.fit(job)
-        validation = _save(model, prepared, workspace.shared)
-        roles = prepared.roles
-        if prepared.learner.chooses_models:
-            announce(model.modality, {"test": roles.test})
-        tests = {name: evaluate(model, roles.test.of(name), f"Testing {name}") for name in roles.test_domains}
-        metrics = _metrics(model, prepared, validation, tests) | {"seconds": time.monotonic() - started}
-        collect(Subject(folder, model, roles, validation, tests, workspace.index))
-        if settings.report:
-            try_report(out, metrics)
-        write_json(folder.metrics, metrics)
-        drop_snapshots(folder, settings)
-        folder.tidy()
+        model = None
+        if not folder.finished:
+            model = _train(prepared, workspace, started)
+        elif folder is final:
+            log.info("%s has already finished.", out)
+            if prepared.job.settings.report and not folder.report.is_file():
+                try_report(out)
+        if folder is not final:
+            swap_in(folder.path, outdated=final.contents())
+    return model
+
+
+def _train(prepared: Prepared, workspace: Workspace, started: float) -> Predictor:
+    job, roles = prepared.job, prepared.roles
+    folder, settings = job.folder, job.settings
+    folder.write_config(prepared.config)
+    if not prepared.learner.chooses_models:
+        log.info("Training %s on %s, --tune %s.", settings.method, settings.backbone, settings.tune)
+    model = prepared.learner.fit(job)
+    validation = _save(model, prepared, workspace.shared)
+    if prepared.learner.chooses_models:
+        announce(model.modality, {"test": roles.test})
+    tests, marks = score_test_domains(model, prepared, workspace.index)
+    metrics = _metrics(model, prepared, validation, tests) | marks | {"seconds": time.monotonic() - started}
+    collect(Subject(folder, model, roles, validation, tests, workspace.index))
+    if settings.report:
+        try_report(folder.path, metrics)
+    folder.finish(metrics)
+    drop_snapshots(folder, settings)
+    folder.tidy()
     return model
 
 
@@ -79,6 +95,8 @@ def _save(model: Predictor, prepared: Prepared, shared: Path | None) -> Evaluati
     job = prepared.job
     validation = evaluate(model, job.validation, "Validating")
     outputs, targets = validation.outputs, validation.targets
+    if outputs.isnan().any():
+        raise TrainingError("The trained model's outputs are NaN. Lower --lr, or choose another --method.")
     if model.cross_validate:
         outputs = torch.cat([outputs, model.cross_validate()])
         model.cross_validate = None

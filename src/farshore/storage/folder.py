@@ -10,15 +10,20 @@ from typing import Any
 import yaml
 from torch import Tensor
 
+from farshore.console import log
 from farshore.data.yaml_file import read_yaml
 from farshore.errors import UsageError
-from farshore.files import PARTIAL, atomic, read_json, remove, write_json, write_text
+from farshore.files import PARTIAL, as_json, atomic, digest, read_json, remove, write_bytes, write_json, write_text
 from farshore.models.network import Network
+from farshore.replacement import recover
 from farshore.settings import Settings, parse
 from farshore.storage import migrations
+from farshore.storage.checksums import checksum, damaged, file_checksum
 from farshore.storage.tensor_file import load_tensors, save_tensors
 
 FORMAT = 2
+_PLACES = ("data", "domains", "splits", "plugins", "backbone")
+"""Paths in `config.yaml`, which may be edited when files move."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class RunFolder:
         self.frozen = path / "backbone.safetensors"
         """Only in a study's runs: the frozen weights, as a hard link to the study's one copy."""
         self.metrics = path / "metrics.json"
+        self.checksums = path / "checksums.json"
         self.log = path / "log.jsonl"
         self.preprocess = path / "preprocess"
         self.network = self.preprocess / "network.json"
@@ -60,7 +66,7 @@ class RunFolder:
 
     def contents(self) -> list[Path]:
         """What exists of a run's own files, in an order in which removing them can be interrupted."""
-        own = [self.metrics, self.checkpoint.parent, self.model, self.frozen, self.log, self.report]
+        own = [self.metrics, self.checksums, self.checkpoint.parent, self.model, self.frozen, self.log, self.report]
         own += [self.preprocess, self.members, self.analysis, self.figures, self.tensorboard, self.config]
         return [path for path in own if path.exists()]
 
@@ -71,7 +77,51 @@ class RunFolder:
         """Remove what a finished run no longer needs."""
         shutil.rmtree(self.checkpoint.parent, ignore_errors=True)
         for partial in self.path.rglob(f".*{PARTIAL}"):
-            partial.unlink()
+            remove([partial])
+
+    def finish(self, metrics: dict[str, Any]) -> None:
+        """Record the checksums of all that predicts, and then write the scores, which mark the run as finished."""
+        scores = as_json(metrics)
+        files = [
+            path
+            for folder in (self, *map(RunFolder, sorted(self.members.glob("*"))))
+            for path in (folder.model, folder.frozen, *sorted(folder.preprocess.rglob("*")))
+            if path.is_file() and not path.name.startswith(".")
+        ]
+        checksums = {self.config.name: self._config_checksum(), self.metrics.name: checksum([scores])}
+        checksums |= {path.relative_to(self.path).as_posix(): file_checksum(path) for path in files}
+        write_json(self.checksums, {"files": checksums, "checksum": digest(checksums)})
+        write_bytes(self.metrics, scores)
+
+    def open(self) -> Config:
+        """The config of a finished and undamaged run."""
+        recover(self.path)
+        if self.finished and self.checksums.is_file():
+            self._verify()
+            return self.read_config()
+        config = self.read_config()
+        if not self.finished:
+            raise UsageError(f"The run {self.path} has not finished. Repeat its train command with --resume.")
+        if config.version == 1:
+            migrations.check_keys(self.path)
+        else:
+            log.warning("%s is missing, so damage to the run would go unnoticed.", self.checksums)
+        return config
+
+    def _verify(self) -> None:
+        record = read_json(self.checksums)
+        if not isinstance(record, dict) or digest(record.get("files")) != record.get("checksum"):
+            raise damaged(self.checksums, "its own checksum does not match")
+        for name, expected in record["files"].items():
+            path = self.path / name
+            if (self._config_checksum() if path == self.config else file_checksum(path)) != expected:
+                if path == self.config:
+                    self._read_record()  # A later format says so.
+                raise damaged(path, "its checksum does not match")
+
+    def _config_checksum(self) -> str:
+        record = {name: value for name, value in read_yaml(self.config).items() if name not in _PLACES}
+        return checksum([json.dumps(record, default=str).encode()])
 
     def write_config(self, config: Config) -> None:
         record = {"format": FORMAT, "data": config.data, **config.settings.model_dump(mode="json")}
@@ -79,19 +129,26 @@ class RunFolder:
         write_text(self.config, yaml.safe_dump(record, sort_keys=False, allow_unicode=True))
 
     def read_config(self) -> Config:
+        record, version = self._read_record()
+        data, fingerprints = record.pop("data", None), record.pop("fingerprints", {})
+        return Config(parse(Settings, migrations.settings(record, version)), data, fingerprints, version)
+
+    def _read_record(self) -> tuple[dict[str, Any], int]:
         record = read_yaml(self.config) if self.config.is_file() else {}
         if not isinstance(version := record.pop("format", None), int):
             raise UsageError(f"{self.path} is not a run: it has no config.yaml of farshore's. Give the --out of train.")
         if version > FORMAT:
             raise UsageError(f"{self.path} has format {version}, and this release reads up to {FORMAT}. Upgrade it.")
-        data, fingerprints = record.pop("data", None), record.pop("fingerprints", {})
-        return Config(parse(Settings, migrations.settings(record, version)), data, fingerprints, version)
+        return record, version
 
     def read_predictor(self) -> dict[str, Any]:
         """What `predictors.stored` wrote."""
         if (config := self.read_config()).version == 1:
             return migrations.predictor(config.settings, self.read_network())
-        return read_json(self.predictor)
+        record = read_json(self.predictor)
+        if not isinstance(record, dict) or not {"kind", "settings", "target"} <= record.keys():
+            raise damaged(self.predictor, "it describes no predictor")
+        return record
 
     def read_classes(self) -> list[str]:
         """The names of the model's outputs."""

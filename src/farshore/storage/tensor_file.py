@@ -12,6 +12,7 @@ from torch import Tensor
 
 from farshore.errors import UsageError
 from farshore.files import atomic
+from farshore.storage.checksums import checksum, damaged
 
 _TENSOR = "__tensor__"
 
@@ -19,6 +20,8 @@ _TENSOR = "__tensor__"
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     # Copies, because safetensors refuses tensors that share memory.
     own = {name: value.detach().cpu().clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}
+    if metadata is not None:
+        metadata = metadata | {"checksum": _checksum(own, metadata)}
     with atomic(path) as temporary:
         temporary.touch()
         mode = temporary.stat().st_mode
@@ -48,13 +51,22 @@ def save_tree(path: Path, tree: Any) -> None:
 
 def load_tree(path: Path) -> Any:
     tensors, metadata = _read(path)
+    if (stored := metadata.pop("checksum", None)) and stored != _checksum(tensors, metadata):
+        raise UsageError(f"{path} is damaged: its checksum does not match. Delete it, and repeat the command.")
+    if "tree" not in metadata:
+        raise damaged(path, "it is no checkpoint")
     return json.loads(metadata["tree"], object_hook=lambda node: tensors[node[_TENSOR]] if _TENSOR in node else node)
+
+
+def _checksum(tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> str:
+    values = [tensors[name].reshape(-1).view(torch.uint8).numpy() for name in sorted(tensors) if tensors[name].numel()]
+    return checksum([json.dumps(metadata, sort_keys=True).encode(), *values])
 
 
 def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     try:
         with safe_open(path, "pt") as file:
             # Copies, so that the file may be replaced while they live.
-            return {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata()  # noqa: SIM118
+            return {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise UsageError(f"Cannot read {path}: {error}. Restore it from a copy, or train again.") from None

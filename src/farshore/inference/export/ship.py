@@ -24,6 +24,7 @@ from farshore.inference.export.graph import trace
 from farshore.inference.export.int8 import is_convolutional, quantize
 from farshore.modalities.export_input import ExportInput, Feeds
 from farshore.predictors import Predictor
+from farshore.replacement import replacing
 from farshore.storage.folder import RunFolder
 
 _OWN_IMPORT = re.compile(r"^from (farshore\S*) import ([\w, ]+).*\n", re.MULTILINE)
@@ -81,12 +82,13 @@ def export(
     output = "Calibrated probabilities; axis 1 is in the order of `classes`."
     onnx.helper.set_model_props(graph, metadata | {"modality": kind, "output": output, "farshore": version("farshore")})
     beside = [out.with_suffix(suffix) for suffix in front.beside]
-    for source, target in zip(front.beside.values(), beside, strict=True):
-        write_bytes(target, source.read_bytes())
     example, script = out.with_suffix(".example.py"), Path(str(front.example.__file__)).read_text(encoding="utf-8")
     script = _OWN_IMPORT.sub(_sources, script)
-    write_text(example, script.replace('"model.onnx"', ascii(out.name)))
-    write_bytes(out, graph.SerializeToString())
+    with replacing(out.parent) as new:
+        for source, target in zip(front.beside.values(), beside, strict=True):
+            write_bytes(new / target.name, source.read_bytes())
+        write_text(new / example.name, script.replace('"model.onnx"', ascii(out.name)))
+        write_bytes(new / out.name, graph.SerializeToString())
     files = {"file": str(out), "bytes": out.stat().st_size, "example": str(example), "beside": list(map(str, beside))}
     return files | result
 
