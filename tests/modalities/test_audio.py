@@ -125,7 +125,7 @@ def test_a_shift_changes_clips_and_repeats_under_a_seed(name):
     first, second = (Audio.shifts[name](index, np.random.default_rng(0)).inputs["source"] for _ in range(2))
     for old, new, again in zip(index.inputs["source"], first, second, strict=True):
         assert np.array_equal(new.read(), again.read()) and np.isfinite(new.read()).all()
-        assert old.frames == 1 or (0.7 < new.seconds / old.seconds < 1.4 and not np.array_equal(old.read(), new.read()))
+        assert old.frames == 1 or (0.6 < new.seconds / old.seconds < 1.6 and not np.array_equal(old.read(), new.read()))
 
 
 def test_warnings_previews_and_playable_files():

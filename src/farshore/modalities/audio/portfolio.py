@@ -12,12 +12,13 @@ from farshore.modalities.series.portfolio import site_draws
 _RIDGE = {"method": "linear", "linear.kind": "ridge", "linear.by_column": True}
 _TINY = _RIDGE | {"backbone": "openai/whisper-tiny"}
 CANDIDATES: tuple[Candidate, ...] = (
-    Candidate("log-mel-linear", {"method": "linear", "backbone": "log-mel-statistics"}),
-    Candidate("whisper-tiny", _TINY),
-    Candidate("whisper-tiny-layer-2", _TINY | {"audio.layer": 2}),
-    Candidate("log-mel-cnn", {"method": "erm", "backbone": "log-mel-cnn"}),
-    Candidate("whisper-base", _RIDGE | {"backbone": "openai/whisper-base"}, "thorough"),
+    Candidate("whisper-tiny", _TINY, cost=8),
+    Candidate("log-mel-linear", {"method": "linear", "backbone": "log-mel-statistics"}, costly=True),
+    Candidate("whisper-tiny-layer-2", _TINY | {"audio.layer": 2}, cost=4, costly=True),
+    Candidate("log-mel-cnn", {"method": "erm", "backbone": "log-mel-cnn"}, cost=12, costly=True),
+    Candidate("whisper-base", _RIDGE | {"backbone": "openai/whisper-base"}, "thorough", cost=20),
 )
+"""Where Whisper holds, the others are not tried: they fit one voice as well, and no made-up shift is another voice."""
 
 Normal = Callable[[int], np.ndarray]
 """So many standard normal values."""
@@ -44,8 +45,8 @@ def _noise(wave: np.ndarray, rate: int, normal: Normal) -> np.ndarray:
 
 
 def _speed(wave: np.ndarray, rate: int, normal: Normal) -> np.ndarray:
-    """About 8% faster or slower, which moves the pitch too."""
-    return resample(wave, rate * float(np.exp(0.08 * normal(1)[0])), rate)
+    """About 15% faster or slower, which moves the pitch too."""
+    return resample(wave, rate * float(np.exp(0.15 * normal(1)[0])), rate)
 
 
 def _reverberation(wave: np.ndarray, rate: int, normal: Normal) -> np.ndarray:

@@ -18,7 +18,7 @@ CANDIDATES: tuple[Candidate, ...] = (
     Candidate("statistics-linear", {"method": "linear", "backbone": "statistics", "linear.shrinkage": 0.7}),
     Candidate("statistics-trees", {"method": "trees", "backbone": "statistics", "trees.kind": "extra"}),
     Candidate("minirocket-linear", {"method": "linear", "backbone": "minirocket"}),
-    Candidate("cnn", {"method": "erm", "backbone": "cnn"}),
+    Candidate("cnn", {"method": "erm", "backbone": "cnn"}, cost=8, costly=True),
 )
 
 
