@@ -4,11 +4,11 @@ from typing import Annotated, Any
 import typer
 
 import farshore
-from farshore.cli.options import ROWS, Json, RunPath, keywords, with_flags
+from farshore.cli.options import PLUGIN, ROWS, Json, RunPath, keywords, with_flags
 from farshore.cli.output import percent, print_json, working
 
 
-@with_flags(ROWS)
+@with_flags(ROWS, PLUGIN)
 def export(
     run: RunPath,
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="An example script is written beside it.")],
@@ -26,7 +26,11 @@ def export(
     farshore export runs/photo --out model.onnx
     """
     with working():
-        result = farshore.load(run, device="cpu").export(out, int8=int8, samples=samples or None, **keywords(flags))
+        from farshore.plugins import load_plugins
+
+        given = keywords(flags)
+        load_plugins(given.pop("plugins", ()))
+        result = farshore.load(run, device="cpu").export(out, int8=int8, samples=samples or None, **given)
     if json:
         print_json(result)
         return
@@ -34,8 +38,10 @@ def export(
     print(f"Wrote {out} ({result['bytes'] / 1e6:.1f} MB), {', '.join([result['example'], *result['beside']])}")
     for each in result["inputs"]:
         print(f"Input {each['name']}, {each['type']}, ({', '.join(map(str, each['shape']))}): {each['meaning']}")
+    for each in result["outputs"]:
+        print(f"Output {each['name']}, {each['type']}, ({', '.join(map(str, each['shape']))})")
     print(
-        f"{'Before int8, probabilities' if small else 'Probabilities'} are within {check['max_difference']:.1e} of "
+        f"{'Before int8, answers' if small else 'Answers'} are within {check['max_difference']:.1e} of "
         f"PyTorch's on {check['inputs']}, in batches of {', '.join(map(str, check['batch_sizes']))}."
     )
     if small:

@@ -45,6 +45,12 @@ class ExportInput:
     """Files to copy, by the suffix that they get."""
     restrict: Callable[[Tensor], Tensor] = lambda logits: logits
     """What `Modality.logits` does to a network's output, such as ruling out classes."""
+    sizes: tuple[str, ...] = ()
+    """The keys of `about` in which models may differ and still share their inputs. The example gets the largest."""
+    readable: Callable[[Index], Any] | None = None
+    """`Modality.readable` by way of the example's `readable(samples, about)`, where some samples cannot be read."""
+    about_readable: dict[str, Any] = field(default_factory=dict)
+    """What that function needs beside `about`."""
 
     def generated(self, modality: str, count: int, size: int) -> Index:
         inputs = self.invent(np.random.default_rng(size), count, size)

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from farshore import targets
 from farshore.data.index import Index
 from farshore.data.keys import fingerprint
 from farshore.data.read import read_index
+from farshore.data.registry import layout_of
 from farshore.data.roles import assign_roles
 from farshore.errors import UsageError
 from farshore.storage.folder import Config
@@ -25,5 +27,5 @@ def validation_samples(config: Config) -> Index | None:
 
 def few(index: Index) -> Index:
     """A fixed random choice: the first samples may all be of one class."""
-    most = _MOST_MASKS if index.modality == "segmentation" else _MOST_SAMPLES
+    most = _MOST_MASKS if (fixed := layout_of(index.modality).target) and targets.find(fixed).dense else _MOST_SAMPLES
     return index.take(np.random.default_rng(0).permutation(len(index))[:most])

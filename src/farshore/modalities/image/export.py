@@ -61,12 +61,14 @@ def export_input(modality: Any, _: Path) -> ExportInput:
         )
 
     def trim(index: Index) -> Index:
-        """Pillow shrinks some tall images along the other axis first, which moves pixels by a level."""
+        """Pillow shrinks some tall images along the other axis first, which moves pixels by a level.
+
+        Images of several sizes get one, so that all members of an ensemble see the same pixels.
+        """
         images = [modality.reader.read(source, 2 * side) for source in index.inputs["source"]]
-        tall = [
-            each.resize((side, side), Image.Resampling.BICUBIC) if each.height > each.width else each for each in images
-        ]
-        return with_sources(index, [rendered(each) for each in tall])
+        if len({each.size for each in images}) > 1 or images[0].height > images[0].width:
+            images = [each.resize((side, side), Image.Resampling.BICUBIC) for each in images]
+        return with_sources(index, [rendered(each) for each in images])
 
     return ExportInput(
         Pixels(side),
@@ -76,4 +78,5 @@ def export_input(modality: Any, _: Path) -> ExportInput:
         feeds,
         lambda generator, count, size: pictures(generator, count, max(side - 2 * size, 5), side + 5 * size),
         trim,
+        sizes=("side",),
     )

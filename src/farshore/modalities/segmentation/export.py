@@ -33,5 +33,6 @@ def export_input(modality: Any, _: Path) -> ExportInput:
         # Neither square nor whole patches: a trace would keep the shortcuts that models take for those.
         lambda generator, count, size: pictures(generator, count, 61 + 6 * size, 75 + 8 * size),
         trim,
+        sizes=("tile",),
         restrict=modality.without_unseen,
     )

@@ -90,6 +90,16 @@ class Counts(TextReader):
     def truncated(self, texts: list[str]) -> tuple[int, str]:
         return sum(len(text) > COUNTED_CHARACTERS for text in texts), f"{COUNTED_CHARACTERS:,} characters"
 
+    def about_readable(self) -> dict[str, Any]:
+        """What an export's example needs to repeat `readable`."""
+        terms = list(self.counter.vocabulary_)
+        known = [term for term in terms if " " not in term]
+        if self.run_lengths:
+            known = [term for term in terms if len(term) == self.run_lengths[-1] + 1 and term.startswith("#")]
+            known += sorted(set(_UNSPACED.findall("".join(terms))))
+        limits = {"judged_characters": JUDGED_CHARACTERS, "least_known": _LEAST_KNOWN}
+        return {"known": known, "unspaced": _UNSPACED.pattern, **limits}
+
     def readable(self, texts: list[str]) -> np.ndarray:
         """Whether the vocabulary holds enough of a text's words or, if it has them, of its longest runs."""
         known, verdicts = set(self.counter.vocabulary_), []

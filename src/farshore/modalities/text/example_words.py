@@ -14,6 +14,19 @@ from farshore.modalities.example import answer
 MODEL = Path(__file__).with_name("model.onnx")
 
 
+def readable(texts: list[str], about: dict) -> list[bool]:
+    """Whether enough of each text's terms are known. If not, an ensemble gives this model's weight to the others."""
+    known, verdicts = set(about["known"]), []
+    for text in texts:
+        text = text[: about["judged_characters"]].lower()
+        terms = re.findall(about["unspaced"] if about["runs"] else about["word"], text)
+        for n in about["runs"][-1:]:
+            padded = [f" {word} " for word in re.sub(about["unspaced"], " ", text).split()]
+            terms += [f"#{word[at : at + n]}" for word in padded for at in range(len(word) - n + 1)]
+        verdicts.append(sum(term in known for term in terms) >= about["least_known"] * len(terms))
+    return verdicts
+
+
 def prepare(texts: list[str], about: dict) -> dict[str, np.ndarray]:
     """Each text's words, word pairs and runs of characters. The graph looks them up, counts and weighs them."""
     rows = []

@@ -34,7 +34,7 @@ def _sentences(vocabulary: list[str]) -> Callable[[np.random.Generator, int, int
 def export_input(modality: Any, folder: Path) -> ExportInput:
     saved = read_json(folder / "text.json")
     if "terms" in saved:
-        about = modality.reader.about()
+        about, judging = modality.reader.about(), modality.reader.about_readable()
         terms = ({term: number for number, term in enumerate(saved["terms"])}, len(saved["weights"]))
         meaning = "Each text's terms in lower case, as the example finds them, padded with empty strings."
         return ExportInput(
@@ -44,6 +44,8 @@ def export_input(modality: Any, folder: Path) -> ExportInput:
             about,
             lambda index: words.prepare(_texts(index), about),
             _sentences([term.lstrip("#") for term in saved["terms"]]),
+            readable=lambda index: words.readable(_texts(index), about | judging),
+            about_readable=judging,
         )
     tokenizer = tokens.Tokenizer.from_file(str(folder / "tokenizer.json"))
     about = {"prefix": saved["prefix"], "characters": saved["limit"] * CHARACTERS_PER_TOKEN}
@@ -58,4 +60,5 @@ def export_input(modality: Any, folder: Path) -> ExportInput:
         lambda index: tokens.prepare(_texts(index), about, tokenizer),
         _sentences(sorted(tokenizer.get_vocab())),
         beside={".tokenizer.json": folder / "tokenizer.json"},
+        readable=lambda index: tokens.readable(_texts(index), about, tokenizer),
     )
