@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import signal
 
 import pytest
 import torch
 import yaml
+from runs import cli
 from typer.testing import CliRunner
 
 import farshore
@@ -66,6 +68,28 @@ def test_a_study_continues_and_grows_without_repeating_a_run(small, monkeypatch)
     farshore.compare(**small | {"methods": "erm", "epochs": 1}, overwrite=True)
     assert len(list((first.path / "runs").iterdir())) == 1
     assert (first.path / "notes.txt").read_text() == "mine"
+
+
+def files_of(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file() and "/." not in str(path.relative_to(folder.parent)))
+    return {path: path.read_bytes() for path in paths}
+
+
+@pytest.mark.parametrize(("fault", "code"), [(lambda: 1 / 0, 1), (lambda: signal.raise_signal(signal.SIGTERM), 130)])
+def test_the_old_study_is_whole_until_its_replacement_has_finished(capsys, small, monkeypatch, fault, code):
+    out = farshore.compare(**small | {"methods": "erm", "seeds": 2}).path
+    old, fit = files_of(out), Loop.fit
+    words = ["compare", small["data"], "--protocol", "single-source", "--labeled", "a", "--methods", "erm,mad"]
+    words += ["--seeds", 1, "--epochs", 1, "--set", "report=false", "--out", out]
+    with monkeypatch.context() as patch:
+        patch.setattr(Loop, "fit", lambda loop: fault() if loop.job.settings.method == "mad" else fit(loop))
+        assert cli(capsys, *words, "--overwrite").code == code
+    assert len(old) > 10 and files_of(out) == old
+    fits = counting(monkeypatch, Loop, "fit", lambda loop: loop.job.settings.method)
+    metrics = cli(capsys, *words, "--resume", "--json").json
+    assert fits == ["mad"] and metrics == json.loads((out / "metrics.json").read_text())
+    assert {f"runs/{path.name}" for path in (out / "runs").iterdir()} == {run["path"] for run in metrics["runs"]}
+    assert not [path for path in out.glob(".*") if path.is_dir()]
 
 
 def test_an_interrupted_study_resumes(small, monkeypatch, said):

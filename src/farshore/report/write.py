@@ -7,6 +7,7 @@ from typing import Any
 from farshore.console import log
 from farshore.errors import UsageError
 from farshore.files import read_json
+from farshore.replacement import recover
 from farshore.report.analysis import Stored
 from farshore.report.run_page import run_page
 from farshore.report.study_page import study_page
@@ -19,6 +20,7 @@ def write_report(path: str | os.PathLike[str], metrics: dict[str, Any] | None = 
     `metrics` stands in for a `metrics.json` that is yet to be written.
     """
     folder = RunFolder(Path(path))
+    recover(folder.path)
     is_study = (folder.path / "study.yaml").is_file()
     if not is_study and not folder.config.is_file():
         raise UsageError(f"{path} is neither a run nor a study. Give the --out of train or compare.")

@@ -13,13 +13,14 @@ from farshore.console import duration, log, saying_once
 from farshore.files import read_json, remove, write_json, write_text
 from farshore.inference.evaluation import describe_metric
 from farshore.machine import find_device
+from farshore.replacement import recover, swap_in
 from farshore.report import try_report
 from farshore.report.scoring import Scoring, constant_scores, describe_model, marks
 from farshore.runner.claim import check_outside, locked
 from farshore.storage.folder import RunFolder
 from farshore.study.bench import Bench, Outcome, Trial
 from farshore.study.cluster import Cluster, Resources
-from farshore.study.folder import StudyFolder, check_continues, stored_effort
+from farshore.study.folder import StudyFolder, stored_effort
 from farshore.study.plan import Plan, fingerprints, make_plan, rehearse
 from farshore.study.published import match_published
 from farshore.study.recipe import Design, Recipe
@@ -40,11 +41,13 @@ class Study:
 
 
 def conduct(bench: Bench, design: Design, recipe: Recipe, out: Path, ray: Resources | None, overwrite: bool) -> Study:
-    """Carry out the runs that `out` lacks, and write the table."""
-    folder = StudyFolder(out)
-    before = folder.read_plan()
+    """Carry out the runs that `out` lacks, and write the table. A study that replaces another is made aside."""
+    final = StudyFolder(out)
+    recover(out)
+    before = final.read_plan()
     if not overwrite and not bench.settings.effort:
-        bench.settings = bench.settings.model_copy(update={"effort": stored_effort(before)})
+        effort = stored_effort(final.replacement.read_plan() or before)
+        bench.settings = bench.settings.model_copy(update={"effort": effort})
     settings = bench.settings
     device = "cpu" if ray else find_device(settings.device).type  # A cluster may have GPUs that this machine lacks.
     with ExitStack() as stack:
@@ -54,35 +57,43 @@ def conduct(bench: Bench, design: Design, recipe: Recipe, out: Path, ray: Resour
         data = bench.workspace(settings).data
         check_outside(out, data, settings)
         record = {"data": data, **plan.record(), "fingerprints": fingerprints(bench, plan)}
-        pending = _pending(plan, folder, record, overwrite)
-        rehearse(bench, pending, out, device)
+        folder, anew = final.place_for(record, overwrite)
+        pending = plan.trials if anew else _unfinished(plan, folder)
+        rehearse(bench, pending, folder.path, device)
         cluster = stack.enter_context(Cluster.joined(ray, settings)) if ray and pending else None
 
         stack.enter_context(locked(out))
-        pending = _pending(plan, folder, record, overwrite)  # Another process may have worked here meanwhile.
-        remove(folder.contents() if overwrite else [folder.metrics])
+        folder, anew = final.place_for(record, overwrite)  # Another process may have worked here meanwhile.
+        remove(folder.contents() if anew else [folder.metrics])
         folder.write_plan(record)
+        pending, root = _unfinished(plan, folder), folder.path
         _announce(plan, pending)
-        outcomes = cluster.attempt(bench, pending, out) if cluster else ((t, bench.attempt(t, out)) for t in pending)
+        outcomes = cluster.attempt(bench, pending, root) if cluster else ((t, bench.attempt(t, root)) for t in pending)
         with closing(outcomes):
-            errors = _follow(outcomes, pending, out, cluster.slots if cluster else 1)
-        metrics = _metrics(plan, out, errors) | {"published": match_published(recipe, plan)}
-        table = make_table(metrics)
-        for path, text in zip(folder.tables, (as_csv(metrics), table.markdown(), table.latex()), strict=True):
-            write_text(path, text)
-        if not errors:
-            remove([folder.shared / "stages"])
-        write_json(folder.metrics, metrics)
-        if settings.report:
-            try_report(out)
+            errors = _follow(outcomes, pending, root, cluster.slots if cluster else 1)
+        metrics = _metrics(plan, root, errors) | {"published": match_published(recipe, plan)}
+        _write_results(folder, metrics, settings.report)
+        if folder is not final and errors and final.metrics.is_file():
+            log.warning("The old study stays in %s until every run of the new one has finished.", out)
+            return Study(root, metrics)
+        if folder is not final:
+            swap_in(root, outdated=final.contents())
     return Study(out, metrics)
 
 
-def _pending(plan: Plan, folder: StudyFolder, record: dict[str, Any], overwrite: bool) -> list[Trial]:
-    if overwrite or (before := folder.read_plan()) is None:
-        return plan.trials
-    check_continues(before, record, folder.path)
+def _unfinished(plan: Plan, folder: StudyFolder) -> list[Trial]:
     return [trial for trial in plan.trials if not RunFolder(folder.path / trial.path).finished]
+
+
+def _write_results(folder: StudyFolder, metrics: dict[str, Any], report: bool) -> None:
+    table = make_table(metrics)
+    for path, text in zip(folder.tables, (as_csv(metrics), table.markdown(), table.latex()), strict=True):
+        write_text(path, text)
+    if not metrics["failures"]:
+        remove([folder.shared / "stages"])
+    write_json(folder.metrics, metrics)
+    if report:
+        try_report(folder.path)
 
 
 def _announce(plan: Plan, pending: list[Trial]) -> None:

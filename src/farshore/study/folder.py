@@ -10,6 +10,7 @@ from farshore.errors import UsageError, listing
 from farshore.files import write_text
 from farshore.learners.resolve import AUTO
 from farshore.methods.combine import parts
+from farshore.replacement import aside
 from farshore.runner.claim import changed_settings
 
 FORMAT = 2
@@ -23,6 +24,27 @@ class StudyFolder:
         self.tables = [path / f"table.{kind}" for kind in ("csv", "md", "tex")]
         self.shared = path / "shared"
         self.results = [self.metrics, *self.tables, path / "report.html", path / "figures"]
+
+    @property
+    def replacement(self) -> "StudyFolder":
+        """Where a study that will replace this one lies until it has finished."""
+        return StudyFolder(aside(self.path))
+
+    def place_for(self, record: dict[str, Any], overwrite: bool) -> tuple["StudyFolder", bool]:
+        """The folder in which the study with this plan works, and whether it starts anew there."""
+        if (before := self.read_plan()) is None:
+            return self, True
+        if (begun := self.replacement.read_plan()) and not _changes(begun, record):
+            return self.replacement, False
+        if overwrite:
+            return self.replacement, True
+        if changes := _changes(before, record):
+            lines = "".join(f"\n  {change}" for change in changes)
+            raise UsageError(
+                f"--out {self.path} holds another study:{lines}\n"
+                "Undo the change, choose another --out, or add --overwrite."
+            )
+        return self, False
 
     def contents(self) -> list[Path]:
         """What exists of a study's own files, in an order in which removing them can be interrupted."""
@@ -40,8 +62,8 @@ class StudyFolder:
             record = None
         if isinstance(record, dict) and isinstance(version := record.get("format"), int) and version > FORMAT:
             raise UsageError(f"{self.path} has format {version}, and this release reads up to {FORMAT}. Upgrade it.")
-        parts = ("variants", "tasks", "settings", "fingerprints")
-        if not (isinstance(record, dict) and all(isinstance(record.get(part), dict) for part in parts)):
+        needed = ("variants", "tasks", "settings", "fingerprints")
+        if not (isinstance(record, dict) and all(isinstance(record.get(part), dict) for part in needed)):
             names = listing(path.name for path in contents)
             raise UsageError(f"--out {self.path} is not a study, and holds {names}. Choose another folder.")
         if record.get("format") == 1:  # Its `auto` was one small model.
@@ -62,7 +84,7 @@ def _has_auto(record: dict[str, Any]) -> bool:
     return any(AUTO in parts(variant["method"]) for variant in record["variants"].values())
 
 
-def check_continues(before: dict[str, Any], now: dict[str, Any], out: Path) -> None:
+def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     """A study may gain seeds, methods, grid values and tasks. Nothing that it has may change or go."""
     old, new = ({"protocol": each.get("protocol"), **each["settings"]} for each in (before, now))
     # While `auto` was the only method, no backbone or tuning mode was fixed for methods that may join it.
@@ -83,8 +105,4 @@ def check_continues(before: dict[str, Any], now: dict[str, Any], out: Path) -> N
         for name, value in before["fingerprints"].items()
         if now["fingerprints"].get(name, value) != value
     ]
-    if changes:
-        lines = "".join(f"\n  {change}" for change in changes)
-        raise UsageError(
-            f"--out {out} holds another study:{lines}\nUndo the change, choose another --out, or add --overwrite."
-        )
+    return changes
