@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from farshore.cli.options import PLUGIN, with_flags
+from farshore.cli.options import PLUGIN, keywords, with_flags
 from farshore.cli.output import working
 
 
@@ -21,6 +21,6 @@ def report(
         from farshore.plugins import load_plugins
         from farshore.report import write_report
 
-        load_plugins(flags["plugin"] or ())
+        load_plugins(keywords(flags).get("plugins", ()))
         path = write_report(folder)
     print(path)
