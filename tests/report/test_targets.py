@@ -153,13 +153,14 @@ def test_an_ensemble_shows_its_candidates(capsys, toy, tmp_path, charted, monkey
     small = {"backbone": "convnet", "test": "t", "method": "erm", "epochs": 2, "report": True, "curves": True}
     run = farshore.train(**toy(modality) | small, out=tmp_path)
     text = text_of(tmp_path)
-    assert "first 60% 80.0% 40.0% 2 s second 30%" in text and "<far> 0% – – 2 s" in text  # noqa: RUF001
+    assert "first 60% 80.0% 40.0% 2.0 s second 30%" in text and "<far> 0% – – 2.0 s" in text  # noqa: RUF001
     assert "first It held best." in text and "could not be drawn" not in text and "not be computed" not in text
-    assert ("masks" if modality == "segmentation" else "gradcam") in charted and "learning-" not in charted
+    assert ("masks" if modality == "segmentation" else "gradcam") in charted
+    assert "an ensemble of 2" in text and "this shows the member with the largest weight" in text
     assert [row[0] for row in csv.reader((tmp_path / "figures" / "candidates.csv").open())][1] == "first"
     print_candidates(run.metrics)
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert ["first", "60%", "80.0%", "40.0%", "2", "s"] in lines and ["constant:", "Little", "travels."] in lines
+    assert ["first", "60%", "80.0%", "40.0%", "2.0", "s"] in lines and ["constant:", "Little", "travels."] in lines
 
 
 @pytest.mark.parametrize(

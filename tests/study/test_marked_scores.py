@@ -92,6 +92,17 @@ def test_a_row_that_the_adaptation_does_not_suit_is_plain_and_named(toy, tmp_pat
     assert "does not suit linear" in (tmp_path / "table.md").read_text()
 
 
+def test_auto_brings_its_own_backbones_and_other_methods_may_join_it(tmp_path, said):
+    given = ONE | {"labeled": "a", "test": "t", "report": False, "effort": "standard", "out": tmp_path}
+    alone = farshore.compare(FORMATS / "data.csv", **given | {"methods": "auto"}, adapt="auto").metrics
+    assert alone["backbone"] == "auto" and len(alone["runs"][0]["candidates"]) > 1
+    joined = farshore.compare(FORMATS / "data.csv", **given | {"methods": "auto,linear"}, adapt="auto").metrics
+    assert list(joined["summary"]) == ["auto", "linear"] and joined["runs"][0] == alone["runs"][0]
+    assert joined["own_backbones"] == ["auto"] and [run["adapt"] for run in joined["runs"]] == ["auto"] * 2
+    assert "The row auto brings its own backbones" in (tmp_path / "table.md").read_text()
+    assert not [line for line in said if "applies to auto alone" in line]
+
+
 def test_the_auto_of_a_format_1_study_stays_fast(tmp_path):
     out = shutil.copytree(FORMATS / "1" / "study", tmp_path / "study")
     record = yaml.safe_load((out / "study.yaml").read_text())

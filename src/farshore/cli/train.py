@@ -29,9 +29,11 @@ def train(
     if json:
         print_json(run.metrics)
     else:
+        from farshore.report.scoring import count_members
+
         print_candidates(run.metrics)
         print_scores(run.metrics)
-        kept = sum(each["weight"] > 0 for each in run.metrics.get("candidates") or ())
+        kept = count_members(run.metrics)
         model = f"an ensemble of {kept} models" if kept > 1 else run.metrics["method"]
         print(f"Trained {model} in {run.metrics['seconds']:.0f} s. The run is in {out}")
         point_to_report(out)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from farshore.files import atomic, read_json, write_text
 from farshore.report.page import Page
-from farshore.report.scoring import Scoring
+from farshore.report.scoring import Scoring, count_members
 from farshore.storage.folder import RunFolder
 
 VALIDATION = "(validation)"
@@ -75,8 +75,7 @@ class Stored:
 
     @property
     def members(self) -> int:
-        """How many models give the answers."""
-        return max(sum(each["weight"] > 0 for each in self.metrics.get("candidates") or ()), 1)
+        return count_members(self.metrics)
 
     def shown_domains(self, most: int) -> list[str]:
         """The test domains, the worst first, and validation if there is room."""

@@ -25,8 +25,7 @@ def collect_embedding(subject: Subject) -> dict[str, Any] | None:
     model, folder, asked = subject.model, subject.folder, subject.asks("tsne")
     if model.target.dense:
         raise NotApplicable("t-SNE needs one feature vector a sample, which segmentation does not have.")
-    records = folder.read_log() if subject.alone else []
-    names = [record["stage"] for record in records if record["event"] == "stage"] or ["train"]
+    names = [record["stage"] for record in subject.records if record["event"] == "stage"] or ["train"]
     stages = [(name, path) for number, name in enumerate(names[:-1]) if (path := folder.stage_end(number)).is_file()]
     index = _sample(subject, _LARGE if asked else min(_SMALL, 2 * _SMALL // (len(stages) + 1)))
     final = _features(subject, index, math.inf if asked else _SECONDS / (len(stages) + 1))

@@ -18,7 +18,7 @@ _HEAT_SIDE = 224
 
 def learning(page: Page, runs: Sequence[Stored]) -> None:
     intro = "The score on held-out samples of the labeled domains as training went on. Dotted lines mark any stages."
-    with page.section("Training", intro):
+    with page.section("Training", intro + _of_lead(runs)):
         curves = {run.label: found for run, found in collected(page, runs, "curves")}
         for run in runs:
             _learning(page, run, curves.get(run.label), losses=len(runs) == 1)
@@ -46,7 +46,7 @@ def _marks(run: Stored) -> dict[int, str]:
 def _learning(page: Page, run: Stored, curves: dict | None, losses: bool) -> None:
     validations, scoring = run.events("validation"), run.scoring
     steps, scores = [each["step"] for each in validations], [each["score"] for each in validations]
-    if len(set(steps)) < 2 or run.members > 1:
+    if len(set(steps)) < 2:
         return
     series = [Line("validation", steps, scores)]
     for line in curves["lines"][:_LINES] if curves else ():

@@ -155,6 +155,11 @@ def constant_scores(runs: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
     return {"mean": statistics.fmean(tasks.values()), "tasks": tasks, "domains": domains}
 
 
+def count_members(metrics: dict[str, Any]) -> int:
+    """How many models give a run's answers. The constant answer is none."""
+    return max(sum(each["weight"] > 0 and each["name"] != "constant" for each in metrics.get("candidates") or ()), 1)
+
+
 def candidate_table(metrics: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     """The header and the rows of the models that `auto` tried, the largest weight first."""
     scoring = Scoring.of(metrics)
@@ -163,7 +168,7 @@ def candidate_table(metrics: dict[str, Any]) -> tuple[list[str], list[list[str]]
             each["name"],
             f"{each['weight']:.0%}",
             *(scoring.show(each[key]) for key in ("validation", "shifted_validation")),
-            "" if each["seconds"] is None else f"{each['seconds']:.0f} s",
+            f"{each['seconds']:.1f} s" if each["seconds"] else "",
             each.get("reason") or "",
         ]
         for each in sorted(metrics.get("candidates") or (), key=lambda each: -each["weight"])

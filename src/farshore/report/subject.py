@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -45,9 +46,9 @@ class Subject:
         return lead
 
     @property
-    def alone(self) -> bool:
-        """Whether one model gives the answers, so that the log and the snapshots tell their story."""
-        return self.predictor.lead is self.predictor and self.folder.log.is_file()
+    def records(self) -> list[dict[str, Any]]:
+        """The log of that network's training. A plugin's learner may write none."""
+        return self.folder.read_log() if self.folder.log.is_file() else []
 
     @property
     def settings(self) -> Settings:
@@ -67,8 +68,8 @@ class Subject:
 
     def snapshots(self) -> dict[int, Path]:
         """By step: some evenly spread validations, and those that end a stage or were kept."""
-        records = self.folder.read_log() if self.alone else []
-        steps = sorted({each["step"] for each in records if self.folder.snapshot(each.get("step", 0)).is_file()})
+        records = self.records
+        steps = sorted({each["step"] for each in records if self.folder.snapshot(each["step"]).is_file()})
         chosen = {steps[place] for place in spread(len(steps), _SNAPSHOTS)}
         chosen |= {each[key] for each in records if each["event"] == "kept" for key in ("step", "kept_step")}
         return {step: self.folder.snapshot(step) for step in steps if step in chosen}

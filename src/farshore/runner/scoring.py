@@ -7,13 +7,13 @@ from farshore.console import log
 from farshore.data.index import Index
 from farshore.data.roles import test_samples
 from farshore.errors import UsageError
-from farshore.inference import adaptation
 from farshore.inference.evaluation import Evaluation, evaluate
 from farshore.predictors import Predictor
 from farshore.predictors.network import NetworkPredictor
 from farshore.report.scoring import ORACLE
 from farshore.report.subject import holding, quick_score
 from farshore.runner.prepare import Prepared
+from farshore.sites import adaptation
 from farshore.storage.folder import RunFolder
 
 
@@ -21,9 +21,9 @@ def score_test_domains(
     model: Predictor, prepared: Prepared, index: Index
 ) -> tuple[dict[str, Evaluation], dict[str, Any]]:
     """Each test domain's evaluation, and the keys that mark them in the metrics. The model stays as it is."""
-    settings, roles = prepared.job.settings, prepared.roles
+    settings, folder, roles = prepared.job.settings, prepared.job.folder, prepared.roles
     adapt = settings.adapt if settings.adapt and _adaptable(model, settings.adapt) else None
-    snapshots = _last_stage(model, prepared.job.folder) if settings.selection == ORACLE else {}
+    snapshots = _last_stage(model, folder) if settings.selection == ORACLE else {}
     tests, choices = {}, {}
     for name in roles.test_domains:
         labeled, step = roles.test.of(name), None
@@ -31,7 +31,7 @@ def score_test_domains(
             step, fair_score = _best_step(model, snapshots, labeled, name)
             choices[name] = {"step": step, "score_without": fair_score}
         with holding(model, None if step is None else snapshots[step]):
-            scored = adaptation.adapt(model, _inputs(index, name, prepared), adapt) if adapt else model
+            scored = adaptation.adapt(model, folder, _inputs(index, name, prepared), adapt) if adapt else model
             tests[name] = evaluate(scored, labeled, f"Testing {name}")
     marks = {"adapt": adapt} if settings.adapt else {}
     return tests, marks | ({"selection": ORACLE, "oracle": choices} if settings.selection == ORACLE else {})
@@ -42,7 +42,7 @@ def _adaptable(model: Predictor, method: str) -> bool:
     try:
         adaptation.check_adaptable(model, method)
     except UsageError as error:
-        log.warning("%s Until then, the scores of %s are without adaptation.", error, model.settings.method)
+        log.warning("The scores of %s are without adaptation: %s", model.settings.method, error)
         return False
     return True
 
