@@ -9,7 +9,7 @@ from farshore.report.charts import COLOURS, GREY, INK, add_legend, new_axes
 from farshore.report.words import short
 
 _BAND = "#e3eef6"
-_ACROSS, _PANEL = 4, 0.86
+_ACROSS, _PANEL = 3, 0.86
 """The side of a small chart, as a share of its place in the grid."""
 
 
@@ -52,7 +52,7 @@ def roc_grid(figure: Any, curves: Mapping[str, Mapping[str, Any]], domains: Sequ
         right, top = left + _PANEL, bottom + _PANEL
         frame = [left, right, right, left, left, right], [bottom, bottom, top, top, bottom, top]
         axes.plot(*frame, color="#d3dae0", linewidth=0.8)
-        axes.text(left, top + 0.05, short(tag, 56 // across), size=8)
+        axes.text(left, top + 0.05, short(tag, 54 // across), size=8)
         for domain, rates in by_domain.items():
             x, y = _PANEL * np.array(rates)
             (handles[domain],) = axes.plot(left + x, bottom + y, color=colours[domain], linewidth=1.2)

@@ -11,7 +11,7 @@ from farshore.report.page import Page
 from farshore.report.scoring import rounded
 from farshore.report.words import percent
 
-_DOMAINS, _BOXES, _TAGS_IN_CHART = 4, 30, 12
+_DOMAINS, _BOXES, _TAGS_IN_CHART = 4, 30, 9
 
 
 def predicted_against_true(page: Page, runs: Sequence[Stored]) -> None:

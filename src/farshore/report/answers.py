@@ -12,8 +12,8 @@ from farshore.targets import Target
 from farshore.targets.scores import auroc_by_column
 
 _POINTS, _CURVE_POINTS = 400, 40
-_TAGS, _TAG_DOMAINS = 48, 4
-QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+_TAGS, _TAG_DOMAINS = 45, 4
+_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 def is_one_number(target: Target) -> bool:
@@ -41,7 +41,7 @@ def collect_numbers(subject: Subject) -> dict[str, Any] | None:
         predicted, true = (each[:, 0] for each in answers_and_truth(model, evaluation))
         rows = draw(len(true), _POINTS)
         domains[name] = {"true": true[rows].tolist(), "predicted": predicted[rows].tolist()}
-        domains[name]["residuals"] = np.quantile(predicted - true, QUANTILES).tolist()
+        domains[name]["residuals"] = np.quantile(predicted - true, _QUANTILES).tolist()
     return {"domains": domains, "radius": model.calibration.get("radius")}
 
 

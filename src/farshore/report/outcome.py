@@ -99,7 +99,8 @@ def _card(run: Stored, item: dict) -> Card:
         title, remark = f"{truth}, predicted as {predicted}", f"off by {error}"
     else:
         title, remark = f"{item['truth']}, taken for {item['predicted']}", f"{percent(item['confidence'])} sure"
-        remark += f" about {item['tag']}" if "tag" in item else ""
+        if "tag" in item:
+            title, remark = title.replace(";", " + "), f"{remark} about {item['tag']}"
     pictures = [("", run.analysis.read_image(item["image"]))] if "image" in item else []
     return Card(title, f"{remark} · {_where(item)}", pictures, item.get("text", ""))
 

@@ -24,7 +24,8 @@ def run_page(run: Stored) -> Page:
         _answer(page, run)
     intro = (
         "auto tried these models. Each was scored on held-out samples, as they are and under shifts that stand in for "
-        "a new place; no test domain had a say. The answer is the weighted mean of those that have a weight."
+        "a new place; no test domain had a say. A skill of 0 is the constant answer's, and 1 is perfect. The run's "
+        "answer is the weighted mean of the candidates' answers."
     )
     with page.section("The candidates", intro):
         _candidates(page, metrics)

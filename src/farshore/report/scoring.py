@@ -124,6 +124,7 @@ def describe_model(backbone: str, tune: str) -> str:
     """What a study's methods share."""
     if backbone == "auto":
         return "the backbones that auto chooses"
+    backbone, tune = (each.replace(", ", " or ") for each in (backbone, tune))
     return backbone if tune == "auto" else f"{backbone}, tune {tune}"
 
 
