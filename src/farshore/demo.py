@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from farshore.api import compare
+from farshore.api import compare, load
 from farshore.console import log
 from farshore.errors import UsageError
 from farshore.files import atomic
@@ -89,3 +90,9 @@ def run_demo(out: Path) -> Study:
         out=out,
         overwrite=True,
     )
+
+
+def audit_demo(study: Study, out: Path) -> tuple[Path, dict[str, Any]]:
+    """The study's first run, which is of `erm`, and its audit at the domains that it has no labels of."""
+    run = out / study.metrics["runs"][0]["path"]
+    return run, load(run).audit(out / "data", out=out / "audit")

@@ -26,11 +26,11 @@ def test_shift_is_in_units_of_the_spread_and_ignores_sampling():
     assert shift(moments(first), moments(2 * second)) == pytest.approx(1, abs=0.05)
 
 
-def test_the_estimate_is_validation_accuracy_less_the_fall_in_confidence(tmp_path):
+def test_without_kept_samples_the_estimate_is_validation_accuracy_less_the_fall_in_confidence(tmp_path):
     table = pd.read_csv(data("table"))
     table["split"] = np.where(table.index % 3, "train", "validation")
     validation = table[(table["domain"] == "a") & (table["split"] == "validation")]
-    trained = farshore.train(table, labeled="a", test="t", epochs=5, out=tmp_path / "run", report=False)
+    trained = farshore.train(table, labeled="a", test="t", epochs=5, out=tmp_path, report=False, keep="nothing")
     far = validation.assign(domain="far", x=0.7, y=0.7, z=0.7, label="")
     found = trained.evaluate(pd.concat([far, validation.assign(domain="same", label="")]))["estimates"]
     assert found["same"] == pytest.approx(

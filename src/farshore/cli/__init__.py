@@ -11,7 +11,21 @@ from typing import Annotated, Any, TextIO, cast
 import typer
 
 import farshore
-from farshore.cli import check, compare, demo, evaluate, export, methods, predict, recipes, report, train
+from farshore.cli import (
+    audit,
+    check,
+    compare,
+    demo,
+    evaluate,
+    export,
+    methods,
+    predict,
+    recipes,
+    report,
+    suggest,
+    train,
+    update,
+)
 from farshore.console import printable
 from farshore.errors import TrainingError, UsageError
 from farshore.machine import keep_freed_memory
@@ -30,6 +44,9 @@ for command in (
     train.train,
     evaluate.evaluate,
     predict.predict,
+    audit.audit,
+    suggest.suggest,
+    update.update,
     export.export,
     report.report,
     methods.methods,

@@ -1,6 +1,7 @@
-"""Accuracy without labels, by the difference of confidences (Guillory et al., 2021).
+"""What the averages of a run's validation data say of a domain without labels.
 
-Accuracy is taken to fall from its value on validation data by as much as the mean calibrated confidence does.
+Accuracy is taken to fall by as much as the mean calibrated confidence does (Guillory et al., 2021). Where a run keeps
+samples, the audit's estimate replaces that one.
 """
 
 import math
@@ -32,7 +33,7 @@ def estimate(reference: dict[str, Any], domain: Evaluation, model: Predictor) ->
     accuracy = reference["accuracy"] - reference["confidence"] + _confidence(domain, model)
     return found | {
         "estimated_accuracy": min(max(accuracy, 0.0), 1.0),
-        "answer_shift": _answer_shift(reference, domain),
+        "answer_shift": answer_shift(torch.tensor(reference["answers"]), _answers(domain)),
     }
 
 
@@ -41,12 +42,12 @@ def _answers(samples: Evaluation) -> Tensor:
     return samples.outputs.argmax(1).bincount(minlength=samples.outputs.shape[1])
 
 
-def _answer_shift(reference: dict[str, Any], domain: Evaluation) -> float:
-    """The total variation distance between the shares of predicted classes, less what sampling explains.
+def answer_shift(usual: Tensor, found: Tensor) -> float:
+    """The total variation distance between two counts of predicted classes, less what sampling explains.
 
     It shows a model that confidently gives most samples one class, which confidences cannot.
     """
-    counts = torch.stack([torch.tensor(reference["answers"]), _answers(domain)]).double()
+    counts = torch.stack([usual.double(), found.double()])
     sizes, pooled = counts.sum(1), counts.sum(0) / counts.sum()
     chance = (2 / math.pi * pooled * (1 - pooled) * (1 / sizes).sum()).sqrt()
     return max(float(((counts / sizes[:, None]).diff(dim=0).abs() - chance).sum()) / 2, 0.0)

@@ -22,7 +22,7 @@ from farshore.sites.previews import Preview, previews
 from farshore.storage.folder import RunFolder
 from farshore.storage.tensor_file import load_tree, save_tree
 
-_TRAINING, _VALIDATION, _MASKS, _FEWEST = 1000, 500, 32, 100
+_TRAINING, _VALIDATION, _MASKS, _FEWEST = 1000, 500, 24, 100
 _MOST_VALUES = 1_500_000
 """Wide features and many classes lower the number of samples, down to `_FEWEST`."""
 _PREVIEWS, PREVIEW_SIDE = 120, 96
@@ -101,23 +101,20 @@ def keep(
     if settings.keep == "nothing":
         return
     most = _MASKS if dense else min(max(_MOST_VALUES // len(model.classes), _FEWEST), _VALIDATION)
-    rows = random_rows(len(validation), most)
-    seen = observe(model, validation.take(rows), "Keeping validation samples", labeled=True)
+    held = validation.take(random_rows(len(validation), most))
+    chosen = train.take(_in_turns(model.target.strata(train.meta["label"]), _MASKS if dense else _TRAINING))
+    both = held.joined(chosen)
+    seen = observe(model, both, "Keeping samples", labeled=True)
+    targets = torch.zeros(len(both), dtype=torch.int64) if dense else stack(model.modality.targets(both))
     room = max(_MOST_VALUES // max(each.shape[1] for each in seen.features), _FEWEST)
-    fewer = random_rows(len(rows), max(room // 2, _FEWEST))
-    held, seen = validation.take(rows[fewer]), seen.take(fewer)
-    chosen = train.take(_in_turns(model.target.strata(train.meta["label"]), _MASKS if dense else min(room, _TRAINING)))
-
-    def targets(index: Index) -> Tensor:
-        return torch.zeros(len(index), dtype=torch.int64) if dense else stack(model.modality.targets(index))
-
+    checking, training = random_rows(len(held), max(room // 2, _FEWEST)), slice(len(held), len(held) + room)
     columns = describe_columns(model.modality, train.take(random_rows(len(train), _TRAINING)))
     shown = settings.keep == "previews" and settings.report and not columns
     kept = Kept(
-        Labeled(observe(model, chosen, "Keeping training samples").features, targets(chosen)),
-        seen,
-        targets(held),
-        previews(model.modality, chosen.take(slice(_PREVIEWS)), PREVIEW_SIDE) if shown else [],
+        Labeled(seen.take(training).features, targets[training]),
+        seen.take(checking),
+        targets[checking],
+        previews(model.modality, chosen.take(slice(min(_PREVIEWS, room))), PREVIEW_SIDE) if shown else [],
         columns,
         {},
     )

@@ -1,0 +1,42 @@
+"""From a site's signals to the loss against validation. `benchmarks/sites.py` fits and scores `CLASSES`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from farshore.sites.signals import Signals
+
+LIMIT = 0.10
+"""A model holds if it lost less: in accuracy, or for numbers as a share of the constant answer's error."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Of accuracy; or the growth of the error, as a share of the constant answer's."""
+
+    expected: float
+    least: float
+    most: float
+    small: bool
+    """Whether it is very likely below `LIMIT`."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    weights: Mapping[str, float]
+    """The expected loss is the weighted sum of the signals."""
+    margin: float
+    growth: float
+    """The range reaches `margin + growth * loss` to either side."""
+    holds_below: float
+
+    def loss(self, signals: Signals) -> Loss:
+        expected = max(sum(weight * signals[name] for name, weight in self.weights.items()), 0.0)
+        reach = self.margin + self.growth * expected
+        return Loss(expected, expected - reach, expected + reach, expected < self.holds_below)
+
+
+CLASSES = Rule({"imbalance": 0.5, "centred_dissent": 0.3, "disagreement": 0.3, "mixing": 0.1}, 0.07, 0.3, 0.06)
+ROUGH = Rule({"doubt": 1.0, "answer_shift": 0.3, "disagreement": 0.5, "strangeness": 0.1}, 0.05, 1.0, 0.025)
+"""For tags and masks, and for runs that keep no samples. It is set by judgement, and errs towards `uncertain`."""
+NUMBERS = Rule({"strangeness": 0.3, "moved": 0.4, "disagreement": 1.0, "shift_cost": 0.3}, 0.05, 1.0, 0.025)
+"""Likewise."""
