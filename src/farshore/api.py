@@ -1,4 +1,4 @@
-"""The functions that `farshore` exports."""
+"""Training from Python: one run, or a study."""
 
 import os
 import time
@@ -145,14 +145,3 @@ def _resolve(
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
-
-
-def load(run: PathLike, *, device: str = "auto", backbone: nn.Module | None = None) -> Run:
-    """Open a finished run. It needs neither the data nor a network.
-
-    Args:
-        run: the run's folder.
-        device: `auto`, `cpu`, `cuda` or `mps`.
-        backbone: only for a run trained on a module of your own class: a fresh one, to take the saved weights.
-    """
-    return Run(Path(run), device, backbone)

@@ -368,3 +368,14 @@ class Run:
         for warning in modality.warnings(index):
             log.warning("%s", warning)
         return index
+
+
+def load(run: str | os.PathLike[str], *, device: str = "auto", backbone: nn.Module | None = None) -> Run:
+    """Open a finished run. It needs neither the data nor a network.
+
+    Args:
+        run: the run's folder.
+        device: `auto`, `cpu`, `cuda` or `mps`.
+        backbone: only for a run trained on a module of your own class: a fresh one, to take the saved weights.
+    """
+    return Run(Path(run), device, backbone)

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-import pandas as pd
-
 from farshore import targets
+from farshore.data.columns import read_numbers
 from farshore.data.index import Index, Problem
 from farshore.data.names import match_classes, settle_classes
 from farshore.data.registry import layout_of
@@ -19,10 +17,8 @@ def settle_labels(index: Index, settings: Settings, run_classes: Sequence[str] |
     trained = domains.isin(settings.labeled).to_numpy()
     if not trained.any():
         trained = ~domains.isin([*settings.unlabeled, *(settings.test or ())]).to_numpy()
-    codes, distinct = pd.factorize(text)
-    numbers = pd.to_numeric(pd.Series(distinct), errors="coerce").to_numpy(np.float64, na_value=np.nan)[codes]
     masks = bool((fixed := layout_of(index.modality).target) and targets.find(fixed).dense)
-    labels = targets.Labels(text, numbers, trained, bool(index.extras.get("label_lists")), masks)
+    labels = targets.Labels(text, read_numbers(text), trained, bool(index.extras.get("label_lists")), masks)
     target = targets.detect(labels, settings)
     text, notes = target.tidy(labels, settings, run_classes)
     problems = (*index.problems, *(Problem(settings.label_column or "label", *note) for note in notes))

@@ -58,6 +58,8 @@ class Target(ABC):
     """Whether pixels are labeled, not samples."""
     has_intervals: ClassVar[bool] = False
     """Whether calibration gives intervals, which need more samples than a temperature does."""
+    example_labels: ClassVar[tuple[str, str, str]]
+    """Three labels in the form that `tidy` gives, for `farshore.testing.check_target`."""
     output_meaning: ClassVar[str]
     """Of `exported`, for the graph's metadata."""
 

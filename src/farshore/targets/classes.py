@@ -38,6 +38,7 @@ class Classes(Target):
     metrics: ClassVar[tuple[Metric, ...]] = (ACCURACY, BALANCED_ACCURACY, AUROC, F1)
     link = "softmax"
     has_classes = True
+    example_labels = ("ant", "bee", "cow")
     output_meaning = "Calibrated probabilities; axis 1 is in the order of `classes`."
 
     @classmethod

@@ -57,6 +57,7 @@ class Tags(Target):
     name = "multilabel"
     metrics = (AUROC, replace(F1, compute=_macro_f1))
     link = "sigmoid"
+    example_labels = ("small;six legs", NO_TAG, "large")
     output_meaning = "The calibrated probability of each tag; axis 1 is in the order of `classes`."
 
     @classmethod

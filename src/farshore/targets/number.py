@@ -51,6 +51,7 @@ class Number(Target):
     metrics = (MAE, RMSE, R2)
     link = "identity"
     has_intervals = True
+    example_labels = ("-1.5", "0", "2")
     output_meaning = "`value` in the label's units, and `low` and `high`, the ends of its 90% interval."
 
     centre: float
@@ -124,7 +125,7 @@ class Number(Target):
         return {"bias": float(errors.mean()), "coverage": float(np.mean(abs(errors) <= calibration.get("radius", 0)))}
 
     def calibrate(self, outputs: Tensor, targets: Tensor) -> Calibration:
-        errors = np.sort((outputs - targets).abs().flatten().numpy()) * self.scale
+        errors = np.sort((self.answers(outputs, {}) - self.truth(targets)).abs().flatten().numpy())
         if (rank := math.ceil((len(errors) + 1) * COVERAGE)) > len(errors):
             log.warning("%d validation samples are too few for a 90%% interval, which will be too narrow.", len(errors))
         return {"radius": float(errors[min(rank, len(errors)) - 1])}
