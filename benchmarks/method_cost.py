@@ -52,7 +52,7 @@ def endless(run: Path, data: Path) -> Loop:
     loop = make_loop(prepare(Workspace.read(data, settings), settings, run).job)
     loop.parts.load()
     loop.run.set_mode(True)
-    loop.optimizer = Optimizer(loop.run, settings, loop.group)
+    loop.optimizer = Optimizer(loop.run, settings, loop.group, loop.precision)
     return loop
 
 

@@ -58,13 +58,18 @@ def test_dann_trains_the_adversary_for_and_the_features_against_the_domain_loss(
     close(gradient(loss, run.net.backbone), gradient(plain(run, batch) - coefficient * domain, run.net.backbone))
 
 
-def test_mcd_makes_its_three_kinds_of_update():
-    run, method, batch, x = midway("mcd")
+@pytest.mark.parametrize(("balance", "joint"), [(0, False), (0.01, True)])
+def test_mcd_makes_its_three_kinds_of_update(balance, joint):
+    run, method, batch, x = midway("mcd", **{"mcd.balance": balance, "mcd.joint": joint})
     heads = (run.net.head.layer, run.net.head.second)
+    passes = []
+    run.net.backbone.block(0).register_forward_pre_hook(lambda _, inputs: passes.append(len(inputs[0])))
     steps = [(1, 0, {"backbone", "head"}), (1, -1, {"head"}), *[(0, 1, {"backbone"})] * 4]
     for update, (supervised, sign, moved) in zip(method.updates(run), steps, strict=True):
+        assert passes[-1] == len(batch.x) * bool(joint or supervised) + len(x) * bool(joint or sign)
         errors = sum(F.cross_entropy(head(run.net.features(batch.x)), batch.y) for head in heads)
         first, second = (head(run.net.features(x)).softmax(1) for head in heads)
+        errors -= balance * sum((each[:, k].mean() + 1e-6).log() / 3 for each in (first, second) for k in range(3))
         close(update.loss, supervised * errors + sign * (first - second).abs().mean())
         assert apply(update, run) == moved
     close(run.net.head.classifier()(run.net.features(x)), run.net(x))

@@ -5,10 +5,14 @@ import pytest
 import torch
 from torch import nn
 
+from farshore.errors import UsageError
+from farshore.learners import HeadLearner
+from farshore.learners.base import LEARNERS
 from farshore.learners.resolve import nameable
 from farshore.methods import Head, Method, registry
 from farshore.methods.cards import card
-from farshore.testing import check_method
+from farshore.nn.classifier import Classifier
+from farshore.testing import check_method, contract
 
 BUILT_IN = {name: each for name, each in nameable().items() if each.__module__.startswith("farshore.")}
 PAIRS = [(name, modality) for name, method in BUILT_IN.items() for modality in card(method)["modalities"]]
@@ -18,12 +22,39 @@ MIXES = [f"mad+{name}" for name in ("mixup", "augmix", "acvc", "padain", "mixsty
 EXAMPLE = Path(__file__).parents[2] / "examples" / "smoothing.py"
 
 
+def variation(name, modality):
+    """Each pair runs once. Images train under autocast, and two other data types bring numbers and tags."""
+    if modality == "image":
+        return {"precision": "bf16"}
+    target_type = {"sparse": "number", "series": "multilabel"}.get(modality)
+    return {"target_type": target_type} if target_type and not BUILT_IN[name].needs.classes else {}
+
+
 @pytest.mark.parametrize(("name", "modality"), sorted(PAIRS, key=lambda pair: pair[::-1]))
 def test_every_method_on_every_data_type_that_it_claims(name, modality):
-    check_method(name, modality, **QUICK)
+    check_method(name, modality, **QUICK, **variation(name, modality))
 
 
-@pytest.mark.parametrize("name", [*MIXES, "mad+dsu+swad", "dsbf+mixstyle", "dsbf+adabn"])
+@pytest.mark.parametrize("target_type", ["number", "multilabel"])
+def test_numbers_and_tags_are_trained_on_or_refused(target_type):
+    for name, method in BUILT_IN.items():
+        covered = [variation(*pair).get("target_type") for pair in PAIRS if pair[0] == name]
+        if method.needs.classes:
+            with pytest.raises(UsageError, match="needs one class for each sample"):
+                check_method(name, "image", target_type=target_type)
+        elif target_type not in covered:
+            check_method(name, "image", **QUICK, target_type=target_type)
+
+
+def test_the_check_adds_numbers_and_tags_for_the_methods_that_claim_them(monkeypatch):
+    checked = []
+    monkeypatch.setattr(contract, "_check", lambda workspace, *_: checked.append(workspace.index.target))
+    check_method("jigen")
+    check_method("augmix")
+    assert checked == ["class", "number", "multilabel", "class"]
+
+
+@pytest.mark.parametrize("name", [*MIXES, "mad+dsu+swad", "dsbf+mixstyle", "dsbf+adabn", "mad+mixup+irm"])
 def test_combinations(name):
     check_method(name, "image", **QUICK)
 
@@ -35,6 +66,7 @@ def test_combinations(name):
         ("mad+dsbf", "image", {"tune": "all"}),
         ("dsbf", "text", {"tune": "all"}),
         ("dsbf", "table", {"labeled": "a,b", "unlabeled": (), "optimizer": "sgd"}),
+        ("dsbf", "points", {"dsbf.rounds": 4, "dsbf.own_statistics": True}),
     ],
 )
 def test_other_modes(name, modality, settings):
@@ -60,6 +92,25 @@ def test_the_worked_example(own_registry):
     registry.load_plugins([str(EXAMPLE)])
     check_method("smoothing", "table")
     check_method("mad+smoothing", "table")
+
+
+class ClassMeans(HeadLearner):
+    name = "class-means"
+    scale = 1
+
+    def fit_head(self, data):
+        head = Classifier(data.x.shape[1], len(data.target.names))
+        head.weight.data = self.scale * data.target.as_matrix(data.y).T @ data.x
+        return head
+
+
+def test_the_check_serves_a_plugins_learner(monkeypatch):
+    monkeypatch.setattr(LEARNERS, "members", dict(LEARNERS.available()))
+    LEARNERS.register(ClassMeans)
+    check_method("class-means", "table")
+    monkeypatch.setattr(ClassMeans, "scale", 0)
+    with pytest.raises(AssertionError, match="depend on the input"):
+        check_method("class-means", "table")
 
 
 class Idle(Method):

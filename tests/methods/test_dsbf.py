@@ -125,6 +125,33 @@ def test_the_second_stage_passes_over_the_first_unlabeled_domain():
     assert len(toy_context("dsbf", **{"dsbf.debias": False, "dsbf.calibrate": False}).plan) == 1
 
 
+@pytest.mark.parametrize(("rounds", "plan"), [(20, (20, 1)), (5, (5, 4)), (100, (20, 1))])
+def test_more_rounds_of_pseudo_labels_take_no_more_steps(rounds, plan):
+    second = toy_context("dsbf", **{"dsbf.epochs": 10, "dsbf.rounds": rounds}).plan[1]
+    assert (second.epochs, second.steps) == plan
+
+
+def test_the_first_pseudo_labels_can_use_each_domains_own_statistics(monkeypatch):
+    given = []
+    monkeypatch.setattr("farshore.methods.dsbf.cluster", lambda x, p: given.append(x) or p.argmax(1))
+    run = toy_context("dsbf", "image", tune="all", image_size=40, **{"dsbf.own_statistics": True})
+    before = {name: value.clone() for name, value in run.weights().items()}
+    run.stage_number = 1
+    for run.step in 0, 1:
+        run.methods[0].on_epoch_start(run)
+    torch.testing.assert_close(run.weights(), before, rtol=0, atol=0)
+
+    _, first_round, _, second_round = given  # Of the domain v, which fits into one batch.
+    x = pin(run.unlabeled.domains[1]).x
+    torch.testing.assert_close(second_round, run.net.eval().features(x))
+    for layer in run.net.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.train().momentum = 1.0
+    run.net.features(x)
+    torch.testing.assert_close(first_round, run.net.eval().features(x), atol=1e-4, rtol=0)
+    assert (first_round - second_round).abs().max() > 0.1
+
+
 def test_one_domain_alone_is_refused():
     with pytest.raises(UsageError, match="--unlabeled"):
         toy_context("dsbf", unlabeled=())

@@ -1,6 +1,5 @@
 import pytest
 import torch
-from lightning_fabric import Fabric
 from runs import same_weights
 
 import farshore
@@ -11,6 +10,7 @@ from farshore.storage.tensor_file import load_tree
 from farshore.testing import toy_context
 from farshore.training.group import Group
 from farshore.training.optimizer import Optimizer
+from farshore.training.precision import MixedPrecision
 
 
 def test_each_lap_shows_every_sample_once_in_full_batches():
@@ -80,7 +80,7 @@ def test_a_run_trained_on_cuda_scores_alike_on_the_cpu(toy, tmp_path, modality):
 def test_sgd_follows_its_formula_in_any_memory_layout_and_for_parameters_that_join_late():
     run = toy_context("erm")
     settings = Settings(optimizer="sgd", lr=0.1, backbone_lr_scale=1, weight_decay=0.01)
-    optimizer = Optimizer(run, settings, Group(Fabric(accelerator="cpu")))
+    optimizer = Optimizer(run, settings, Group(run.device), MixedPrecision("32", run.device))
     transposed, late = run.net.backbone.blocks[0].body[0].weight, run.net.head.layer.weight
     assert not transposed.is_contiguous()
     expected = {each: (each.detach().clone(), 0) for each in (transposed, late)}

@@ -9,7 +9,7 @@ def snapshot(weights: Weights) -> Weights:
     return {name: value.detach().clone() for name, value in weights.items()}
 
 
-def placed(weights: Weights, live: Weights) -> Weights:
+def match_layout(weights: Weights, live: Weights) -> Weights:
     """`weights` on the device and in the memory layout of `live`. A checkpoint loses both."""
     return {
         name: value
@@ -26,7 +26,7 @@ def blend(average: Weights | None, weights: Weights, share: float) -> Weights:
     """
     if not average:
         return snapshot(weights)
-    average = placed(average, weights)
+    average = match_layout(average, weights)
     floats = [name for name, value in weights.items() if value.is_floating_point()]
     torch._foreach_lerp_([average[name] for name in floats], [weights[name] for name in floats], share)
     return average | {name: value.clone() for name, value in weights.items() if not value.is_floating_point()}

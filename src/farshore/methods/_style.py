@@ -12,15 +12,16 @@ OTHER_DATA = (
     "map of pixels."
 )
 _DEEP = 5
+"""A backbone with so many blocks has a stem, which gets no layer."""
 
 
 class StyleMethod(Method):
-    needs = Needs(traits=frozenset(), tunes=("last", "all"))
+    needs = Needs(traits=frozenset(), tunes=("last", "all"), classes=False)
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self.layers: list[StyleLayer] = []
-        self._saw_start = False
+        self._ran_from_start = False
 
     def insert(self, run: Context, blocks: Iterable[int], layer: Callable[[Layout], StyleLayer]) -> None:
         for block in blocks:
@@ -33,11 +34,11 @@ class StyleMethod(Method):
             )
 
     def on_step_start(self, run: Context) -> None:
-        self._saw_start |= run.stage_number == run.step == 0
+        self._ran_from_start |= run.stage_number == run.step == 0
 
     def on_stage_end(self, run: Context) -> None:
         # A resumed run cannot tell whether a layer fired before it was stopped.
-        if run.stage is run.plan[-1] and self._saw_start and not any(layer.fired for layer in self.layers):
+        if run.stage is run.plan[-1] and self._ran_from_start and not any(layer.fired for layer in self.layers):
             log.warning(
                 "%s never fired, so it changed nothing. Train for longer, or raise its chance with --set %s.p=0.5.",
                 self.name,

@@ -14,7 +14,9 @@ class AdaBN(Method):
     """After each stage, BatchNorm's statistics are measured again on all domains, labeled or not, in equal shares."""
 
     name = "adabn"
-    needs = Needs(domains="unlabeled", traits=frozenset({"one-label", "batchnorm"}), tunes=("last", "all"))
+    needs = Needs(
+        domains="unlabeled", traits=frozenset({"one-label", "batchnorm"}), tunes=("last", "all"), classes=False
+    )
     when = "Unlabeled domains and a backbone with BatchNorm, alone or on top of another method. It takes seconds."
     citation = "Li et al. (2016), Revisiting Batch Normalization for Practical Domain Adaptation"
     departures = (
@@ -33,7 +35,7 @@ class AdaBN(Method):
     def on_stage_end(self, run: Context) -> None:
         pools, batches = [*run.labeled.domains, *run.unlabeled.domains], self.options.batches
         share = math.ceil(run.batch_size / len(pools))
-        # Evenly spaced rows: a stage that leaves the backbone alone ends with the statistics that it began with.
+        # The rows are evenly spaced, not random, so that an unchanged backbone gets the same statistics again.
         places = torch.arange(share * batches).view(share, batches).T
         with run.evaluating(), new_statistics(self._norms):
             for place in places:

@@ -33,7 +33,7 @@ class Needs:
 
 @dataclass(frozen=True)
 class Stage:
-    """A stretch of training with a fresh optimizer and a schedule of its own."""
+    """A part of training with a fresh optimizer and a schedule of its own."""
 
     name: str
     epochs: int
@@ -50,6 +50,8 @@ class Stage:
     """If not, the backbone gets no gradient and stays in eval mode."""
     validations: int = 0
     """Validate about this often in the stage, if that is more than the loop would: after each epoch, up to 40."""
+    best_after: float = 0.0
+    """The first share of the stage, whose weights are never kept as the best."""
 
     @property
     def length(self) -> int:
@@ -110,7 +112,7 @@ class Method(nn.Module):
         self.state = state
 
     def clash(self, other: "Method") -> str | None:
-        """Why this method cannot be joined with `other`, beyond filling the same exclusive slot."""
+        """Why this method cannot be joined with `other`, apart from both giving a head, an objective or weights."""
         return None
 
     # Set-up, in this order, on the CPU and before any data can be drawn.
@@ -119,7 +121,7 @@ class Method(nn.Module):
         """Edit `run.net`: its neck, or layers inserted and replaced."""
 
     def head(self, run: "Context") -> Head | None:
-        """Exclusive slot: the head, which owns the supervised loss."""
+        """The head, which owns the supervised loss, from only one method of a run."""
         return None
 
     def build(self, run: "Context") -> None:
@@ -143,11 +145,11 @@ class Method(nn.Module):
         return None
 
     def updates(self, run: "Context") -> Iterator[Update]:
-        """Exclusive slot: the objective. Each update is applied before the next is asked for."""
+        """The objective, from only one method of a run. Each update is applied before the next is asked for."""
         yield Update(run.supervised(run.labeled.draw()).loss)
 
     def weights(self, run: "Context") -> Weights | None:
-        """Exclusive slot: weights to validate and keep in place of the live ones, as `run.weights()` names them."""
+        """Weights to validate and keep in place of `run.weights()`, from only one method of a run."""
         return None
 
     # Hooks.

@@ -15,7 +15,7 @@ class BTDA(Method):
     """AMEAN: the features defeat one adversary for labeled against unlabeled, and one for clusters of the latter."""
 
     name = "btda"
-    needs = Needs(domains="unlabeled")
+    needs = Needs(domains="unlabeled", classes=False)
     when = "Unlabeled data that blends several domains, with no record of which sample came from which."
     citation = "Chen et al. (2019), Blending-target Domain Adaptation by Adversarial Meta-Adaptation Networks"
     departures = (

@@ -1,4 +1,4 @@
-"""What the loop shows a method: the network, the training data and the clock. No test data is in reach."""
+"""What the loop shows a method: the network, the training data and the progress. It holds no test data."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -47,6 +47,11 @@ class Forward:
     encoded: Encoded
     also: dict[str, Encoded]
     loss: Tensor
+    """The head's loss plus `extra_losses`."""
+    head_input: Tensor | None = None
+    """`encoded.features` after every method's `features`."""
+    extra_losses: list[Tensor] = field(default_factory=list)
+    """The backbone's penalty and every method's `extra_loss`, for an objective that replaces the head's loss."""
 
 
 class Pool(ABC):
@@ -122,10 +127,12 @@ class Context:
         """The supervised loss of this batch as a function of logits, with class weights and mixed targets."""
 
         def loss(logits: Tensor) -> Tensor:
-            own = self.target.loss(logits, batch.labels, self.class_weight)
             if batch.mix is None:
-                return own
+                return self.target.loss(logits, batch.labels, self.class_weight)
             other, share = batch.mix
+            if other.is_floating_point():  # A blend of two absolute errors would be least at one of the two labels.
+                return self.target.loss(logits, batch.labels.lerp(other, share), self.class_weight)
+            own = self.target.loss(logits, batch.labels, self.class_weight)
             return (1 - share) * own + share * self.target.loss(logits, other, self.class_weight)
 
         return loss
@@ -149,10 +156,11 @@ class Context:
         features = encoded.features
         for method in self.methods:
             features = method.features(features, batch, self)
-        out = Forward(batch, encoded, others, self.net.head.loss(features, self.criterion(batch)))
+        out = Forward(batch, encoded, others, self.net.head.loss(features, self.criterion(batch)), features)
         for extra in (penalty, *(method.extra_loss(out, self) for method in self.methods)):
             if extra is not None:
                 out.loss = out.loss + extra
+                out.extra_losses.append(extra)
         return out
 
     @contextmanager

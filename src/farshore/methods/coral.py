@@ -11,7 +11,7 @@ class CORAL(Method):
     """Matches the mean and the covariance of the features across domains."""
 
     name = "coral"
-    needs = Needs(domains="unlabeled-or-several")
+    needs = Needs(domains="unlabeled-or-several", classes=False)
     when = "Several labeled domains, or unlabeled ones; a cheap and steady first choice among alignment methods."
     citation = "Sun and Saenko (2016), Deep CORAL: Correlation Alignment for Deep Domain Adaptation"
     departures = (

@@ -11,7 +11,7 @@ class DAN(Method):
     """Draws labeled and unlabeled features together by their maximum mean discrepancy."""
 
     name = "dan"
-    needs = Needs(domains="unlabeled")
+    needs = Needs(domains="unlabeled", classes=False)
     when = "Unlabeled domains with a similar mix of classes, and no wish to train an adversary."
     citation = "Long et al. (2015), Learning Transferable Features with Deep Adaptation Networks"
     departures = (

@@ -12,7 +12,7 @@ class DANN(Method):
     """An adversary tells the domains apart, and the features learn to defeat it through a reversed gradient."""
 
     name = "dann"
-    needs = Needs(domains="unlabeled-or-several")
+    needs = Needs(domains="unlabeled-or-several", classes=False)
     when = "Several labeled domains, or unlabeled ones, with a similar mix of classes."
     citation = "Ganin et al. (2016), Domain-Adversarial Training of Neural Networks"
     departures = (

@@ -1,6 +1,7 @@
 import copy
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 import torch
 from pydantic import Field
@@ -9,6 +10,7 @@ from torch.nn import functional as F
 
 from farshore.console import log
 from farshore.methods import Context, Head, Method, Needs, Stage, Update, register
+from farshore.methods._batchnorm import statistics_of
 from farshore.methods.context import Pool
 from farshore.nn.bias_filtering import DomainAttention, bottleneck, cluster, information_loss
 from farshore.nn.classifier import Classifier
@@ -73,6 +75,10 @@ class DSBF(Method):
         """The weight of the supervised loss in stage 2's feature updates; the paper has none."""
         epochs: int | None = Field(None, ge=1)
         """Of stage 2, in passes over the first unlabeled domain: as many as stage 1, up to 4 times its steps."""
+        rounds: int | None = Field(None, ge=1)
+        """How often stage 2 makes pseudo-labels: once an epoch, which is 20 times in the authors' runs on PACS."""
+        own_statistics: bool = False
+        """Make each domain's first pseudo-labels with its own BatchNorm statistics; the authors' code does not."""
         lr_scale: float = Field(1.0, gt=0)
         """Stage 2's learning rate as a multiple of stage 1's."""
         bottleneck: int = Field(256, ge=1, le=1024)
@@ -93,6 +99,9 @@ class DSBF(Method):
             return stages
         first, steps = stages[-1], run.steps_for(len(_others(run)[0]))
         epochs = self.options.epochs or min(first.epochs, math.ceil(_LONGEST * first.length / steps))
+        if self.options.rounds:  # Each round is an epoch of the stage, which keeps about its length.
+            rounds = min(self.options.rounds, epochs * steps)
+            epochs, steps = rounds, round(epochs * steps / rounds)
         scale = self.options.lr_scale
         return [*stages, Stage("filter", epochs, steps, keep="last", supervised=False, lr_scale=scale, schedule="step")]
 
@@ -101,7 +110,8 @@ class DSBF(Method):
         if run.stage.supervised:
             return
         pools = [_anchor(run), *_others(run)]
-        labels = [_pseudo_labels(pool, run) if pool.labels is None else pool.labels for pool in pools]
+        own_statistics = self.options.own_statistics and run.step == 0
+        labels = [_pseudo_labels(pool, run, own_statistics) if pool.labels is None else pool.labels for pool in pools]
         counts = torch.stack([each.bincount(minlength=run.net.classes) for each in labels])
         self.state.update(labels=labels[1:], counts=counts, by_class=[each.argsort(stable=True) for each in labels])
         if len(run.unlabeled):
@@ -180,10 +190,11 @@ def _others(run: Context) -> Sequence[Pool]:
     return run.unlabeled.domains if len(run.unlabeled) else run.labeled.domains[1:]
 
 
-def _pseudo_labels(pool: Pool, run: Context) -> Tensor:
+def _pseudo_labels(pool: Pool, run: Context, own_statistics: bool) -> Tensor:
     def features_and_logits(x: Tensor) -> Tensor:
         features = run.net.features(x)
         return torch.cat([features.float(), run.net.head(features).float()], 1)
 
-    features, logits = pool.sweep(features_and_logits).cpu().split([run.net.width, run.net.classes], 1)
+    with statistics_of(pool, run) if own_statistics else nullcontext():
+        features, logits = pool.sweep(features_and_logits).cpu().split([run.net.width, run.net.classes], 1)
     return cluster(features, logits.softmax(1))

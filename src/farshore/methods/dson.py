@@ -16,7 +16,9 @@ class DSON(Method):
     """Gives each domain its own mix of batch and instance normalization, and averages their predictions."""
 
     name = "dson"
-    needs = Needs(domains="several-labeled", traits=frozenset({"one-label", "batchnorm"}), tunes=("last", "all"))
+    needs = Needs(
+        domains="several-labeled", traits=frozenset({"one-label", "batchnorm"}), tunes=("last", "all"), classes=False
+    )
     when = "Several labeled domains that differ in style. Prediction costs one pass per domain."
     citation = "Seo et al. (2020), Learning to Optimize Domain Specific Normalization for Domain Generalization"
     departures = (

@@ -14,7 +14,7 @@ class DSU(StyleMethod):
     citation = "Li et al. (2022), Uncertainty Modeling for Out-of-Distribution Generalization"
     departures = (
         "A layer follows every block; the authors have a sixth inside a ResNet's stem, after its convolution. "
-        f"Under --tune last there are two, round the last block. {OTHER_DATA}"
+        f"Under --tune last there are two, before and after the last block. {OTHER_DATA}"
     )
 
     class Options(Method.Options):

@@ -10,7 +10,7 @@ class EMA(Method):
     """Validates and keeps a moving average of the weights."""
 
     name = "ema"
-    needs = Needs(traits=frozenset())
+    needs = Needs(traits=frozenset(), classes=False)
     when = "With almost any method, to steady the weights and the choice of checkpoint."
     citation = (
         "Polyak and Juditsky (1992), Acceleration of Stochastic Approximation by Averaging; "

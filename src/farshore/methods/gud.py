@@ -55,7 +55,7 @@ class GUD(Method):
             # Every process makes the same samples.
             with torch.random.fork_rng(devices=[]), torch.enable_grad(), run.evaluating():
                 torch.manual_seed(self.state["seed"] + done)
-                self._grow(run)
+                self._add_round(run)
             self.state["rounds"] += 1
             run.record("mark", label=f"{self.name} round {done + 1}")
 
@@ -88,7 +88,7 @@ class GUD(Method):
             torch.cat([batch.rows[kept], new.rows]),
         )
 
-    def _grow(self, run: Context) -> None:
+    def _add_round(self, run: Context) -> None:
         """One round, on samples of the training set as it has grown so far."""
         batches: list[Batch] = []
         count = largest = 0
@@ -101,7 +101,7 @@ class GUD(Method):
             batches.append(batch)
         relaxation = self.relaxation(concat([batch.x for batch in batches]), run)
         for batch in batches:
-            batch.x = self._harden(batch, relaxation, run).cpu()
+            batch.x = self._adversarial_samples(batch, relaxation, run).cpu()
         parts = {name: [getattr(batch, name).cpu() for batch in batches] for name in _FIELDS}
         for name, earlier in self.state.get("made", {}).items():
             parts[name].insert(0, earlier)
@@ -109,7 +109,9 @@ class GUD(Method):
         inputs = concat(parts.pop("x")).contiguous()
         self.state["made"] = {"x": inputs} | {name: torch.cat(each) for name, each in parts.items()}
 
-    def _harden(self, batch: Batch, relaxation: Callable[[Tensor], Tensor | float], run: Context) -> Tensor:
+    def _adversarial_samples(
+        self, batch: Batch, relaxation: Callable[[Tensor], Tensor | float], run: Context
+    ) -> Tensor:
         x, y = batch.x.to(run.device), batch.labels
         for layer in run.net.branched():
             layer.branch = batch.domain.to(run.device)

@@ -13,7 +13,7 @@ class JiGen(Method):
     """A second head learns to tell how the 3x3 tiles of an image were shuffled, which teaches the layout of objects."""
 
     name = "jigen"
-    needs = Needs(traits=frozenset({"pixels", "one-label"}), tunes=("all",))
+    needs = Needs(traits=frozenset({"pixels", "one-label"}), tunes=("all",), classes=False)
     when = "Images of objects whose parts keep their places from one domain to the next."
     citation = "Carlucci et al. (2019), Domain Generalization by Solving Jigsaw Puzzles"
     departures = (

@@ -32,7 +32,7 @@ class LPFT(Method):
     """Fits the head on the frozen backbone first, so that a random head cannot distort pretrained features."""
 
     name = "lp-ft"
-    needs = Needs(traits=frozenset({"one-label", "pretrained"}), tunes=("last", "all"))
+    needs = Needs(traits=frozenset({"one-label", "pretrained"}), tunes=("last", "all"), classes=False)
     when = "Tuning a strong pretrained backbone; it costs less than plain training."
     citation = "Kumar et al. (2022), Fine-Tuning can Distort Pretrained Features and Underperform Out-of-Distribution"
     departures = (

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from farshore.methods import Context, Head, Method, Needs, Update, register
 from farshore.models.network import Criterion
 from farshore.nn.classifier import Classifier
+from farshore.nn.tensors import concat
 
 
 class TwoClassifiers(Head):
@@ -26,6 +27,11 @@ class TwoClassifiers(Head):
 
     def discrepancy(self, features: Tensor) -> Tensor:
         return (self.layer(features).float().softmax(1) - self.second(features).float().softmax(1)).abs().mean()
+
+    def imbalance(self, features: Tensor) -> Tensor:
+        """The cross-entropy between a uniform distribution and the mean prediction, summed over both classifiers."""
+        shares = torch.stack([layer(features).float().softmax(1).mean(0) for layer in (self.layer, self.second)])
+        return -(shares + 1e-6).log().mean(1).sum()
 
     def classifier(self) -> nn.Module:
         mean = copy.deepcopy(self.layer)
@@ -45,7 +51,9 @@ class MCD(Method):
     citation = "Saito et al. (2018), Maximum Classifier Discrepancy for Unsupervised Domain Adaptation"
     departures = (
         "The unlabeled domains are pooled as the target. The two classifiers are linear, so that their mean is "
-        "saved as one layer."
+        "saved as one layer. By default there is no class-balance term, and only the second update has labeled and "
+        "unlabeled samples in one batch. Transfer-Learning-Library's version has the term and joint batches "
+        "throughout: set mcd.balance=0.01 and mcd.joint=true for it."
     )
 
     class Options(Method.Options):
@@ -53,20 +61,35 @@ class MCD(Method):
         """Updates of the features against the discrepancy, in each step."""
         weight: float = Field(1.0, ge=0)
         """The weight of the discrepancy."""
+        balance: float = Field(0.0, ge=0)
+        """The weight of the term that spreads the unlabeled samples evenly over the classes."""
+        joint: bool = False
+        """Pass labeled and unlabeled samples together in every update, so that BatchNorm always sees the same mix."""
 
     def head(self, run: Context) -> Head:
         return TwoClassifiers(run.net.width, run.net.classes)
 
     def updates(self, run: Context) -> Iterator[Update]:
-        head, weight = run.net.head, self.options.weight
+        head, options = run.net.head, self.options
         assert isinstance(head, TwoClassifiers)
         batch, unlabeled = run.labeled.draw(), run.unlabeled.draw().x
-        yield Update(run.supervised(replace(batch, also={})).loss)
 
-        out = run.supervised(batch, unlabeled=unlabeled)
-        discrepancy = head.discrepancy(out.also["unlabeled"].features)
+        def joint_pass() -> tuple[Tensor, Tensor]:
+            """The supervised loss with the class-balance term, and the unlabeled features."""
+            out = run.supervised(replace(batch, also={}), unlabeled=unlabeled)
+            features = out.also["unlabeled"].features
+            return out.loss + options.balance * head.imbalance(features) if options.balance else out.loss, features
+
+        yield Update(
+            joint_pass()[0] if options.joint or options.balance else run.supervised(replace(batch, also={})).loss
+        )
+
+        loss, features = joint_pass()
+        discrepancy = head.discrepancy(features)
         run.log("discrepancy", discrepancy)
-        yield Update(out.loss - weight * discrepancy, list(head.parameters()))
+        yield Update(loss - options.weight * discrepancy, list(head.parameters()))
 
-        for _ in range(self.options.repeats if run.stage.train_backbone else 0):
-            yield Update(weight * head.discrepancy(run.net.features(unlabeled)), run.net.feature_parameters())
+        x = concat([batch.x, unlabeled]) if options.joint else unlabeled
+        for _ in range(options.repeats if run.stage.train_backbone else 0):
+            features = run.net.features(x)[-len(unlabeled) :]
+            yield Update(options.weight * head.discrepancy(features), run.net.feature_parameters())

@@ -3,10 +3,11 @@ from collections.abc import Iterator
 
 import torch
 from pydantic import Field
+from torch import Tensor
 from torch.func import functional_call
 
 from farshore.methods import Context, Method, Needs, Update, register
-from farshore.methods._averaging import blend, placed
+from farshore.methods._averaging import blend, match_layout
 from farshore.methods.base import Weights
 
 
@@ -15,7 +16,7 @@ class MeanTeacher(Method):
     """The network learns to agree on unlabeled samples with a moving average of itself, which is the one kept."""
 
     name = "mean-teacher"
-    needs = Needs(domains="unlabeled", traits=frozenset())
+    needs = Needs(domains="unlabeled", traits=frozenset(), classes=False)
     when = "Unlabeled domains of any data type, segmentation included. It assumes nothing about their classes."
     citation = "Tarvainen and Valpola (2017), Mean Teachers Are Better Role Models"
     departures = (
@@ -39,9 +40,9 @@ class MeanTeacher(Method):
             return
         x = run.unlabeled.draw().x
         with run.evaluating(), torch.no_grad():
-            target = functional_call(run.net, teacher, run.perturb(x, False), tie_weights=False).float().softmax(1)
+            target = _predictions(functional_call(run.net, teacher, run.perturb(x, False), tie_weights=False), run)
         out = run.supervised(run.labeled.draw(), student=run.perturb(x, False))
-        student = run.net.head(out.also["student"].features).float().softmax(1)
+        student = _predictions(run.net.head(out.also["student"].features), run)
         consistency = (student - target).square().sum(1).mean()
         run.log("consistency", consistency)
         ramp = math.exp(-5 * (1 - min(run.progress / self.options.ramp, 1)) ** 2)
@@ -54,7 +55,13 @@ class MeanTeacher(Method):
             self.state.update(steps=steps, teacher=blend(self.state.get("teacher"), run.weights(), share))
 
     def weights(self, run: Context) -> Weights | None:
-        return placed(self.state["teacher"], run.weights()) if self.state else None
+        return match_layout(self.state["teacher"], run.weights()) if self.state else None
 
     def on_stage_end(self, run: Context) -> None:
         self.state.clear()
+
+
+def _predictions(outputs: Tensor, run: Context) -> Tensor:
+    """The probabilities of classes or of tags, or scaled numbers."""
+    outputs, link = outputs.float(), run.target.link
+    return outputs.softmax(1) if link == "softmax" else outputs.sigmoid() if link == "sigmoid" else outputs

@@ -20,7 +20,7 @@ class MIRO(Method):
     """Keeps each block's output informative about what the pretrained backbone would have given."""
 
     name = "miro"
-    needs = Needs(traits=frozenset({"one-label", "pretrained"}), tunes=("last", "all"))
+    needs = Needs(traits=frozenset({"one-label", "pretrained"}), tunes=("last", "all"), classes=False)
     when = "Tuning a strong pretrained backbone that plain training would make forget."
     citation = "Cha et al. (2022), Domain Generalization by Mutual-Information Regularization with Pre-trained Models"
     departures = "It acts on the blocks that train, whatever the architecture. BatchNorm is not frozen."
@@ -51,13 +51,13 @@ class MIRO(Method):
         with torch.no_grad():
             targets = self._pretrained.backbone.maps(out.batch.x)
         blocks = zip(out.encoded.maps, targets, self.variances, self.layouts, strict=True)
-        penalty = torch.stack([_surprise(*block) for block in blocks]).sum()
+        penalty = torch.stack([_negative_log_likelihood(*block) for block in blocks]).sum()
         run.log("miro", penalty)
         return self.options.weight * penalty
 
 
-def _surprise(output: Tensor, target: Tensor, raw_variance: Tensor, layout: Layout) -> Tensor:
-    """The mean negative log-likelihood of `target` under a Gaussian round `output`, with a variance per channel."""
+def _negative_log_likelihood(output: Tensor, target: Tensor, raw_variance: Tensor, layout: Layout) -> Tensor:
+    """Of `target` under a Gaussian centred on `output`, with a variance per channel; averaged."""
     if layout == "tokens":
         real = token_mask(target)
         error = ((output[:, : target.shape[1]].float() - target).square() * real).sum((0, 1)) / real.sum().clamp(min=1)

@@ -2,7 +2,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from farshore.methods import Batch, Context, Method, register
+from farshore.methods import Batch, Context, Method, Needs, register
 from farshore.methods._views import VIEW
 
 
@@ -11,7 +11,8 @@ class Mixup(Method):
     """Trains on blends of two samples, with their labels blended in the same proportion."""
 
     name = "mixup"
-    when = "Any classification data, where the model is overconfident or labels are few or noisy."
+    needs = Needs(classes=False)
+    when = "Any data with one label for each sample, where the model is overconfident or labels are few or noisy."
     citation = "Zhang et al. (2018), mixup: Beyond Empirical Risk Minimization"
     departures = (
         "Where a blend of inputs is no input (tokens, point clouds, a frozen backbone's cache), the features "

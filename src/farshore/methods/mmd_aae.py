@@ -14,7 +14,7 @@ class MMDAAE(Method):
     """Classifies the code of an auto-encoder, which is matched across domains and to a Laplace prior."""
 
     name = "mmd-aae"
-    needs = Needs(domains="several-labeled")
+    needs = Needs(domains="several-labeled", classes=False)
     when = "Several labeled domains, above all over frozen features."
     citation = "Li et al. (2018), Domain Generalization with Adversarial Feature Learning"
     departures = (

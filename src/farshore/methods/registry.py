@@ -8,7 +8,7 @@ RESERVED = """
 acvc adabn augmix btda coral dan dann dsbf dson dsu efdmix ema erm fixmatch gud jigen lp-ft m-ada mad mcd mdd
 mean-teacher miro mixstyle mixup mmd-aae ocda padain randconv ridge rsc self-train swad wise-ft
 """.split()  # noqa: SIM905
-"""The names that no plugin could ever take. A plugin may take any other."""
+"""The names of the first release, which a plugin cannot take. It may take any other."""
 
 METHODS: Registry[Method] = Registry("method", "farshore.methods", RESERVED)
 register, available = METHODS.register, METHODS.available

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from farshore.console import log
 from farshore.methods import Context, Method, Needs, Stage, register
-from farshore.methods._averaging import blend, placed
+from farshore.methods._averaging import blend, match_layout
 from farshore.methods.base import Validation, Weights
 
 Span = dict[str, Any]
@@ -18,7 +18,7 @@ class SWAD(Method):
     """Averages the weights of every step in the valley of the validation loss."""
 
     name = "swad"
-    needs = Needs(traits=frozenset())
+    needs = Needs(traits=frozenset(), classes=False)
     when = "With almost any method, when there is enough validation data for a steady loss."
     citation = "Cha et al. (2021), SWAD: Domain Generalization by Seeking Flat Minima"
     departures = (
@@ -52,7 +52,7 @@ class SWAD(Method):
             return
         if not state.get("closed"):
             step = {"mean": run.weights(), "first": run.step, "last": run.step}
-            state["stretch"] = _joined(state.get("stretch", {}), step, run)
+            state["stretch"] = _merge_spans(state.get("stretch", {}), step, run)
         if run.step == run.stage.length - 1:
             self._end_stretch(state.get("loss", 0.0), run)
             self._finish(run)
@@ -87,17 +87,17 @@ class SWAD(Method):
         state = self.state
         if state.get("closed"):
             return
-        state["pending"] = _joined(state.get("pending", {}), stretch, run)
+        state["pending"] = _merge_spans(state.get("pending", {}), stretch, run)
         state["too_high"] = 0 if stretch["loss"] <= state["limit"] else state.get("too_high", 0) + 1
         if not state["too_high"]:
-            state["valley"] = _joined(state.get("valley", {}), state.pop("pending"), run)
+            state["valley"] = _merge_spans(state.get("valley", {}), state.pop("pending"), run)
         state["closed"] = state["too_high"] >= self.options.patience
 
     def _finish(self, run: Context) -> None:
         span = self.state.get("valley", {})
         if not span:
             for stretch in self.state["waiting"]:
-                span = _joined(span, stretch, run)
+                span = _merge_spans(span, stretch, run)
             log.warning(
                 "swad found no valley in the validation loss, so it averaged the last %d steps. Try more --epochs.",
                 _size(span),
@@ -114,8 +114,8 @@ def _size(span: Span) -> int:
     return span["last"] - span["first"] + 1 if span else 0
 
 
-def _joined(span: Span, later: Span, run: Context) -> Span:
+def _merge_spans(span: Span, later: Span, run: Context) -> Span:
     """Both as one. The weights of `span` are overwritten."""
-    weights = placed(later["mean"], run.weights())
+    weights = match_layout(later["mean"], run.weights())
     mean = blend(span.get("mean"), weights, _size(later) / (_size(span) + _size(later)))
     return {"mean": mean, "first": span.get("first", later["first"]), "last": later["last"]}

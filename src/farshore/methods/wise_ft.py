@@ -11,7 +11,7 @@ class WiSEFT(Method):
     """Keeps weights part of the way between the pretrained model, with a probed head, and the tuned one."""
 
     name = "wise-ft"
-    needs = Needs(traits=frozenset({"one-label", "pretrained"}), tunes=("last", "all"))
+    needs = Needs(traits=frozenset({"one-label", "pretrained"}), tunes=("last", "all"), classes=False)
     when = "Tuning a strong pretrained backbone that already travels well."
     citation = "Wortsman et al. (2022), Robust Fine-Tuning of Zero-Shot Models"
     departures = (

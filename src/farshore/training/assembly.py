@@ -14,6 +14,7 @@ from farshore.methods.context import Context
 from farshore.models.network import Network
 from farshore.nn.layers import Standardize
 from farshore.nn.tensors import stack
+from farshore.training.device_store import DeviceStore
 from farshore.training.group import Group
 from farshore.training.job import Job
 from farshore.training.pools import Feed, StorePool
@@ -45,15 +46,15 @@ class Assembly:
 
 
 def assemble(job: Job, group: Group) -> Assembly:
-    """Build the network, the methods and the plan. This reads no input, so a refusal comes early."""
+    """Build the network, the methods and the plan. It reads no sample, so what cannot work is refused early."""
     settings, classes = job.settings, len(job.modality.classes)
     assert settings.batch_size and settings.epochs
     methods = combine(settings.method, settings)
     reseed(_CPU, settings.seed, "network")
     net = Network(job.backbone.cpu(), classes)
     reader = Reader(job.modality, job.backbone, group.device)
-    train, validation = Store(job.train, reader, True), Store(job.validation, reader, True)
-    unlabeled = Store(job.unlabeled, reader, False)
+    train, validation = DeviceStore(job.train, reader, True), DeviceStore(job.validation, reader, True)
+    unlabeled = DeviceStore(job.unlabeled, reader, False)
     feed = Feed(group, max(2, math.ceil(settings.batch_size / group.size)), settings.seed)
     run = Context(
         net=net,

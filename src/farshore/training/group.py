@@ -1,52 +1,23 @@
-"""The processes that train one run, through Lightning Fabric. With one process, every exchange is free."""
+"""The processes that train one run. With one process, every exchange is free."""
 
-import os
-import socket
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 import torch.distributed
-from lightning_fabric import Fabric
-from lightning_fabric.plugins.environments import LightningEnvironment
-from lightning_fabric.strategies import DDPStrategy
 from torch import Tensor, nn
-
-from farshore.errors import UsageError
-from farshore.settings import Settings
 
 Value = TypeVar("Value")
 
 
-def make_fabric(settings: Settings, device: torch.device) -> Fabric:
-    most = {"cuda": torch.cuda.device_count(), "mps": 1}.get(device.type, settings.devices)
-    if settings.devices > most:
-        raise UsageError(f"--devices {settings.devices}: there are only {most} {device.type} devices here.")
-    bits = settings.precision
-    if bits == "auto":
-        bits = "32" if device.type != "cuda" else "bf16" if torch.cuda.is_bf16_supported(False) else "16"
-    precision: Any = "32-true" if bits == "32" else f"{bits}-mixed"
-    strategy: Any = "auto"
-    if settings.devices > 1:
-        strategy = DDPStrategy(start_method="spawn")
-        if loopback := next((name for _, name in socket.if_nameindex() if name in ("lo", "lo0")), None):
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", loopback)
-    # The plain environment keeps Fabric from taking a surrounding SLURM or MPI job for this run's.
-    return Fabric(
-        accelerator=device.type,
-        strategy=strategy,
-        devices=settings.devices,
-        precision=precision,
-        plugins=LightningEnvironment(),
-    )
-
-
+@dataclass(frozen=True)
 class Group:
-    """Averages each update's own gradients; DDP's wrapper cannot serve several updates in a step."""
+    """Averages each update's own gradients, since DistributedDataParallel allows only one update in a step."""
 
-    def __init__(self, fabric: Fabric) -> None:
-        self.fabric, self.device = fabric, fabric.device
-        self.rank, self.size = fabric.global_rank, fabric.world_size
+    device: torch.device
+    rank: int = 0
+    size: int = 1
 
     def share(self, rows: Tensor) -> Tensor:
         """This process's part of `rows`; joining the parts by rank gives `rows` again."""

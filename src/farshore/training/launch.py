@@ -9,23 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-from lightning_fabric import Fabric
-
 from farshore.console import log
 from farshore.errors import TrainingError, UsageError
 from farshore.features.cache import weights_digest
-from farshore.machine import find_device, keep_freed_memory
 from farshore.methods.registry import load_plugins
 from farshore.models.network import Network
 from farshore.storage.tensor_file import load_tree, save_tree
-from farshore.training.group import Group, make_fabric
+from farshore.training.group import Group
 from farshore.training.job import Job
 from farshore.training.loop import Loop
+from farshore.training.processes import check_devices, run_in_processes
 from farshore.training.signals import deferred_stop
 
-logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
-_RELAYED: dict[str, type[BaseException]] = {
+_FORWARDED_ERRORS: dict[str, type[BaseException]] = {
     kind.__name__: kind for kind in (KeyboardInterrupt, TrainingError, UsageError)
 }
 
@@ -40,24 +36,23 @@ def make_loop(job: Job) -> Loop:
     """A loop for this process alone. Making one refuses whatever the methods cannot do."""
     if job.settings.devices > 1:  # Each process will edit a backbone of its own.
         job = replace(job, built=copy.deepcopy(job.backbone))
-    alone = job.settings.model_copy(update={"devices": 1})
-    return Loop(job, Group(make_fabric(alone, find_device(alone.device))))
+    check_devices(job.settings.devices, job.device)
+    return Loop(job, Group(job.device))
 
 
 def train(job: Job, loop: Loop) -> Trained:
     if job.settings.devices == 1:
         return _finish(loop)
-    device = find_device(job.settings.device)
     with tempfile.TemporaryDirectory() as scratch, deferred_stop(forward=True):
         # Through a file: as arguments, tensors would be put in memory that all processes share and write to.
         (Path(scratch) / "job").write_bytes(pickle.dumps(job))
-        make_fabric(job.settings, device).launch(partial(_worker, scratch=Path(scratch), level=log.level))
+        run_in_processes(partial(_worker, scratch=Path(scratch), level=log.level), job.settings.devices, job.device)
         result = load_tree(Path(scratch) / "result")
     if "error" in result:
-        raise _RELAYED[result["error"]](result["message"])
+        raise _FORWARDED_ERRORS[result["error"]](result["message"])
     net = Network.restore(job.backbone, result["network"])
     net.load_state_dict(result["weights"], strict=False)
-    return Trained(net.to(device), result["speed"])
+    return Trained(net.to(job.device), result["speed"])
 
 
 def _finish(loop: Loop) -> Trained:
@@ -67,9 +62,7 @@ def _finish(loop: Loop) -> Trained:
     return Trained(net, (loop.feed.fetched or len(loop.job.train)) / max(loop.state.seconds, 1e-9))
 
 
-def _worker(fabric: Fabric, scratch: Path, level: int) -> None:
-    keep_freed_memory()
-    group = Group(fabric)
+def _worker(group: Group, scratch: Path, level: int) -> None:
     log.setLevel(logging.ERROR if group.rank else level)
     job: Job = pickle.loads((scratch / "job").read_bytes())
     load_plugins(job.settings.plugins)
@@ -84,4 +77,3 @@ def _worker(fabric: Fabric, scratch: Path, level: int) -> None:
         result = {"error": type(error).__name__, "message": str(error)}
     if group.rank == 0:
         save_tree(scratch / "result", result)
-    torch.distributed.destroy_process_group()

@@ -23,13 +23,14 @@ from farshore.training.board import TensorBoardLogger
 from farshore.training.group import Group
 from farshore.training.job import Job
 from farshore.training.optimizer import Optimizer
+from farshore.training.precision import MixedPrecision, choose_precision
 from farshore.training.signals import deferred_stop
 
 _ACCELERATOR_PAUSE = 50
-"""Steps between looks at the losses and the clock, each of which waits for the device."""
+"""On a GPU, losses are checked only every so many steps, because reading them waits for the device."""
 _SAVE_SECONDS = 120
 _MOST_VALIDATIONS = 40
-"""In a stage, unless it asks for more: a tiny data set has very many epochs."""
+"""The most validations in a stage, unless it asks for more. A tiny data set has very many epochs."""
 
 
 @dataclass
@@ -55,6 +56,7 @@ class Loop:
         self.run, self.feed = self.parts.run, self.parts.feed
         self.objective = objective(self.run.methods)
         self.board = TensorBoardLogger(self.job.folder.tensorboard, self.job.settings)
+        self.precision = MixedPrecision(choose_precision(self.job, self.group.device), self.group.device)
         self.optimizer: Optimizer | None = None
         self._optimizer_state: list[dict[str, Tensor]] | None = None
         self._unchecked: list[tuple[int, Tensor]] = []
@@ -84,7 +86,7 @@ class Loop:
             run.record("stage", epochs=stage.epochs, steps=stage.length, keep=stage.keep)
             self._hook("on_stage_start")
             state.begun = True
-        self.optimizer = Optimizer(run, self.job.settings, self.group) if stage.length else None
+        self.optimizer = Optimizer(run, self.job.settings, self.group, self.precision) if stage.length else None
         if self.optimizer and self._optimizer_state:
             self.optimizer.load(self._optimizer_state)
             self._optimizer_state = None
@@ -119,7 +121,7 @@ class Loop:
             method.on_step_start(run)
         updates, losses = self.objective.updates(run), []
         while True:
-            with self.group.fabric.autocast():
+            with self.precision.autocast():
                 update = next(updates, None)
             if update is None:
                 break
@@ -143,12 +145,12 @@ class Loop:
             getattr(method, name)(run)
         self.state.seconds += time.perf_counter() - started
 
-    def _candidate(self) -> Weights | None:
-        """A method's weights, where they stand in for the live ones."""
+    def _method_weights(self) -> Weights | None:
+        """The weights that a method offers in place of the live ones, such as a moving average."""
         return next((found for each in self.run.methods if (found := each.weights(self.run)) is not None), None)
 
     @contextmanager
-    def _holding(self, weights: Weights | None) -> Iterator[None]:
+    def _using_weights(self, weights: Weights | None) -> Iterator[None]:
         if weights is None:
             yield
             return
@@ -175,13 +177,14 @@ class Loop:
         if not run.net.head.ready:
             run.record("progress", epoch=state.epoch, lr=run.lr, train=means)
             return
-        with self._holding(self._candidate()):
+        with self._using_weights(self._method_weights()):
             scores = self.score()
             result = Validation(self.job.target.metric.sign * scores.score(), scores.loss)
             if not math.isfinite(result.loss):
                 raise self._diverged(run.total_step)
             rank = [result.score, -result.loss]
-            if run.stage.keep == "best" and (state.best is None or rank > state.best["rank"]):
+            eligible = run.stage.keep == "best" and run.step > run.stage.best_after * run.stage.length
+            if eligible and (state.best is None or rank > state.best["rank"]):
                 state.best = {"rank": rank, "step": run.total_step, "weights": _copy(run.weights())}
             if settings.curves and self.group.rank == 0:
                 save_tensors(self.job.folder.snapshot(run.total_step), run.net.snapshot())
@@ -194,7 +197,7 @@ class Loop:
 
     def _end_stage(self) -> None:
         run, best = self.run, self.state.best
-        if (kept := best["weights"] if best else self._candidate()) is not None:
+        if (kept := best["weights"] if best else self._method_weights()) is not None:
             run.load(kept)
         run.record("kept", kept_step=best["step"] if best else run.total_step)
         self._hook("on_stage_end")
@@ -231,7 +234,7 @@ class Loop:
         )
 
     def _pause(self, stop: Event, save: bool = False) -> None:
-        """Between steps: save if it is time, and stop if asked to. All processes decide alike."""
+        """Between steps: save a checkpoint if one is due, and stop if a signal came. All processes decide alike."""
         self._check_losses()
         due = save or time.monotonic() - self._saved_at > _SAVE_SECONDS
         votes = self.group.gather((due, stop.is_set()))
@@ -260,6 +263,8 @@ class Loop:
             "optimizer": self.optimizer and self.optimizer.state(),
             "logged": {name: torch.stack(values) for name, values in run.logged.items()},
             "records": run.records,
+            "precision": self.precision.name,
+            "scaler": self.precision.scaler.state_dict(),
         }
 
     def _restore(self, saved: dict[str, Any]) -> None:
@@ -268,6 +273,10 @@ class Loop:
         self.state, self._optimizer_state = LoopState(**saved["standing"]), saved["optimizer"]
         self.feed.drawn, self.feed.fetched = saved["drawn"], saved["fetched"]
         run.logged = {name: list(values.to(run.device)) for name, values in saved["logged"].items()}
+        if self.job.settings.precision == "auto":  # A checkpoint of format 1 names none.
+            self.precision = MixedPrecision(saved.get("precision", "32"), run.device)
+        if saved.get("scaler"):
+            self.precision.scaler.load_state_dict(saved["scaler"])
         run.load(saved["weights"])
         run.net.head.ready = saved["ready"]
         for method in run.methods:

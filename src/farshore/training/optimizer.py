@@ -1,7 +1,7 @@
 """The optimizer of one stage, and its learning-rate schedule."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from farshore.methods.context import Context
 from farshore.settings import Schedule, Settings
 from farshore.training.group import Group
+from farshore.training.precision import MixedPrecision
 
 
 def lr_factor(schedule: Schedule, warmup: float, step: int, steps: int) -> float:
@@ -25,9 +26,10 @@ def lr_factor(schedule: Schedule, warmup: float, step: int, steps: int) -> float
 class Optimizer:
     """One optimizer serves every update of a step: it skips parameters that have no gradient."""
 
-    def __init__(self, run: Context, settings: Settings, group: Group) -> None:
+    def __init__(self, run: Context, settings: Settings, group: Group, precision: MixedPrecision) -> None:
         assert settings.lr and settings.backbone_lr_scale is not None and settings.weight_decay is not None
         self._run, self._settings, self._group = run, settings, group
+        self._scaler = precision.scaler
         self._lr = settings.lr * run.stage.lr_scale
         owners: list[tuple[nn.Module, float]] = [(run.net.backbone, settings.backbone_lr_scale), (run.net, 1.0)]
         owners += [(method, method.lr_scale) for method in run.methods]
@@ -35,8 +37,8 @@ class Optimizer:
         for owner, scale in owners:
             for parameter in owner.parameters():
                 scales.setdefault(parameter, scale)
-        held = set() if run.stage.train_backbone else set(run.net.backbone.parameters())
-        self.parameters = [parameter for parameter in scales if parameter.requires_grad and parameter not in held]
+        frozen = set() if run.stage.train_backbone else set(run.net.backbone.parameters())
+        self.parameters = [parameter for parameter in scales if parameter.requires_grad and parameter not in frozen]
         self._known = set(self.parameters)
         groups = [
             {"params": [parameter for parameter in self.parameters if scales[parameter] == scale], "scale": scale}
@@ -45,12 +47,12 @@ class Optimizer:
         inner: torch.optim.Optimizer
         if settings.optimizer == "sgd":
             inner = torch.optim.SGD(groups, self._lr, 0.9, weight_decay=settings.weight_decay, fused=True)
-            for parameter in self.parameters:  # Or the fused kernel needs all to take their first step together.
+            # Fused SGD creates its momentum buffers only if every parameter has a gradient in the first step.
+            for parameter in self.parameters:
                 inner.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         else:
             inner = torch.optim.AdamW(groups, self._lr, weight_decay=settings.weight_decay, fused=True)
         self._inner = inner
-        self._wrapped: Any = group.fabric.setup_optimizers(inner)
 
     def schedule(self) -> None:
         run, settings = self._run, self._settings
@@ -61,13 +63,14 @@ class Optimizer:
         for group in self._inner.param_groups:
             group["lr"] = run.lr * group["scale"]
 
-    def apply(self, loss: Tensor, parameters: Any) -> None:
+    def apply(self, loss: Tensor, parameters: Sequence[nn.Parameter] | None) -> None:
         moved = self.parameters if parameters is None else [each for each in parameters if each in self._known]
         if not moved:
             return
-        self._group.fabric.backward(loss, inputs=moved)
+        self._scaler.scale(loss).backward(inputs=moved)
         self._group.average_gradients(moved)
-        self._wrapped.step()
+        self._scaler.step(self._inner)
+        self._scaler.update()
         for parameter in moved:
             parameter.grad = None
 
@@ -77,7 +80,7 @@ class Optimizer:
     def load(self, state: list[dict[str, Tensor]]) -> None:
         for parameter, saved in zip(self.parameters, state, strict=True):
             if saved:
-                # Fused kernels walk memory in order, so a moment must be laid out as its parameter is.
+                # Fused kernels need the optimizer's state in the same memory format as its parameter.
                 self._inner.state[parameter] = {
                     name: value.to(parameter.device) if name == "step" else torch.empty_like(parameter).copy_(value)
                     for name, value in saved.items()

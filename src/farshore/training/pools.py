@@ -60,12 +60,13 @@ class StorePool(Pool):
         rows = rows.cpu()
         inside, reader = self._rows[rows], self._store.reader
         samples, targets = self._store.samples(inside), self._store.targets(inside)
-        if augment:
-            x, y = reader.augmented(samples, targets)
-            self._feed.fetched += len(rows) * self._feed.group.size
-        else:
-            x, y = reader.inputs(samples), None if targets is None else stack(move(targets, reader.device))
-            y = y if y is None or y.is_floating_point() else y.long()
+        with torch.autocast(reader.device.type, enabled=False):  # Inputs are prepared in 32 bits, as for prediction.
+            if augment:
+                x, y = reader.augmented(samples, targets)
+                self._feed.fetched += len(rows) * self._feed.group.size
+            else:
+                x, y = reader.inputs(samples), None if targets is None else stack(move(targets, reader.device))
+                y = y if y is None or y.is_floating_point() else y.long()
         return Batch(x, y, self._domain_of[inside], rows)
 
     def sweep(self, function: Callable[[Tensor], Tensor]) -> Tensor:
@@ -84,18 +85,21 @@ class StorePool(Pool):
         return start
 
     def _next(self, size: int) -> Tensor:
-        """This process's part of the next rows of an endless chain of shuffles."""
+        """This process's part of the next rows. Each epoch has its own shuffle, and a batch may span two."""
         if not len(self):
             raise ValueError("The run has no unlabeled samples. A method that draws them says so in its `needs`.")
         group = self._feed.group
         start = self._advance(size * group.size) + size * group.rank
-        laps = range(start // len(self), (start + size - 1) // len(self) + 1)
+        epochs = range(start // len(self), (start + size - 1) // len(self) + 1)
         return torch.cat(
-            [self._shuffle(lap)[max(start - lap * len(self), 0) : start + size - lap * len(self)] for lap in laps]
+            [
+                self._shuffle(epoch)[max(start - epoch * len(self), 0) : start + size - epoch * len(self)]
+                for epoch in epochs
+            ]
         )
 
-    def _shuffle(self, lap: int) -> Tensor:
-        key = (self._feed.stage, lap)
+    def _shuffle(self, epoch: int) -> Tensor:
+        key = (self._feed.stage, epoch)
         if self._order is None or self._order[0] != key:
             generator = torch.Generator().manual_seed(derive_seed(self._feed.seed, self._id, key))
             self._order = key, torch.randperm(len(self), generator=generator)
