@@ -15,7 +15,7 @@ __all__ = ["Run", "TrainingError", "UsageError", "compare", "load", "methods", "
 
 def __getattr__(name: str) -> Any:
     """PyTorch is imported on first use, so that `farshore --help` answers at once."""
-    if name in ("methods", "nn", "testing"):
+    if name in ("methods", "nn", "sklearn", "testing"):
         return importlib.import_module(f"farshore.{name}")
     if name in ("Run", "load"):  # Predicting needs nothing of training, which is slow to import.
         return getattr(importlib.import_module("farshore.run"), name)

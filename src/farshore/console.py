@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich.console import Console
@@ -13,6 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 log = logging.getLogger("farshore")
 _stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _PLAIN_LINE_SECONDS = 20
+_QUIET = ContextVar("quiet", default=False)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
 
 
@@ -29,9 +31,20 @@ class _Handler(logging.Handler):
 
 
 log.addHandler(_Handler())
+log.addFilter(lambda record: record.levelno >= logging.WARNING or not _QUIET.get())
 if log.level == logging.NOTSET:  # This module is imported late, after a host program has chosen its level.
     log.setLevel(logging.INFO)
 log.propagate = False
+
+
+@contextmanager
+def quiet(on: bool = True) -> Iterator[None]:
+    """Hide notes and progress, but not warnings, in this thread alone."""
+    token = _QUIET.set(on)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
 
 
 def duration(seconds: float) -> str:
@@ -41,7 +54,7 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield `advance(n)`. A terminal gets a bar with the time left; a log file gets a line now and then."""
-    if not log.isEnabledFor(logging.INFO):
+    if _QUIET.get() or not log.isEnabledFor(logging.INFO):
         yield lambda _: None
     elif _stderr.is_terminal:
         columns = (

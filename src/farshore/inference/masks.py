@@ -51,6 +51,12 @@ def mask_paths(sources: Sequence[object], folder: Path) -> list[Path]:
     return [targets[path] for path in paths]
 
 
+def palette_image(mask: np.ndarray) -> Image.Image:
+    image = Image.fromarray(mask)
+    image.putpalette((PALETTE * 255).astype(np.uint8).tobytes())
+    return image
+
+
 def write_masks(
     masks: Iterable[tuple[Path, np.ndarray]], classes: Sequence[str], folder: Path, adapt: str | None
 ) -> None:
@@ -60,7 +66,6 @@ def write_masks(
         if adapt:
             write_text(new / _ADAPT, f"{adapt}\n")
         for path, mask in masks:
-            image, target = Image.fromarray(mask), new / path.relative_to(folder)
-            image.putpalette((PALETTE * 255).astype(np.uint8).tobytes())
+            target = new / path.relative_to(folder)
             target.parent.mkdir(parents=True, exist_ok=True)
-            image.save(target, "PNG")
+            palette_image(mask).save(target, "PNG")

@@ -1,0 +1,61 @@
+import gc
+import ipaddress
+import os
+import socket
+from typing import Annotated, Any
+
+import typer
+
+from farshore.cli.options import DEVICE, PLUGIN, ROWS, RunPath, keywords, with_flags
+from farshore.cli.output import working
+from farshore.console import log
+from farshore.errors import UsageError, require
+from farshore.serving.limits import DEFAULT_MEGABYTES
+
+
+@with_flags(DEVICE, PLUGIN, [flag for flag in ROWS if flag.name != "skip_bad"])
+def serve(
+    run: RunPath,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 8000,
+    max_body: Annotated[
+        float, typer.Option(min=0.001, metavar="MB", help="Larger requests are refused.")
+    ] = DEFAULT_MEGABYTES,
+    **flags: Any,
+) -> None:
+    """Answer POST /predict and GET /health over HTTP, until stopped. /docs describes both.
+
+    \b
+    farshore serve runs/photo
+    curl -F files=@cat.jpg http://127.0.0.1:8000/predict
+    """
+    *_, uvicorn = (require(name, "serve") for name in ("fastapi", "python_multipart", "uvicorn"))
+    with _listening(host, port) as listener:
+        with working():
+            from farshore.plugins import load_plugins
+            from farshore.serving.app import make_app
+            from farshore.serving.service import Service
+
+            given = keywords(flags)
+            load_plugins(given.pop("plugins", ()))
+            app = make_app(Service(run, **given), max_body)
+        address, port = listener.getsockname()[:2]
+        if not ipaddress.ip_address(address).is_loopback:
+            log.warning("Anyone who can reach this machine can use the model: there is no password or encryption.")
+        url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+        print(f"Serving {run} at {url}, for bodies up to {max_body:g} MB. See {url}/docs", flush=True)
+        gc.freeze()
+        gc.set_threshold(10_000)  # The command line's threshold suits imports, but would let garbage pile up here.
+        with working():
+            uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    """Before the model loads, so that a port in use is refused at once."""
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        why = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such address"
+        raise UsageError(f"Cannot listen on {host}:{port}: {why}. Choose another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each answer's body waits 40 ms for an ACK.
+    return listener

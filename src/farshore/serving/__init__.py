@@ -1,0 +1,1 @@
+"""A run behind HTTP. Only `app` and `server` need the extra `serve`."""

@@ -1,0 +1,228 @@
+"""`serve` gives `predict`'s answers, whatever else is in the batch, and opens nothing that a request names."""
+
+import base64
+import io
+import json
+import random
+from functools import cache
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+from PIL import Image
+from target_data import relabeled
+from tiny_runs import ROOT, data, run
+
+import farshore
+from farshore.serving import service as service_module
+from farshore.serving.app import make_app
+from farshore.serving.service import Request, Service
+from farshore.testing import toys
+
+FORMATS = Path(__file__).parents[1] / "formats"
+STORED = sorted(FORMATS.glob("*/run-*"))
+ROW = {"x": 0.5, "y": 2, "z": None, "kind": "p"}
+
+
+@cache
+def client(path):
+    return TestClient(make_app(Service(path, "cpu")))
+
+
+def upload(path, *files, **query):
+    files = [each if isinstance(each, tuple) else (each.name, each.read_bytes()) for each in files]
+    return client(path).post("/predict", files=[("files", each) for each in files], params=query)
+
+
+def send(path, inputs, **query):
+    return client(path).post("/predict", content=json.dumps({"inputs": inputs}), params=query)
+
+
+def assert_same(response, expected):
+    assert response.status_code == 200, response.text
+    found = response.json()["predictions"]
+    for row, other in zip(found, expected.rows(), strict=True):
+        assert list(row) == ["input", *other]
+        for name, value in other.items():
+            value = float(value) if name == "start" else value
+            assert row[name] == (pytest.approx(value, rel=1e-4) if isinstance(value, float) else value)
+    return [row["input"] for row in found]
+
+
+@cache
+def signals(modality):
+    window = {"series": 16, "audio": 1600}[modality]
+    settings = {"labeled": "a", "test": (), "method": "erm", "epochs": 1, "report": False, "keep": "nothing"}
+    settings = dict(toys.toy(modality).settings) | settings | {"window": window}
+    return farshore.train(data(modality), out=ROOT / "runs" / f"{modality}-windows", device="cpu", **settings)
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_stored_runs_of_every_data_type(stored):
+    file = FORMATS / json.loads((stored / "expected.json").read_text())["input"]
+    response, expected = upload(stored, file), farshore.load(stored).predict(file)
+    if hasattr(expected, "masks"):
+        (found,) = response.json()["predictions"]
+        np.testing.assert_array_equal(Image.open(io.BytesIO(base64.b64decode(found["mask"]))), expected.masks[0])
+        assert response.json()["classes"] == expected.classes
+    else:
+        assert assert_same(response, expected) == [name.replace(str(file), file.name) for name in expected.inputs]
+
+
+@pytest.mark.parametrize("modality", ["series", "audio"])
+def test_windows(modality):
+    files = sorted(data(modality).glob("t/*/*"))[::3]
+    names = assert_same(upload(signals(modality).path, *files), signals(modality).predict(files))
+    assert len(names) > len(files) and names[0] == f"{files[0].name}@0"
+
+
+@pytest.mark.parametrize("target_type", ["number", "multilabel"])
+def test_numbers_and_tags(target_type, tmp_path):
+    table = relabeled(data("table"), target_type, tmp_path / "rows.csv")
+    settings = {"labeled": "a", "method": "linear", "target_type": target_type, "report": False, "keep": "nothing"}
+    trained = farshore.train(table, out=tmp_path / "run", **settings)
+    rows = json.loads(pd.read_csv(table).to_json(orient="records"))
+    assert assert_same(send(trained.path, rows), trained.predict(rows)) == trained.predict(rows).inputs
+    assert send(trained.path, rows, abstain=0.5).status_code == (422 if target_type == "number" else 200)
+
+
+def test_options_texts_and_arrays():
+    table, options = run("table"), {"abstain": 0.99, "unfamiliar": True}
+    assert_same(send(table.path, [ROW], **options), table.predict([ROW], **options))
+    (found,) = send(table.path, [ROW], probabilities=True).json()["predictions"]
+    assert [found[f"p_{name}"] for name in table.classes] == pytest.approx(table.predict([ROW]).probabilities[0])
+    texts = ["w1 w2 w3", "", "w13 \ud83d"]
+    assert_same(send(run("words").path, texts), run("words").predict(texts))
+    cloud = np.load(next(data("points").glob("t/*/*.npy")))
+    assert_same(send(run("points").path, [cloud.tolist()]), run("points").predict(cloud))
+
+
+def outcomes(service, requests):
+    found = []
+    for each in service.answer(requests):
+        if isinstance(each, Exception):
+            assert isinstance(each, farshore.UsageError), each
+            found.append(str(each))
+        else:
+            found.append(
+                [row | {"confidence": pytest.approx(row["confidence"], abs=1e-5)} for row in each["predictions"]]
+            )
+    return found
+
+
+@pytest.mark.parametrize("stored", [None, FORMATS / "1" / "run-table"], ids=["format 2", "format 1"])
+def test_a_row_s_answer_does_not_depend_on_other_requests(stored):
+    service, draw = Service(stored or run("table").path, "cpu"), random.Random(0)
+    columns = [each.name for each in service._model.modality.columns]
+    cells = [1, 0.25, 1.234, None, True, "1,5", "1.234", "2,345", "1.234.567", "007", "p", "kg", "Total", "", 10**400]
+    requests = [
+        Request(values=[{name: draw.choice(cells) for name in columns} for _ in range(draw.randint(1, 3))])
+        for _ in range(14)
+    ]
+    requests += [Request(values=[dict.fromkeys(columns[1:], 1.0)]), Request(values=[dict.fromkeys(columns, [1, 2])])]
+    together = outcomes(service, requests)
+    alone = [service.answer([request])[0] for request in requests]
+    assert together == [str(each) if isinstance(each, Exception) else each["predictions"] for each in alone]
+    assert f"lacks columns that the model was trained on: '{columns[0]}'" in together[14]
+    assert sum(isinstance(each, list) for each in together) >= 14
+
+
+def test_requests_share_a_pass_and_a_bad_file_fails_only_its_own(tmp_path, monkeypatch):
+    files, sizes, predict = sorted(data("image").glob("t/*/*.png")), [], service_module.predict
+    monkeypatch.setattr(service_module, "predict", lambda *given: sizes.append(len(given[1])) or predict(*given))
+
+    def request(number, content):
+        (path := tmp_path / f"{number:032x}.png").write_bytes(content)
+        return Request({str(path): f"sent {number}.png"})
+
+    service, good = Service(run("convnet").path, "cpu"), [request(n, each.read_bytes()) for n, each in enumerate(files)]
+    clean = outcomes(service, good)
+    assert sizes == [len(files)] and [rows[0]["label"] for rows in clean] == run("convnet").predict(files).labels
+    first, bad, *others = service.answer([good[0], request(99, files[0].read_bytes()[:60]), *good[1:]])
+    assert [each["predictions"] for each in (first, *others)] == clean
+    assert "sent 99.png" in str(bad) and str(tmp_path) not in str(bad) and "--skip-bad" not in str(bad)
+
+
+def test_a_warning_goes_only_to_the_request_that_drew_it():
+    service = Service(run("table").path, "cpu")
+    usual, far = service.answer([Request(values=[ROW]), Request(values=[ROW | {"x": 1e9}])])
+    assert "warnings" not in usual and "'x': 1 of 1 rows hold values far outside" in far["warnings"][0]
+
+
+def parquet(**columns):
+    return "list.parquet", pd.DataFrame(columns).to_parquet()
+
+
+@pytest.mark.parametrize("modality", ["image", "segmentation", "points", "text", "series", "audio"])
+def test_no_path_is_opened(modality):
+    path = signals(modality).path if modality in ("series", "audio") else FORMATS / "1" / f"run-{modality}"
+    if modality == "text":
+        (file := ROOT / "secret.txt").write_text("w1 w2 w3")
+        assert [each["input"] for each in send(path, [str(file)]).json()["predictions"]] == ["input:0"]
+    else:
+        file = next(each for each in sorted(data(modality).glob("t/*/*")) if each.is_file())
+        assert "opens no path" in send(path, [str(file)]).json()["detail"]
+    name = str(file)
+    assert len(farshore.load(path).predict([{"path": name}]))
+    for response in (
+        send(path, [{"path": name}]),
+        upload(path, ("list.csv", f"path\n{name}\n".encode())),
+        upload(path, ("list.jsonl", json.dumps({"File": name}).encode())),
+        upload(path, parquet(path=[name])),
+    ):
+        assert response.status_code == 422 and "opens no path" in response.json()["detail"], response.text
+    if modality != "text":
+        for cell in {"path": name}, {"bytes": name}, {"path": {"path": name}}, [name]:
+            assert "opens no path" in send(path, [{"path": cell}]).json()["detail"]
+        assert send(path, [[name, 1]]).status_code == upload(path, (name, b"")).status_code == 422
+
+
+def test_a_table_may_hold_its_files():
+    file = next(data("image").glob("t/*/*.png"))
+    held = parquet(image=[{"bytes": file.read_bytes(), "path": "gone.png"}])
+    assert_same(upload(run("convnet").path, held), run("convnet").predict(file))
+
+
+@pytest.mark.parametrize("way", ["link", "storage", "virtual"])
+def test_an_hdf5_file_cannot_lead_to_another(way, tmp_path):
+    clouds, path = np.random.default_rng(0).normal(size=(2, 30, 3)), run("points").path
+    with h5py.File(other := tmp_path / "other.h5", "w") as file:
+        file["data"] = clouds
+    with h5py.File(sent := tmp_path / "sent.h5", "w") as file:
+        if way == "link":
+            file["data"] = h5py.ExternalLink(other, "data")
+        elif way == "storage":
+            file.create_dataset("data", data=clouds, external=str(tmp_path / "raw"))
+        else:
+            layout = h5py.VirtualLayout(clouds.shape, clouds.dtype)
+            layout[:] = h5py.VirtualSource(other, "data", clouds.shape)
+            file.create_virtual_dataset("data", layout)
+    assert_same(upload(path, other), run("points").predict(sent))
+    assert "sent.h5 links to other files" in upload(path, sent).json()["detail"]
+
+
+@pytest.mark.parametrize("kind", ["table", "words", "convnet", "points", "sparse", "series", "audio"])
+def test_odd_input_is_answered_or_refused_with_its_cause(kind):
+    path, draw = (signals if kind in ("series", "audio") else run)(kind).path, random.Random(0)
+    endings = ["", ".csv", ".parquet", ".xlsx", ".json", ".npy", ".h5", ".png", ".wav", ".zip", ".svm"]
+    starts = [b"", b"PAR1", b"PK\x03\x04", b"\x93NUMPY", b"\x89HDF\r\n\x1a\n", b"a,b\n"]
+    responses = [upload(path, (f"../x{each}", draw.choice(starts) + draw.randbytes(40))) for each in endings]
+    for inputs in (
+        [None],
+        [1],
+        [{}],
+        [[]],
+        [[[]]],
+        [[1, [2]]],
+        ["a", {}],
+        [{"": {"a": []}}],
+        [[1e308, 10**400]],
+        [[None]],
+    ):
+        responses.append(send(path, inputs))
+    for response in responses:
+        assert response.status_code in (200, 422) and "farshore-" not in response.text, response.text
+        assert response.json().get("predictions") or len(response.json()["detail"]) > 20
