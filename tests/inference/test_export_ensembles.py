@@ -32,7 +32,7 @@ def ensemble(folder, *runs):
     model = Ensemble([(weight, each._model) for weight, each in zip((0.4, 0.3, 0.2), runs, strict=False)])
     model.calibration, stored = runs[0]._model.calibration, RunFolder(folder)
     save_predictor(model, stored)
-    stored.write_config(runs[0]._config)
+    stored.write_config(runs[0]._opened.config)
     stored.finish(runs[0].metrics)
     return farshore.load(folder, device="cpu")
 

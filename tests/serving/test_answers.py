@@ -116,7 +116,7 @@ def outcomes(service, requests):
 @pytest.mark.parametrize("stored", [None, FORMATS / "1" / "run-table"], ids=["format 2", "format 1"])
 def test_a_row_s_answer_does_not_depend_on_other_requests(stored):
     service, draw = Service(stored or run("table").path, "cpu"), random.Random(0)
-    columns = [each.name for each in service._model.modality.columns]
+    columns = [each.name for each in service.model.modality.columns]
     cells = [1, 0.25, 1.234, None, True, "1,5", "1.234", "2,345", "1.234.567", "007", "p", "kg", "Total", "", 10**400]
     requests = [
         Request(values=[{name: draw.choice(cells) for name in columns} for _ in range(draw.randint(1, 3))])

@@ -11,7 +11,7 @@ from farshore.cli.output import point_to_report, working
 def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put the data and the runs.")] = Path("runs/demo"),
 ) -> None:
-    """Compare plain training, MAD and DSBF on digits with synthetic shifts, then audit a model. Nothing is downloaded."""
+    """Compare plain training, MAD and DSBF on digits with synthetic shifts, then audit a model. No download."""
     with working():
         from farshore.demo import ABOUT, audit_demo, run_demo
 

@@ -102,8 +102,9 @@ class RequestReader:
 
     def parts_of_files(self, paths: Sequence[str]) -> list[Part]:
         parts = []
-        for are_samples, files in groupby(paths, lambda path: self.layout.is_sample_file(path, self.settings)):
-            parts += [_part("samples", list(files))] if are_samples else [Part("packed", [path]) for path in files]
+        for are_samples, group in groupby(paths, lambda path: self.layout.is_sample_file(path, self.settings)):
+            files = list(group)
+            parts += [_part("samples", files)] if are_samples else [Part("packed", [path]) for path in files]
         return parts
 
     def part_of_values(self, values: Sequence[Any]) -> Part:

@@ -19,7 +19,7 @@ from farshore.errors import UsageError
 from farshore.inference.masks import palette_image
 from farshore.inference.predictions import predict, segment
 from farshore.inference.screening import find_problems
-from farshore.run import Run
+from farshore.run.opened import OpenRun
 from farshore.serving.limits import check_samples
 from farshore.serving.reading import Part, RequestReader
 
@@ -58,13 +58,13 @@ class _Answer:
     warnings: list[str]
 
 
-class Service(Run):
+class Service(OpenRun):
     """Call it from one thread at a time."""
 
     def __init__(self, path: Path, device: str = "auto", **reading: Any) -> None:
         super().__init__(path, device)
-        target, settings = self._model.target, self._reading(reading | {"modality": self._model.modality.name})
-        self.reader = RequestReader(settings, joins_rows=self._config.version > 1)
+        target, settings = self.model.target, self.reading(reading | {"modality": self.model.modality.name})
+        self.reader = RequestReader(settings, joins_rows=self.config.version > 1)
         self.about: Json = {"modality": settings.modality, "target_type": target.name}
         if target.link != "identity":
             self.about["classes"] = self.classes
@@ -75,7 +75,7 @@ class Service(Run):
         groups: dict[tuple[Options, Hashable], list[Part]] = defaultdict(list)
         for request, own in zip(requests, parts, strict=True):
             for part in own if isinstance(own, list) else ():
-                alone = part.key is None or self._model.target.dense
+                alone = part.key is None or self.model.target.dense
                 groups[request.options, id(part) if alone else part.key].append(part)
         answers: dict[int, _Answer | Exception] = {}
         with quiet():
@@ -87,7 +87,7 @@ class Service(Run):
         ]
 
     def _parts(self, request: Request) -> list[Part] | Exception:
-        options, target = request.options, self._model.target
+        options, target = request.options, self.model.target
         if (options.probabilities or options.abstain) and target.link == "identity":
             return UsageError("`abstain` and `probabilities` need classes or tags. Leave them out for numbers.")
         if (options.probabilities or options.unfamiliar) and target.dense:
@@ -108,7 +108,7 @@ class Service(Run):
             warnings += map(request.as_sent, answer.warnings)
         for row in predictions if request.files else ():
             row["input"] = request.as_sent(row["input"])
-        classes = {"classes": self.classes} if self._model.target.dense else {}
+        classes = {"classes": self.classes} if self.model.target.dense else {}
         return {"predictions": predictions} | classes | ({"warnings": warnings} if warnings else {})
 
     def _isolated(self, parts: list[Part], options: Options) -> Sequence[_Answer | Exception]:
@@ -122,11 +122,11 @@ class Service(Run):
         return [*self._isolated(parts[:half], options), *self._isolated(parts[half:], options)]
 
     def _together(self, parts: list[Part], options: Options) -> list[_Answer]:
-        index, modality = self._read(parts), self._model.modality
+        index, modality = self._read(parts), self.model.modality
         _refuse(find_problems(modality, index, trying=False))
         try:
             warned = self._warnings(index)
-            rows = self._masks(index, options) if self._model.target.dense else self._rows(index, options)
+            rows = self._masks(index, options) if self.model.target.dense else self._rows(index, options)
         except UsageError:
             if len(parts) == 1:
                 _refuse(find_problems(modality, index))
@@ -150,24 +150,24 @@ class Service(Run):
 
     def _warnings(self, index: Index) -> list[str]:
         found = [_sentence(problem) for problem in index.problems if not problem.fatal]
-        return found + self._model.modality.warnings(index)
+        return found + self.model.modality.warnings(index)
 
     def _rows(self, index: Index, options: Options) -> list[Json]:
-        result = predict(self._model, index, None, options.abstain)
+        result = predict(self.model, index, None, options.abstain)
         if len(failed := np.flatnonzero(np.isnan(result.answers).any(1))):
             raise UsageError(f"The model's output is no number for {result.inputs[failed[0]]}. Check its values.")
         columns = {"input": result.inputs, **result.columns}
         if "start" in columns:
             columns["start"] = list(map(json.loads, columns["start"]))
         if options.unfamiliar:
-            columns["unfamiliar"] = self._auditor.unfamiliar(index)
+            columns["unfamiliar"] = self.auditor.unfamiliar(index)
         if options.probabilities:
             columns |= {f"p_{name}": each for name, each in zip(self.classes, result.answers.T, strict=True)}
         return list(replace(result, columns=columns).rows())
 
     def _masks(self, index: Index, options: Options) -> list[Json]:
         masks = {}
-        for row, mask in segment(self._model, index, options.abstain):
+        for row, mask in segment(self.model, index, options.abstain):
             palette_image(mask).save(file := io.BytesIO(), "PNG")
             masks[row] = base64.b64encode(file.getvalue()).decode()
         return [{"input": name, "mask": masks[row]} for row, name in enumerate(index.meta["name"])]

@@ -42,7 +42,7 @@ class Model:
         fixed = {"label_column": _LABEL, "domain_column": _DOMAIN, "report": False, "keep": "nothing"}
         with TemporaryDirectory(prefix="farshore-") as folder:
             run = train(_table(inputs, labels, domains), out=folder, **settings, **roles, **fixed)
-            return cls(run._model, run._reading({}), run.metrics)
+            return cls(run._model, run._opened.reading({}), run.metrics)
 
     def predict(self, inputs: pd.DataFrame) -> Predictions:
         modality = self._predictor.modality

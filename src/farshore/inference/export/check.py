@@ -20,7 +20,7 @@ from farshore.predictors import Predictor
 from farshore.targets import Target
 
 _TOLERANCE = {"softmax": 0.05, "sigmoid": 0.05, "identity": 0.01}
-"""On log-probabilities, so that a saturated softmax hides nothing; on logits; and in the labels' standard deviations."""
+"""On log-probabilities, which a saturated softmax cannot hide in; on logits; and in standard deviations of labels."""
 _SIGMOID_SLACK = 0.002
 """On probabilities: onnxruntime's sigmoid is coarse near 0 and 1."""
 _TREE_SLACK = 0.05

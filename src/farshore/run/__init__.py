@@ -1,0 +1,164 @@
+"""A finished run, as users hold it. Each method imports its own module, so that predicting starts quickly."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from torch import nn
+
+from farshore.inference.masks import Masks
+from farshore.inference.predictions import Predictions
+from farshore.machine import keeping_global_state
+from farshore.predictors import Predictor
+from farshore.run.opened import OpenRun
+from farshore.run.predicting import predict_inputs
+
+
+class Run:
+    """A trained model and its scores. `farshore.train` and `farshore.load` make one."""
+
+    def __init__(
+        self, path: Path, device: str = "auto", backbone: nn.Module | None = None, model: Predictor | None = None
+    ) -> None:
+        self.path, self._opened = path, OpenRun(path, device, backbone, model)
+        self.metrics: dict[str, Any] = self._opened.metrics
+        """As in `metrics.json`."""
+        self.classes: list[str] = self._opened.classes
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path}: {self.metrics['method']}>"
+
+    @property
+    def _model(self) -> Predictor:
+        return self._opened.model
+
+    @keeping_global_state()
+    def predict(
+        self,
+        inputs: Any,
+        *,
+        out: str | os.PathLike[str] | None = None,
+        abstain: float = 0.0,
+        probabilities: bool = False,
+        adapt: str | None = None,
+        unfamiliar: bool = False,
+        **reading: Any,
+    ) -> Predictions | Masks:
+        """Predict for files, folders, tables, DataFrames, images, arrays or texts.
+
+        Args:
+            inputs: one of these, or a list of them.
+            out: also write a CSV file here. For segmentation it is a folder, and masks are then not kept in memory.
+            abstain: give no label where the confidence is lower than this.
+            probabilities: add every class's probability to the CSV file.
+            adapt: `auto`, `adabn` or `tent`, to first adapt a copy of the model to these inputs, taken as one domain.
+            unfamiliar: add a column with the share of validation samples that look more familiar than each input.
+            reading: settings for reading the inputs, such as `id_column` or `skip_bad`.
+        """
+        return predict_inputs(self._opened, inputs, out, abstain, probabilities, adapt, unfamiliar, reading)
+
+    @keeping_global_state()
+    def evaluate(
+        self,
+        data: Any = None,
+        test: str | Sequence[str] | None = None,
+        *,
+        estimate: bool = False,
+        adapt: str | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """Score domains of `data`. One without labels gets a shift score and an estimate of accuracy, in `estimates`.
+
+        Args:
+            data: as for `farshore.train`.
+            test: the domains; by default all that the run did not train on.
+            estimate: give estimates for domains with labels too. They always describe the unadapted model.
+            adapt: `auto`, `adabn` or `tent`, to score a copy of the model that is adapted to each domain anew.
+            reading: settings for reading the data, such as `domains` or `splits`.
+        """
+        from farshore.run.evaluating import evaluate_domains
+
+        return evaluate_domains(self._opened, data, test, estimate, adapt, reading)
+
+    @keeping_global_state()
+    def export(
+        self, out: str | os.PathLike[str], *, int8: bool = False, samples: Any = None, **reading: Any
+    ) -> dict[str, Any]:
+        """Write an ONNX file and an example script, after checking them against PyTorch, and describe both.
+
+        Args:
+            out: the file, which ends in `.onnx`.
+            int8: store 8-bit weights, and measure agreement with the full model and speed.
+            samples: inputs to check on, as for `predict`; by default the validation data, if it is still in place.
+            reading: settings for reading `samples`.
+        """
+        from farshore.run.exporting import export_model
+
+        return export_model(self._opened, out, int8, samples, reading)
+
+    @keeping_global_state()
+    def audit(
+        self, data: Any = None, *, labels: Any = None, out: str | os.PathLike[str] | None = None, **reading: Any
+    ) -> dict[str, Any]:
+        """Say for each site whether the model holds there, with an estimate of its score, a range and reasons.
+
+        Args:
+            data: as for `farshore.train`. Its labels are not read, and domains that the run has labels of are left out.
+            labels: a table of `input,label` for some samples, best picked by `suggest` for `measuring`.
+            out: a folder in which to write `report.html`.
+            reading: settings for reading the data, such as `domains`.
+        """
+        from farshore.run.new_site import audit
+
+        return audit(self._opened, data, labels, out, reading)
+
+    @keeping_global_state()
+    def suggest(
+        self,
+        inputs: Any,
+        *,
+        count: int = 20,
+        purpose: str = "learning",
+        out: str | os.PathLike[str] | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """Pick samples to label: a table of `input`, an empty `label`, `prediction` and `purpose`.
+
+        Args:
+            inputs: as for `predict`.
+            count: how many to pick.
+            purpose: `learning` picks what teaches `update` most; `measuring` picks at random, for `audit`.
+            out: also write the table to this CSV file, and beside it a page on which to label.
+            reading: settings for reading the inputs.
+        """
+        from farshore.run.new_site import suggest
+
+        return suggest(self._opened, inputs, count, purpose, out, reading)
+
+    @keeping_global_state()
+    def update(self, labels: Any, *, out: str | os.PathLike[str], unlabeled: Any = None, **reading: Any) -> "Run":
+        """Learn from a few labels of a new site, without the training data. `metrics["update"]` has the gain.
+
+        Args:
+            labels: a table of `input,label`, such as `suggest` writes. A new name is a new class.
+            out: the folder of the new run. This run stays as it is.
+            unlabeled: more inputs from the site, as for `predict`.
+            reading: settings for reading the inputs.
+        """
+        from farshore.run.new_site import update
+
+        update(self._opened, labels, out, unlabeled, reading)
+        return Run(Path(out), self._opened.device, self._opened.backbone)
+
+
+def load(run: str | os.PathLike[str], *, device: str = "auto", backbone: nn.Module | None = None) -> Run:
+    """Open a finished run. It needs neither the data nor a network.
+
+    Args:
+        run: the run's folder.
+        device: `auto`, `cpu`, `cuda` or `mps`.
+        backbone: only for a run trained on a module of your own class: a fresh one, to take the saved weights.
+    """
+    return Run(Path(run), device, backbone)
