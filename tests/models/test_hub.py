@@ -27,8 +27,12 @@ def snapshot(tmp_path, monkeypatch):
 
     monkeypatch.setenv("FARSHORE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
+    monkeypatch.setattr(huggingface_hub, "model_info", offline)
     return folder, tried
+
+
+def listing(*files):
+    return SimpleNamespace(siblings=[SimpleNamespace(rfilename=file) for file in files])
 
 
 def test_a_cached_model_touches_no_network(snapshot):
@@ -74,22 +78,25 @@ def test_a_cached_model_is_asked_for_its_pipeline_and_works_without_an_answer(sn
     with mock.patch.object(log, "info") as note:
         assert locate("some/model", optional=["modules.json"]) == folder and len(tried) == note.call_count == 1
 
-    def online(name, dry_run=False, **_):
+    def online(name, **_):
         tried.append(name)
-        return [] if dry_run else str(folder)
+        return listing("config.json", "model.safetensors")
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", online)
+    monkeypatch.setattr(huggingface_hub, "model_info", online)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda name, file, **_: str(folder / file))
     for _ in range(2):  # It has no such file, and the hub is asked only the first time.
-        assert locate("some/model", optional=["modules.json"]) == folder and len(tried) == 3
+        assert locate("some/model", optional=["modules.json"]) == folder and len(tried) == 2
 
 
 def test_a_download_says_its_size_first_and_a_gated_one_says_to_log_in(snapshot, monkeypatch):
-    def gated(name, dry_run=False, **_):
+    def gated(name, file, dry_run=False, **_):
         if dry_run:
-            return [SimpleNamespace(file_size=1_500_000_000, will_download=each) for each in (True, False)]
+            return SimpleNamespace(file_size=1_500_000_000, will_download=file != "config.json")
         raise huggingface_hub.errors.GatedRepoError("401 Client Error.\nPlease log in.", response=mock.MagicMock())
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", gated)
+    files = listing("config.json", "model.safetensors", "pytorch_model.bin", "onnx/model.safetensors")
+    monkeypatch.setattr(huggingface_hub, "model_info", lambda name, **_: files)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", gated)
     with mock.patch.object(log, "info") as note, pytest.raises(ModelUnavailableError, match=r"gated.*hf auth login"):
         locate("some/model")
     assert note.call_args.args[1:] == ("some/model", "1,500")

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -148,14 +149,18 @@ def _fetch(name: str, revision: str | None, optional: Sequence[str]) -> Path:
 
 
 def _download(name: str, revision: str | None, announce: bool) -> Path:
-    from huggingface_hub import snapshot_download
+    """File by file, as transformers and timm do: some mirrors of the hub lack what `snapshot_download` asks for."""
+    from huggingface_hub import hf_hub_download, model_info
 
-    wanted: dict[str, Any] = {"revision": revision, "allow_patterns": list(_WANTED)}
-    files = snapshot_download(name, **wanted, dry_run=True)  # Unlike a download, this fails without a network.
+    listed = [file.rfilename for file in model_info(name, revision=revision).siblings or ()]
+    wanted = [file for file in listed if any(fnmatch(file, pattern) for pattern in _WANTED)]
     if announce:
+        files = [hf_hub_download(name, file, revision=revision, dry_run=True) for file in wanted]
         size = sum(file.file_size or 0 for file in files if file.will_download)
         log.info("Downloading %s (%s MB), once.", name, f"{size / 1e6:,.0f}")
-    folder = Path(snapshot_download(name, **wanted))
+    folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
+    for file in wanted:
+        hf_hub_download(name, file, revision=revision)
     with suppress(OSError):
         write_text(_receipt(folder), name)
     return folder
