@@ -1,7 +1,10 @@
-"""Time and peak memory of check, train and predict on generated data, and on ten times as much.
+"""Peak memory of check, train and predict on generated data, and on several times as much.
 
-Images are 32 px, and ResNet-18 trains whole on them; the table has 20 numeric and 4 categorical columns. Each
-trains for one epoch on the labeled half of the data, and tests on the other half.
+Half of the data is labeled and half is tested; `predict` takes all of it.
+
+- classes: a table of 32 numbers with 8 rows of each class in each domain, under the default `auto`
+- rows: a table of 20 numbers and 4 categories; one epoch of the MLP
+- images: 32 pixels a side; one epoch of `convnet`
 """
 
 import sys
@@ -9,6 +12,29 @@ import tempfile
 from pathlib import Path
 
 from common import FARSHORE, hardware, measure, parser
+
+
+def write_classes(path: Path, count: int) -> None:
+    import numpy as np
+    import pandas as pd
+
+    random = np.random.default_rng(0)
+    labels = np.arange(count).repeat(16)
+    values = random.normal(size=(count, 32))[labels] + random.normal(0, 0.5, (len(labels), 32))
+    table = pd.DataFrame(values.round(3)).add_prefix("x")
+    table.assign(domain=np.resize(["a", "b"], len(labels)), label=[f"c{n}" for n in labels]).to_csv(path, index=False)
+
+
+def write_rows(path: Path, count: int) -> None:
+    import numpy as np
+    import pyarrow
+    from pyarrow import csv
+
+    random = np.random.default_rng(0)
+    columns = {f"x{number}": random.normal(size=count).round(4) for number in range(20)}
+    columns |= {f"c{number}": random.choice(list("pqrstuvw"), count) for number in range(4)}
+    label = np.where(columns["x0"] * columns["x1"] + columns["x2"] > 0, "yes", "no")
+    csv.write_csv(pyarrow.table({"domain": random.choice(["a", "b"], count), "label": label, **columns}), path)
 
 
 def write_images(folder: Path, count: int) -> None:
@@ -24,39 +50,28 @@ def write_images(folder: Path, count: int) -> None:
         Image.fromarray(pixels.astype(np.uint8)).save(place / f"{number}.jpg")
 
 
-def write_table(path: Path, count: int) -> None:
-    import numpy as np
-    import pyarrow
-    from pyarrow import csv
-
-    random = np.random.default_rng(0)
-    columns = {f"x{number}": random.normal(size=count).round(4) for number in range(20)}
-    columns |= {f"c{number}": random.choice(list("pqrstuvw"), count) for number in range(4)}
-    label = np.where(columns["x0"] * columns["x1"] + columns["x2"] > 0, "yes", "no")
-    csv.write_csv(pyarrow.table({"domain": random.choice(["a", "b"], count), "label": label, **columns}), path)
-
-
 KINDS = {
-    "images": (100_000, "", ["--method", "erm", "--backbone", "resnet18.a1_in1k", "--tune", "all", "--image-size", 32]),
-    "table": (1_000_000, ".csv", []),
+    "classes": (write_classes, (2_500, 10_000), ".csv", []),
+    "rows": (write_rows, (100_000, 1_000_000), ".csv", ["--epochs", 1]),
+    "images": (write_images, (2_000, 20_000), "", ["--backbone", "convnet", "--method", "erm", "--epochs", 1]),
 }
 
 if __name__ == "__main__" and sys.argv[1:2] == ["write"]:  # In a process of its own, so that its memory is not counted.
-    {"images": write_images, "table": write_table}[sys.argv[2]](Path(sys.argv[3]), int(sys.argv[4]))
+    KINDS[sys.argv[2]][0](Path(sys.argv[3]), int(sys.argv[4]))
 elif __name__ == "__main__":
     options = parser(__doc__, data=False)
     options.add_argument("--only", nargs="+", choices=KINDS, default=list(KINDS))
     print(hardware())
     for kind in options.parse_args().only:
-        most, suffix, flags = KINDS[kind]
-        for count in (most // 10, most):
+        _, counts, suffix, flags = KINDS[kind]
+        for count in counts:
             with tempfile.TemporaryDirectory() as folder:
                 data, run = Path(folder) / f"data{suffix}", Path(folder) / "run"
                 measure(sys.executable, __file__, "write", kind, data, count)
                 for words in (
                     ["check", data],
-                    ["train", data, "--labeled", "a", "--epochs", 1, *flags, "--out", run],
+                    ["train", data, "--labeled", "a", *flags, "--out", run],
                     ["predict", run, data, "--out", Path(folder) / "predictions.csv"],
                 ):
                     result = measure(*FARSHORE, *words)
-                    print(f"{kind} {count:,} {words[0]}: {result.seconds:.0f} s, {result.peak_gb:.2f} GB", flush=True)
+                    print(f"{count:,} {kind}, {words[0]}: {result.peak_gb:.2f} GB, {result.seconds:.0f} s", flush=True)

@@ -49,6 +49,20 @@ def test_pacs_lists_given_or_shipped_as_dassl_does(tmp_path):
         read(tmp_path / "images", splits=tmp_path)
 
 
+def test_stray_files_in_dassls_layout_are_counted(tmp_path):
+    tree(tmp_path / "images", count=3)
+    write_lists(tmp_path / "splits")
+    assert read(tmp_path).problems == ()
+    make(
+        tmp_path, "more/cat/1.png", "splits/notes.csv", "splits/c_train_kfold.txt", "images/a/cat/7.png", "images/x.pdf"
+    )
+    index = read(tmp_path)
+    said = " ".join(problem.what for problem in index.problems)
+    for words in "(2): more/cat/1.png, splits/notes.csv", "c_train_kfold.txt", "1 files are in no split list", "x.pdf":
+        assert words in said
+    assert len(index) == 12
+
+
 def test_dassl_split_folders(tmp_path):
     tree(tmp_path / "vlcs", [f"{d}/{split}" for d in "abc" for split in ("train", "crossval", "test", "full")])
     assert sizes(roles(tmp_path / "vlcs", labeled="a", unlabeled="b")) == [4, 4, 4, 4]

@@ -40,6 +40,16 @@ def test_a_weekday_a_word_and_a_number_are_learned_together_and_exported(tmp_pat
     np.testing.assert_allclose(found.max(1), run.predict(new).confidences, atol=1e-4)
 
 
+@pytest.mark.parametrize("method", ["auto", "trees"])
+def test_the_default_and_trees_learn_them_too(method, tmp_path):
+    orders(1000, 0).to_csv(tmp_path / "orders.csv", index=False)
+    run, new = (
+        farshore.train(tmp_path / "orders.csv", method=method, report=False, out=tmp_path / "run"),
+        orders(300, 1),
+    )
+    assert (run.predict(new).labels == new["label"]).mean() > 0.93
+
+
 def test_calendar_parts_agree_with_pandas():
     dates = pd.Series(np.random.default_rng(0).integers(-(2**32), 2**33, 2000).astype("datetime64[s]"))
     dates[:3] = pd.to_datetime(["2000-02-29 23:59:59", "1900-03-01 00:00:00", "2023-12-31 00:00:00"])

@@ -166,6 +166,30 @@ def test_a_label_that_changes_within_a_recording_needs_windows():
         read_index(frame, Settings(recording_column="take"))
 
 
+def test_a_clock_of_any_name_that_starts_again_in_each_recording_is_no_channel():
+    table = long_table()
+    expected = with_keys(read_index(table, Settings(recording_column="take"))).meta["key"].tolist()
+    for name, columns in ("Zeit", ["time", *table.columns[:-1]]), ("Arrival_Time", table.columns):
+        index = read_index(table[columns].rename(columns={"time": name}), Settings(recording_column="take"))
+        assert with_keys(index).meta["key"].tolist() == expected
+
+
+@pytest.mark.parametrize("separator", ";,")
+def test_a_channel_such_as_gravity_keeps_its_decimal_comma(separator, tmp_path):
+    table, options = long_table().assign(z=9.812), {"sep": separator, "decimal": ",", "index": False}
+    table.to_csv(tmp_path / "long.csv", **options)
+    table[list("xyz")].to_csv(tmp_path / "one.csv", **options)
+    first = read_index(tmp_path / "long.csv", Settings(recording_column="take")).inputs["source"][0]
+    assert set(first.values[:, 2]) == set(read_recording(tmp_path / "one.csv").values[:, 2]) == {9.812}
+
+
+def test_columns_of_text_and_further_channels_are_named():
+    frame = pd.DataFrame(readings(0), columns=list("xyz"))
+    index = read_inputs([frame, frame, frame.assign(pulse=frame["x"], place="wrist")], "series", Settings())
+    (text,), (channel,) = SeriesLayout().findings(index), SeriesLayout().cautions(index, Settings())
+    assert text.what.endswith("are not used: place.") and channel.what.endswith("lack them: pulse.")
+
+
 def test_a_long_array_stays_on_disk(tmp_path):
     np.save(tmp_path / "long.npy", np.zeros((3_000_000, 2), np.float32))
     windows = read_inputs([tmp_path / "long.npy"], "series", Settings(window=100_000)).inputs["source"]

@@ -104,6 +104,16 @@ def test_warnings_name_the_column(folder, name, cells, words):
     assert warning.startswith(f"Column '{name}'") and words in warning
 
 
+def test_far_values_in_many_columns_draw_one_warning_that_starts_with_the_worst():
+    frame = pd.DataFrame(np.random.default_rng(0).random((50, 20))).add_prefix("x").assign(label="a")
+    table = Table(Settings())
+    table.fit(read(frame))
+    frame.iloc[:3, :20], frame.loc[:9, "x17"] = 99, 99
+    (warning,) = table.warnings(read(frame))
+    assert warning.startswith("10 of 50 rows hold values far outside the training range, in 'x17', 'x0', 'x1'")
+    assert len(warning) < 200
+
+
 def test_much_smaller_units_are_noticed_in_a_range_that_holds_zero():
     table, frame = Table(Settings()), pd.DataFrame({"label": "a", "x": np.random.default_rng(0).normal(size=50)})
     table.fit(read(frame))

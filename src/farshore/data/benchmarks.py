@@ -7,11 +7,11 @@ from pathlib import Path
 from farshore.data.encoding import read_text
 from farshore.data.index import Index, Problem
 from farshore.data.limits import MAX_CLOUD_BYTES
-from farshore.data.names import fold
 from farshore.data.parts import SPLITS, join
 from farshore.data.registry import layout_of
 from farshore.errors import UsageError, listing
 from farshore.settings import Settings
+from farshore.spelling import fold
 
 SPLIT_LIST = re.compile(rf"(?:(.+)[-_])?({'|'.join(SPLITS)})(?:_kfold|_list|_split)?\.txt", re.IGNORECASE)
 
@@ -78,6 +78,10 @@ def apply_lists(index: Index, folder: Path, settings: Settings) -> Index:
     for domain in index.domains:
         part = replace(index.of(domain), problems=())
         parts += _split_domain(part, lists[fold(domain)], settings) if fold(domain) in lists else [part]
-    split = join(parts)
+    split, domains = join(parts), set(map(fold, index.domains))
+    if idle := [path.name for domain in lists if domain not in domains for path in lists[domain].values()]:
+        what = f"These lists name no domain of the data, and were not read: {listing(idle)}."
+        note = Problem(str(folder), what, f"If that is a slip, name them like {index.domains[0]}_train.txt.")
+        split = replace(split, problems=(*split.problems, note))
     layout = f"{index.layout}, split by the lists in {folder}"
     return replace(split, layout=layout, problems=index.problems + split.problems)

@@ -9,10 +9,10 @@ from typing import Any
 
 from farshore.data.encoding import printable, read_text
 from farshore.data.limits import MAX_ROW_CHARACTERS
-from farshore.data.names import fold
 from farshore.data.parts import SPLITS
 from farshore.data.tree import File, Tree
 from farshore.errors import UsageError, listing
+from farshore.spelling import fold
 
 _WHOLE = ("full", "all", "unsup", "unlabeled")
 """Folders beside the splits that are no split."""

@@ -12,7 +12,6 @@ from farshore.data.limits import MAX_CLASSES
 from farshore.errors import UsageError, listing, unknown
 from farshore.settings import Settings
 from farshore.spelling import fold, respell, spellings
-from farshore.spelling import tidy as tidy
 
 NO_DOMAIN = "\0"
 """Stands for the labeled domain while a finished run is evaluated: what only training needs may then be absent."""

@@ -10,10 +10,10 @@ from farshore.data.domain_names import with_existing_names
 from farshore.data.encoding import printable
 from farshore.data.file_names import domain_and_split
 from farshore.data.folders import are_splits
-from farshore.data.index import Index
+from farshore.data.index import Index, Problem
 from farshore.data.layout import Layout
 from farshore.data.metadata import Metadata, metadata_files
-from farshore.data.names import NO_DOMAIN, fold, tidy
+from farshore.data.names import NO_DOMAIN
 from farshore.data.parts import SPLITS, TABLES, join, suffix
 from farshore.data.registry import best_layout, layout_of, layouts
 from farshore.data.tables import read_table
@@ -21,6 +21,7 @@ from farshore.data.tree import Tree
 from farshore.data.unused import count_suffixes, misplaced_files, other_files
 from farshore.errors import UsageError, listing
 from farshore.settings import Settings
+from farshore.spelling import fold, tidy
 
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".bz2", ".xz")
 
@@ -182,6 +183,19 @@ def _read_folder(whole: Tree, settings: Settings, own_name: str, fixed: bool) ->
     return [replace(parts[0], problems=(*parts[0].problems, *notes)), *parts[1:]]
 
 
+def _read_dassl(path: Path, settings: Settings) -> Index:
+    """`images/` holds the domains, and `splits/` their lists."""
+    index = join(read_place(path / "images", settings))
+    index = index if settings.splits else apply_lists(index, path / "splits", settings)
+    beside = _without_lists(Tree.scan(path), settings)
+    used = {f for f in beside.files if f[0] == "images" or (f[:-1] == ("splits",) and SPLIT_LIST.fullmatch(f[-1]))}
+    if left := [beside.name(file) for file in beside.files if file not in used]:
+        what = f"Files beside images/ and its split lists were not read ({len(left):,}): {listing(left, 3)}."
+        note = Problem(printable(str(path)), what, "Move them into a domain's folder if they are samples.")
+        index = replace(index, problems=(*index.problems, note))
+    return index
+
+
 def read_place(path: Path, settings: Settings, domain: str | None = None) -> list[Index]:
     """The parts of DATA, or of the path of one `domain`."""
     fixed = domain is not None
@@ -190,8 +204,7 @@ def read_place(path: Path, settings: Settings, domain: str | None = None) -> lis
         settings = with_existing_names(settings, [path.stem])
         return [read_file(path, name, settings, domain or _domain_name(path.stem, settings), fixed)]
     if not fixed and (path / "images").is_dir() and any((path / "splits").glob("*_kfold.txt")):
-        index = join(read_place(path / "images", settings))
-        return [index if settings.splits else apply_lists(index, path / "splits", settings)]
+        return [_read_dassl(path, settings)]
     whole = _without_lists(Tree.scan(path, f"{domain}/" if fixed else ""), settings)
     own_name = os.path.basename(os.path.abspath(path)) or "data"
     settings = with_existing_names(settings, {own_name, *(folder for file in whole.files for folder in file[:-1][:2])})

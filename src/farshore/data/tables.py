@@ -18,7 +18,7 @@ from farshore.data.headers import Columns
 from farshore.data.index import Index, Problem
 from farshore.data.label_cells import join_lists, plain_labels
 from farshore.data.layout import Layout
-from farshore.data.names import NO_DOMAIN, fold, merged, respell, spellings
+from farshore.data.names import NO_DOMAIN, merged
 from farshore.data.parts import SPLITS
 from farshore.data.registry import best_layout, layout_of, layouts
 from farshore.data.remarks import without_remarks
@@ -26,6 +26,7 @@ from farshore.data.schema import without_placeholders
 from farshore.data.sheets import Sheet, from_frame
 from farshore.errors import UsageError, listing, unknown
 from farshore.settings import Settings
+from farshore.spelling import fold, respell, spellings
 
 
 def _source(cell: Any, folder: Path) -> Any:

@@ -80,6 +80,7 @@ class Points(Modality):
     name = "points"
     traits = frozenset({"one-label", "batchnorm"})
     candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
+    reading_options = ("up",)
     eval_batch_size = 32
 
     class Options(config.Options):

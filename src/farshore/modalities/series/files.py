@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -89,9 +90,9 @@ def read_frame(path: Path) -> pd.DataFrame:
 
 
 def from_frame(frame: pd.DataFrame, ignored: Collection[str]) -> Recording:
-    channels, times = split_columns(frame, ignored)
+    channels, times, texts = split_columns(frame, ignored)
     named = not all(name.isdigit() for name in channels)
-    return make_recording(channels.to_numpy(np.float64), list(channels) if named else (), times)
+    return replace(make_recording(channels.to_numpy(np.float64), list(channels) if named else (), times), unused=texts)
 
 
 def from_array(values: np.ndarray) -> Recording:

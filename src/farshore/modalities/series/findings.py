@@ -6,7 +6,13 @@ import numpy as np
 
 from farshore.data.index import Index, Problem
 from farshore.errors import UsageError, listing
-from farshore.modalities.series.recording import LONGEST_FILLED_GAP, Recording, find_vectors, usual_channels
+from farshore.modalities.series.recording import (
+    LONGEST_FILLED_GAP,
+    Recording,
+    channel_key,
+    find_vectors,
+    usual_channels,
+)
 
 
 def lacking_channels(name: str, recording: Recording, channels: Sequence[str], count: int) -> Iterator[Problem]:
@@ -18,6 +24,18 @@ def lacking_channels(name: str, recording: Recording, channels: Sequence[str], c
 
 def _named(index: Index, marked: Sequence[bool] | np.ndarray) -> list[str]:
     return index.meta["name"][np.asarray(marked, bool)].tolist()
+
+
+def further_channels(index: Index, channels: Sequence[str]) -> Iterator[Problem]:
+    """Those beyond a model's `channels`. Channels without names match by position, and are all read."""
+    known = set(map(channel_key, channels))
+    further = [
+        [name for name in each.channels if known and channel_key(name) not in known] for each in index.inputs["source"]
+    ]
+    if names := _named(index, list(map(bool, further))):
+        unused = listing(dict.fromkeys(name for each in further for name in each))
+        what = f"{len(names):,} samples have channels that are not used, as training recordings lack them: {unused}."
+        yield Problem(names[0], what, "If one is a trained channel under another name, rename it.")
 
 
 def repairs(index: Index) -> Iterator[Problem]:
@@ -39,6 +57,10 @@ def repairs(index: Index) -> Iterator[Problem]:
 def suspect_recordings(index: Index) -> Iterator[Problem]:
     yield from repairs(index)
     recordings = index.inputs["source"]
+    if names := _named(index, [bool(each.unused) for each in recordings]):
+        unused = listing(dict.fromkeys(name for each in recordings for name in each.unused))
+        what = f"In {len(names):,} samples, these columns hold no numbers and are not used: {unused}."
+        yield Problem(names[0], what, "Write them as numbers if they are channels, or use --ignore-columns.")
     if names := _named(index, [len(each) > 1 and (each.values == each.values[0]).all() for each in recordings]):
         what = f"{len(names):,} samples are constant in every channel: {listing(names)}."
         yield Problem(names[0], what, "Remove them if the sensor was off.")

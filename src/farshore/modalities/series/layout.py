@@ -150,11 +150,11 @@ class SeriesLayout(Layout):
                 for line, what in list(table.sheet.faults.items())[:20]
             ),
         ]
-        channels, times = split_columns(frame)
-        if channels.empty:
-            raise UsageError(f"{columns.where} has no column of readings. Give each channel a column of numbers.")
         groups = rows.groupby(["own", "domain", "id", "split", "group"], sort=False).indices.values()
         groups = sorted((kept for each in groups if len(kept := each[sound[each]])), key=lambda each: each[0])
+        channels, times, texts = split_columns(frame, (), table.mark, max(groups, key=len, default=np.arange(0)))
+        if channels.empty:
+            raise UsageError(f"{columns.where} has no column of readings. Give each channel a column of numbers.")
         meta = rows.iloc[[each[0] for each in groups]].reset_index(drop=True)
         names = (table.prefix + meta["id"]).mask(meta["id"] == "", table.name)
         lines = pd.Series([f" ({table.name}:{table.sheet.lines[each[0]]})" for each in groups], dtype="str")
@@ -164,7 +164,7 @@ class SeriesLayout(Layout):
             changing = labels[each] if len(set(labels[each])) > 1 else None
             try:
                 clock = None if times is None else times[each]
-                recordings.append(make_recording(values[each], list(channels), clock, changing))
+                recordings.append(replace(make_recording(values[each], list(channels), clock, changing), unused=texts))
             except UsageError as error:
                 recordings.append(_UNREADABLE)
                 problems.append(Problem(name, str(error), "Mend or remove its rows.", fatal=True))
@@ -192,6 +192,10 @@ class SeriesLayout(Layout):
 
     def findings(self, index: Index) -> Iterable[Problem]:
         return findings.suspect_recordings(index)
+
+    def cautions(self, index: Index, settings: Settings) -> Iterable[Problem]:
+        labeled = index.inputs["source"][index.meta["domain"].isin(settings.labeled).to_numpy()]
+        return findings.further_channels(index, usual_channels(labeled if len(labeled) else index.inputs["source"])[0])
 
     def describe(self, index: Index, settings: Settings) -> dict[str, str]:
         return findings.describe(index)

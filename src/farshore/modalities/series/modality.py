@@ -135,7 +135,7 @@ class Series(Modality):
         schema, recordings = self._schema, list(index.inputs["source"])
         level = (np.array(schema.mean) - schema.centre) / schema.scale
         far = np.array([np.median(np.abs(schema.scaled(each) - level), 0) > _FAR for each in recordings])
-        found = []
+        found = [f"{each.what} {each.fix}" for each in findings.further_channels(index, schema.channels)]
         if far.any():
             names = [schema.channels[place] if schema.channels else place + 1 for place in np.flatnonzero(far.any(0))]
             found.append(

@@ -9,8 +9,10 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from farshore.data import numbers
 from farshore.data.columns import read_numbers
 from farshore.data.hashing import hash_bytes
+from farshore.data.index import Rows
 from farshore.errors import UsageError, listing
 from farshore.spelling import fold
 
@@ -20,7 +22,7 @@ _TIME = re.compile(
     r"(elapsed|unix|epoch|utc|local|rel|relative)?(time|timestamp|date|datetime|seconds|millis|milliseconds)"
     r"(elapsed|utc)?(in)?([mun\u03bc]?s|sec|secs|seconds|min|millis|milliseconds)?"
 )
-_PERHAPS_TIME = re.compile(r"t|ts|t?[mun]?s|t?sec")
+_PERHAPS_TIME = re.compile(r"t|ts|t?[mun]?s|t?sec|.*(time|stamp|clock|elapsed).*")
 _COUNTER = re.compile(r"index|idx|n|sample|sampleindex|frame|step|timestep|counter|unnamed0")
 _AXIS = re.compile(r"(?i:(?<![a-z])[xyz](?![a-z]))|(?<=[a-z])[XYZ](?![a-z])|(?i:[xyz](?=\d*\s*([(\[].*)?$))|^[xyzXYZ]")
 
@@ -43,6 +45,8 @@ class Recording:
     """Jumps of the time column. The short ones are rows of NaN in `values`."""
     labels: np.ndarray | None = None
     """Of each reading, where they change within a recording of a long table."""
+    unused: tuple[str, ...] = ()
+    """The columns of its file that hold no numbers."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -104,15 +108,15 @@ def filled(values: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     return values
 
 
-def _numbers(cells: pd.Series) -> np.ndarray:
-    return cells.to_numpy(np.float64, na_value=np.nan) if cells.dtype.kind in "fiub" else read_numbers(cells)
+def _numbers(cells: pd.Series, mark: str) -> np.ndarray:
+    return cells.to_numpy(np.float64, na_value=np.nan) if cells.dtype.kind in "fiub" else read_numbers(cells, mark)
 
 
-def _times(cells: pd.Series) -> np.ndarray:
+def _times(cells: pd.Series, mark: str) -> np.ndarray:
     """Numbers as they are, and dates or times of day in seconds."""
     if cells.dtype.kind not in "mM":
-        if np.isfinite(_numbers(cells.iloc[:20])).any():
-            return _numbers(cells)
+        if np.isfinite(_numbers(cells.iloc[:20], mark)).any():
+            return _numbers(cells, mark)
         if cells.iloc[:20].astype("str").str.fullmatch(r"\d+:\d\d:\d\d(\.\d+)?").all():
             cells = pd.to_timedelta(cells.astype("str"), errors="coerce")
         else:
@@ -126,25 +130,39 @@ def is_clock(values: np.ndarray) -> bool:
     return len(steps) >= 7 and bool((steps > 0).all() and np.mean(np.abs(steps / np.median(steps) - 1) < 0.01) > 0.9)
 
 
-def split_columns(frame: pd.DataFrame, ignored: Collection[str] = ()) -> tuple[pd.DataFrame, np.ndarray | None]:
-    """The channels as numbers, and the time if a column holds it. Row counters and columns of text are neither."""
+def _decimal_mark(frame: pd.DataFrame) -> str:
+    """As all columns of text show it together, since `9,812` alone does not."""
+    cells = pd.Series(frame.iloc[:200].select_dtypes("str").to_numpy().ravel(), dtype="str")
+    return numbers.decimal_mark(numbers.readings(cells))
+
+
+def split_columns(
+    frame: pd.DataFrame, ignored: Collection[str] = (), mark: str = "", one: Rows = slice(None)
+) -> tuple[pd.DataFrame, np.ndarray | None, tuple[str, ...]]:
+    """The channels as numbers, the time if a column holds it, and the columns of text. Row counters are left out.
+
+    In a table of several recordings, the rows of `one` show which columns rise with time.
+    """
     channels: dict[str, np.ndarray] = {}
-    clocks, skipped = [], set(map(channel_key, ignored))
+    clocks, texts, skipped = [], [], set(map(channel_key, ignored))
+    mark = mark or _decimal_mark(frame) or "."
     for place, (name, cells) in enumerate(frame.items()):
         if (key := channel_key(str(name))) in skipped:
             continue
         if _TIME.fullmatch(key) or cells.dtype.kind in "mM":
-            clocks.append(_times(cells))
+            clocks.append(_times(cells, mark))
             continue
-        values = _numbers(cells)
-        rises = len(values) > 1 and np.mean(np.diff(values) > 0) > 0.9
+        values = _numbers(cells, mark)
+        rises = len(values[one]) > 1 and np.mean(np.diff(values[one]) > 0) > 0.9
         if _COUNTER.fullmatch(key) and rises:
             continue
-        if frame.shape[1] > 1 and ((rises and _PERHAPS_TIME.fullmatch(key)) or (place == 0 and is_clock(values))):
+        if frame.shape[1] > 1 and ((rises and _PERHAPS_TIME.fullmatch(key)) or (place == 0 and is_clock(values[one]))):
             clocks.append(values)
         elif np.isfinite(values).any() or (cells.isna().all() and not key.startswith("unnamed")):
             channels[str(name)] = values
-    return pd.DataFrame(channels), max(clocks, key=lambda times: len(np.unique(times)), default=None)
+        elif cells.notna().any():
+            texts.append(str(name))
+    return pd.DataFrame(channels), max(clocks, key=lambda times: len(np.unique(times)), default=None), tuple(texts)
 
 
 def make_recording(

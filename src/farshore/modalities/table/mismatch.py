@@ -1,6 +1,6 @@
 """What users should hear where a column's cells are unlike those that the run was trained on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -27,18 +27,31 @@ def notes(column: Column, cells: pd.Series) -> Iterator[str]:
         yield f"{_rows(column, cells, odd, 'no word that the model knows')}, and are read as empty."
 
 
-def warnings(column: Column, cells: pd.Series) -> Iterator[str]:
-    if column.kind not in ("number", "date"):
-        return
-    read = column.format.read(cells)
-    for what, fix in doubts(column.format, cells, read):
-        yield f"Column '{column.name}': {what} {fix}"
-    if column.kind == "number" and (far := _far(column, read.to_numpy())).any():
-        what = f"values far outside the training range of {column.format.low:g} to {column.format.high:g}"
-        yield (
-            f"{_rows(column, cells, far, what)}. Check its units and its decimal mark, or declare a placeholder "
-            "with --missing COLUMN=VALUE."
-        )
+def warnings(columns: Sequence[Column], cells: Mapping[str, pd.Series]) -> list[str]:
+    """A few for cells that may be misread, and one for all values that are far outside the training range."""
+    doubtful, far = [], []
+    for column in columns:
+        if column.kind in ("number", "date"):
+            read = column.format.read(cells[column.name])
+            doubtful += [(column.name, *doubt) for doubt in doubts(column.format, cells[column.name], read)]
+            if column.kind == "number" and (rows := _far(column, read.to_numpy())).any():
+                far.append((column, rows))
+    found = [f"Column '{name}': {what} {fix}" for name, what, fix in doubtful[:_MOST_WARNINGS]]
+    if rest := dict.fromkeys(name for name, _, _ in doubtful[_MOST_WARNINGS:]):
+        found.append(f"{len(rest):,} more columns may be misread: {listing(rest, 30)}. Check them too.")
+    return [*found, _far_warning(far, cells)] if far else found
+
+
+def _far_warning(far: Sequence[tuple[Column, np.ndarray]], cells: Mapping[str, pd.Series]) -> str:
+    """The columns with the most such rows come first."""
+    what, fix = "values far outside the training range", "Check the units, or declare placeholders with --missing."
+    if len(far) == 1:
+        ((column, rows),) = far
+        what += f" of {column.format.low:g} to {column.format.high:g}"
+        return f"{_rows(column, cells[column.name], rows, what)}. {fix}"
+    names = [f"'{column.name}'" for column, _ in sorted(far, key=lambda each: -each[1].sum())]
+    rows = np.logical_or.reduce([rows for _, rows in far])
+    return f"{rows.sum():,} of {len(rows):,} rows hold {what}, in {listing(names, _MOST_WARNINGS)}. {fix}"
 
 
 def _far(column: Column, values: np.ndarray) -> np.ndarray:
@@ -48,12 +61,3 @@ def _far(column: Column, values: np.ndarray) -> np.ndarray:
     sized = np.abs(values) > 0
     tiny = sized & (np.abs(values) < column.format.typical / 100)
     return column.format.is_far(values) | (tiny & (tiny.sum() >= max(_FEWEST_TO_JUDGE, 0.9 * sized.sum())))
-
-
-def shortened(messages: list[str]) -> list[str]:
-    """A spectrum in other units would draw a warning for each of its hundreds of columns."""
-    if len(messages) <= _MOST_WARNINGS + 1:
-        return messages
-    names = dict.fromkeys(each.removeprefix("Column ").partition(": ")[0] for each in messages[_MOST_WARNINGS:])
-    rest = f"{len(names):,} more columns have cells unlike those of training: {listing(names, 30)}. Check them too."
-    return [*messages[:_MOST_WARNINGS], rest]

@@ -197,10 +197,7 @@ class Table(Modality):
         return notes
 
     def warnings(self, index: Index) -> list[str]:
-        cells = self.cells(index)
-        return mismatch.shortened(
-            [each for column in self.columns for each in mismatch.warnings(column, cells[column.name])]
-        )
+        return mismatch.warnings(self.columns, self.cells(index))
 
     def inputs(self, samples: Samples) -> Tensor:
         return self.expand(stack(samples))
