@@ -40,6 +40,7 @@ def test_the_journey_from_another_working_folder(tmp_path, capsys, monkeypatch):
     assert picked["input"].nunique() == 20 and picked["label"].isna().all()
     metrics = cli(capsys, "update", run.path, "--labels", filled("to_label.csv", site), "--out", "b", "--json").json
     new, found = farshore.load("b"), metrics["update"]
+    assert (tmp_path / "b" / "checksums.json").is_file()
     assert contents(run.path) == before and metrics["parent"] == str(run.path) and metrics["test"] == {}
     assert new.classes == [*run.classes, "007"] and found["new_classes"] == ["007"]
     fresh = rows(200, 2, moved=True, classes=4)
@@ -72,6 +73,7 @@ def ensemble(label, folder):
     index = read_inputs([table := rows(300, 0)], "table", model.settings)
     index.meta["label"] = table[label].astype("str").array
     keep(model, index.take(slice(240)), index.take(slice(240, None)), model.settings, folder, under_shifts=True)
+    folder.finish(first.metrics)
     return farshore.load(folder.path)
 
 

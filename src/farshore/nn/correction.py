@@ -48,7 +48,8 @@ class Corrected(nn.Module):
     def mix(self, before: Tensor, scores: Tensor, gate: Tensor) -> Tensor:
         """Outputs from the base's answers, the site model's least-squares scores and the gate's logit."""
         site = (self.sharpness * scores).softmax(1) if self.classes else scores
-        mixed = before + gate.sigmoid() * (site - before)
+        shares = nn.functional.pad(gate, (1, 0)).softmax(1)  # Unlike 1 - sigmoid, exact for small probabilities.
+        mixed = shares[:, :1] * before + shares[:, 1:] * site
         return self.temperature * mixed.clamp(min=1e-30).log() if self.classes else mixed
 
     def forward(self, x: Tensor) -> Tensor:

@@ -210,4 +210,4 @@ def write_run(
         Analysis(folder).write_confusions([validation.scores.cells()])
     if config.settings.report:
         try_report(folder.path, metrics)
-    write_json(folder.metrics, metrics)
+    folder.finish(metrics)
