@@ -17,6 +17,8 @@ from farshore.training.job import Job
 
 _MOST_OUTPUTS = 100
 _PATIENCE = 50
+_SAMPLES_A_FEATURE, _FEATURES_A_TREE = 5, 50
+"""A table with fewer samples a feature is wide. Each of its boosted trees sees only about so many features."""
 _EXTRA_TREES, _EXTRA_LEAVES, _EXTRA_SAMPLES = 200, 512, 10_000
 _LINKS: dict[str, Link] = {"softmax": "log", "sigmoid": "logit", "identity": "identity"}
 
@@ -50,7 +52,7 @@ class Trees(HeadLearner):
         super().rehearse(job)
 
     def _boosts(self, samples: int, width: int) -> bool:
-        return self.options.kind == "boosted" or (self.options.kind == "auto" and samples >= 5 * width)
+        return self.options.kind == "boosted" or (self.options.kind == "auto" and samples >= _SAMPLES_A_FEATURE * width)
 
     def fit_head(self, data: Features) -> Forest:
         boosts = self._boosts(len(data.job.train), data.x.shape[1])
@@ -79,12 +81,15 @@ class Trees(HeadLearner):
             by_label = data.loss_weights if output is None else torch.tensor([1, data.loss_weights[output]])
             return by_label[labels.long()].numpy()
 
+        wide = len(y) < _SAMPLES_A_FEATURE * data.x.shape[1]
         settings = objective | {
             "learning_rate": self.options.rate,
             "num_leaves": self.options.leaves,
             "max_depth": max(10, self.options.leaves.bit_length() + 1),
             "min_data_in_leaf": int(np.clip(len(y) // 50, 2, 20)),
-            "feature_fraction_bynode": 1.0 if data.x.shape[1] <= 30 else 0.5,
+            "feature_fraction": float(np.clip(_FEATURES_A_TREE / data.x.shape[1], 0.1, 1)) if wide else 1.0,
+            "feature_fraction_bynode": 1.0 if wide or data.x.shape[1] <= 30 else 0.5,
+            "max_bin": 31 if wide else 255,
             "lambda_l2": 1.0,
             "use_missing": False,
             "seed": data.job.settings.seed % 2**31,
@@ -93,8 +98,8 @@ class Trees(HeadLearner):
             "num_threads": torch.get_num_threads(),
             "verbosity": -1,
         }
-        train = lightgbm.Dataset(data.x.numpy(), y.numpy(), weight=weights(y))
-        validation = train.create_valid(data.validation[0].numpy(), held.numpy(), weight=weights(held))
+        train = lightgbm.Dataset(data.x.numpy(), y.contiguous().numpy(), weight=weights(y))
+        validation = train.create_valid(data.validation[0].numpy(), held.contiguous().numpy(), weight=weights(held))
         stop = lightgbm.early_stopping(_PATIENCE, verbose=False)
         booster = lightgbm.train(settings, train, self.options.rounds, valid_sets=[validation], callbacks=[stop])
         return [_tree(each["tree_structure"]) for each in booster.dump_model()["tree_info"]]
