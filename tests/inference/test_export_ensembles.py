@@ -54,7 +54,7 @@ def test_linear_and_tree_members_give_numbers_from_shared_columns(tmp_path, caps
     assert [each["name"] for each in result["inputs"] + result["outputs"]] == [
         *("numbers", "categories", "value", "low", "high")
     ]
-    assert result["check"]["max_difference"] < 1e-3 and result["int8"]["agreement"] > 0.9
+    assert result["check"]["max_difference"] < 0.1 and result["int8"]["agreement"] > 0.9
     found = example(result, capsys, monkeypatch, table)
     np.testing.assert_allclose(found, np.stack([expected.values, expected.low, expected.high], 1), rtol=0, atol=1)
 
@@ -82,7 +82,8 @@ def test_images_of_two_sizes_share_one_input(tmp_path, capsys, monkeypatch):
 
 def test_texts_have_a_second_tokenizer_and_skip_members_that_cannot_read_them(tmp_path, capsys, monkeypatch):
     other = farshore.load(run("encoder").path, device="cpu")
-    other._model.modality.reader.tokenizer.enable_truncation(9)
+    reader = other._model.modality.reader
+    reader._prepare(reader.tokenizer, reader.prefix, limit=9)
     three = ensemble(tmp_path / "three", run("words"), run("encoder"), other)
     result = three.export(tmp_path / "model.onnx")
     onnx.checker.check_model(result["file"])

@@ -104,9 +104,9 @@ def test_unreadable_inputs_are_all_named_or_get_empty_rows(tmp_path, capsys):
 
 
 def test_each_image_is_decoded_once(monkeypatch):
-    loaded, opened, original = run("convnet"), [], Image.open
-    monkeypatch.setattr(Image, "open", lambda *args, **kwargs: opened.append(1) or original(*args, **kwargs))
-    assert len(loaded.predict(images())) == len(opened)
+    loaded, decoded, original = run("convnet"), [], Image._getdecoder
+    monkeypatch.setattr(Image, "_getdecoder", lambda *args: decoded.append(1) or original(*args))
+    assert len(loaded.predict(images())) == len(decoded)
 
 
 def test_the_output_never_replaces_an_input_or_the_run(tmp_path):

@@ -54,7 +54,7 @@ def assert_same(response, expected):
 
 @cache
 def signals(modality):
-    window = {"series": 16, "audio": 1600}[modality]
+    window = {"series": 12, "audio": 400}[modality]
     settings = {"labeled": "a", "test": (), "method": "erm", "epochs": 1, "report": False, "keep": "nothing"}
     settings = dict(toys.toy(modality).settings) | settings | {"window": window}
     return farshore.train(data(modality), out=ROOT / "runs" / f"{modality}-windows", device="cpu", **settings)

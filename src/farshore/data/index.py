@@ -21,6 +21,12 @@ class Problem:
     fatal: bool = False
     """The sample called `where` cannot be read: training stops, or goes on without it under `--skip-bad`."""
 
+    @classmethod
+    def unreadable(cls, where: str, message: str) -> "Problem":
+        """From an error's message, whose last sentence is the next step."""
+        what, stop, fix = message.rpartition(". ")
+        return cls(where, f"{what}.", fix, True) if stop else cls(where, message, "Replace or remove it.", True)
+
 
 @dataclass(frozen=True)
 class Index:

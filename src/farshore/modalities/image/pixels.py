@@ -230,7 +230,7 @@ def find_problems(title: str, attempt: Callable[..., object], index: Index, *col
     with progress(title, len(index)) as advance:
         for name, what in zip(index.meta["name"], threaded(fault, *columns), strict=True):
             if what:
-                problems.append(Problem(name, what, "Repair or remove the file, or pass --skip-bad.", fatal=True))
+                problems.append(Problem.unreadable(name, what))
             advance(1)
     return problems
 

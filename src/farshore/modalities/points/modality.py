@@ -118,7 +118,7 @@ class Points(Modality):
                 try:
                     read_cloud(*source)
                 except UsageError as error:
-                    problems.append(Problem(name, str(error), "Replace or remove it, or pass --skip-bad.", fatal=True))
+                    problems.append(Problem.unreadable(name, str(error)))
                 advance(1)
         return problems
 
