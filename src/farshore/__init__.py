@@ -13,14 +13,22 @@ if TYPE_CHECKING:
 __all__ = ["Run", "TrainingError", "UsageError", "compare", "load", "methods", "nn", "testing", "train"]
 
 
+def _import(module: str) -> Any:
+    """Some libraries add warning filters or draw random numbers as they are imported."""
+    from farshore.machine import keeping_global_state
+
+    with keeping_global_state():
+        return importlib.import_module(f"farshore.{module}")
+
+
 def __getattr__(name: str) -> Any:
     """PyTorch is imported on first use, so that `farshore --help` answers at once."""
     if name in ("methods", "nn", "sklearn", "testing"):
-        return importlib.import_module(f"farshore.{name}")
+        return _import(name)
     if name in ("Run", "load"):  # Predicting needs nothing of training, which is slow to import.
-        return getattr(importlib.import_module("farshore.run"), name)
+        return getattr(_import("run"), name)
     if name in __all__:
-        return getattr(importlib.import_module("farshore.api"), name)
+        return getattr(_import("api"), name)
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("farshore")
     raise AttributeError(f"module 'farshore' has no attribute '{name}'")

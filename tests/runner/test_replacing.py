@@ -1,5 +1,6 @@
 """A finished thing is replaced only by a finished thing, and damage to a stored run is named."""
 
+import contextlib
 import errno
 import itertools
 import json
@@ -27,6 +28,7 @@ class Killed(BaseException):
 
 
 def fail_at_rename(patch, number, error):
+    """Returns the count of renames, of which `next` is one more than were tried."""
     replace, calls = Path.replace, itertools.count(1)
 
     def failing(source, target):
@@ -35,6 +37,7 @@ def fail_at_rename(patch, number, error):
         return replace(source, target)
 
     patch.setattr(Path, "replace", failing)
+    return calls
 
 
 def files(folder):
@@ -56,16 +59,16 @@ def test_a_failure_at_any_stage_leaves_one_whole_run_and_resumes(runs, tmp_path,
     settings, old, new = runs
     errors, kept = itertools.cycle([FULL_DISK, KeyboardInterrupt, Killed]), []
     for number in itertools.count(1, 2):
-        out = shutil.copytree(old, tmp_path / str(number))
+        out, finished = shutil.copytree(old, tmp_path / str(number)), None
         with monkeypatch.context() as patch:
-            fail_at_rename(patch, number, next(errors))
-            try:
-                farshore.train(**settings, out=out, overwrite=True)
-                break
-            except (OSError, KeyboardInterrupt, Killed):
-                pass
-        kept.append(farshore.load(out).metrics["seed"])
-        assert files(out) == files(old) if kept[-1] == 0 else same_weights(out, new)
+            calls = fail_at_rename(patch, number, next(errors))
+            with contextlib.suppress(OSError, KeyboardInterrupt, Killed):  # A run goes on without a report's file.
+                finished = farshore.train(**settings, out=out, overwrite=True)
+        if next(calls) <= number:
+            break
+        seed = farshore.load(out).metrics["seed"]
+        kept += [] if finished else [seed]
+        assert files(out) == files(old) if seed == 0 else same_weights(out, new)
         if number % 8 == 3:
             assert farshore.train(**settings, out=out, resume=True).metrics["seed"] == 1
             assert same_weights(out, new) and (out / "notes.txt").read_text() == "mine"

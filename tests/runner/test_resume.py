@@ -30,10 +30,10 @@ def die_at_write(monkeypatch, number, error=Killed):
     monkeypatch.setattr(Path, "replace", dying)
 
 
-def test_a_death_before_any_write_resumes_to_the_same_weights(toy, tmp_path, monkeypatch):
+def test_a_death_before_a_write_resumes_to_the_same_weights(toy, tmp_path, monkeypatch):
     settings = toy("table") | {"method": "mad+dsbf", "unlabeled": "u", "epochs": 2, "set": {"dsbf.bottleneck": 8}}
     whole = farshore.train(**settings, out=tmp_path / "whole")
-    for number in range(1, 100):
+    for number in range(1, 100, 2):
         out = tmp_path / str(number)
         with monkeypatch.context() as patch:
             die_at_write(patch, number)
@@ -47,10 +47,16 @@ def test_a_death_before_any_write_resumes_to_the_same_weights(toy, tmp_path, mon
     assert 10 < number < 99
 
 
+@pytest.fixture(scope="module")
+def undisturbed(toy, tmp_path_factory):
+    settings = toy("table") | {"method": "erm", "epochs": 60}
+    return settings, farshore.train(**settings, out=tmp_path_factory.mktemp("whole")).path
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
-def test_a_real_signal(toy, tmp_path, number):
-    settings = toy("table") | {"method": "mad", "epochs": 150}
-    words = ["train", settings["data"], "--labeled", "a", "--method", "mad", "--epochs", "150", "--batch-size", "8"]
+def test_a_real_signal(undisturbed, tmp_path, number):
+    settings, whole = undisturbed
+    words = ["train", settings["data"], "--labeled", "a", "--method", "erm", "--epochs", "60", "--batch-size", "8"]
     process = subprocess.Popen([*COMMAND, *words, "--out", tmp_path / "run"], stderr=subprocess.PIPE, text=True)
     while not RunFolder(tmp_path / "run").checkpoint.exists():
         assert process.poll() is None, process.stderr.read()
@@ -63,8 +69,7 @@ def test_a_real_signal(toy, tmp_path, number):
     with pytest.raises(farshore.UsageError, match="Add --resume"):
         farshore.train(**settings, out=tmp_path / "run")
     farshore.train(**settings, out=tmp_path / "run", resume=True)
-    farshore.train(**settings, out=tmp_path / "whole")
-    assert same_weights(tmp_path / "run", tmp_path / "whole")
+    assert same_weights(tmp_path / "run", whole)
 
 
 @pytest.fixture

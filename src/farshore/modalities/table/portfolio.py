@@ -58,7 +58,11 @@ def parts(train: Index, strata: np.ndarray) -> list[np.ndarray]:
     values, axes = _measurements(train).rank(pct=True).fillna(0.5).to_numpy(), []
     if values.size:
         values = values - pd.DataFrame(values).groupby(strata).transform("mean").to_numpy()
-        main = values @ np.linalg.svd(values[:: len(values) // 1000 + 1], full_matrices=False).Vh[0]
-        axes += [main, -main]
+        some = values[:: len(values) // 1000 + 1]
+        _, spreads, directions = np.linalg.svd(some, full_matrices=False)
+        # Unrelated columns stay below this bound (Marchenko and Pastur). Their main axis is no drift: cutting each
+        # class along it only teaches a wrong rule.
+        if spreads[0] ** 2 > (1 + (some.shape[1] / len(some)) ** 0.5) ** 2 * (spreads**2).sum() / some.shape[1]:
+            axes += [main := values @ directions[0], -main]
     axes += [each.to_numpy() for _, each in list(train.inputs.select_dtypes("datetime").items())[:1]]
     return [(pd.Series(axis).groupby(strata).rank(pct=True) > 0.7).to_numpy() for axis in axes]
