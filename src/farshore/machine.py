@@ -13,7 +13,6 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import platformdirs
 
 from farshore.errors import UsageError
@@ -55,6 +54,7 @@ def derive_seed(*parts: object) -> int:
 
 def reseed(device: "torch.device", *parts: object) -> None:
     """Make every global generator a function of `parts`, so that no random state needs saving."""
+    import numpy as np
     import torch
 
     seed = derive_seed(*parts)
@@ -69,6 +69,8 @@ def reseed(device: "torch.device", *parts: object) -> None:
 @contextmanager
 def keeping_global_state() -> Iterator[None]:
     """Puts back the host's random generators, thread count, warning filters and environment. Also a decorator."""
+    import numpy as np
+
     with ExitStack() as undo:
         undo.enter_context(warnings.catch_warnings())
         undo.callback(_set_environment, dict(os.environ))

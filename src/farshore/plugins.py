@@ -48,26 +48,31 @@ class Registry(Generic[Member]):
         return member
 
     def available(self) -> dict[str, type[Member]]:
-        self._load()
+        if "built-in" not in self._loaded:
+            self._load_built_in()
+            self._loaded.add("built-in")
+        self._load_installed()
         return dict(sorted(self.members.items()))
 
-    def find(self, name: str) -> type[Member]:
-        if name not in (known := self.available()):
-            raise unknown(self.kind, name, known)
-        return known[name]
+    def find(self, name: str, hint: str = "") -> type[Member]:
+        """A built-in one in a module of its own name is found without importing the others."""
+        self._load_installed()
+        if name not in self.members:
+            self._load_built_in(only=name)
+        if name not in self.members and name not in (known := self.available()):
+            raise UsageError(f"{unknown(self.kind, name, known)}{hint}")
+        return self.members[name]
 
     @staticmethod
     def is_built_in(member: type) -> bool:
         return member.__module__.startswith("farshore.")
 
-    def _load(self) -> None:
-        if "built-in" not in self._loaded:
-            for module in pkgutil.iter_modules(importlib.import_module(self.package).__path__):
-                if not self.inside:
-                    importlib.import_module(f"{self.package}.{module.name}")
-                elif module.ispkg:
-                    importlib.import_module(f"{self.package}.{module.name}.{self.inside}")
-            self._loaded.add("built-in")
+    def _load_built_in(self, only: str | None = None) -> None:
+        for module in pkgutil.iter_modules(importlib.import_module(self.package).__path__):
+            if only in (None, module.name) and (module.ispkg or not self.inside):
+                importlib.import_module(".".join(filter(None, (self.package, module.name, self.inside))))
+
+    def _load_installed(self) -> None:
         if "installed" not in self._loaded:
             for entry in entry_points(group=self.package):
                 try:

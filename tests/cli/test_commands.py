@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import tiny_runs
 from runs import cli
 
 QUICK = ["--backbone", "convnet", "--image-size", "16", "--epochs", "2", "--set", "report=false"]
@@ -98,3 +99,15 @@ def test_help_imports_nothing_heavy():
     subprocess.run(
         [sys.executable, "-c", f"import sys, farshore.cli; assert not {heavy} & set(sys.modules)"], check=True
     )
+
+
+def test_predicting_on_a_transformer_imports_no_library_of_models(tmp_path):
+    """As a process, which also shows that its quick exit loses no output."""
+    image, unwanted = next(tiny_runs.data("image").rglob("*.png")), {"scipy", "sklearn", "timm", "transformers"}
+    words = ["predict", tiny_runs.run("frozen-vit").path, image, "--out", tmp_path / "p.csv"]
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "farshore", *words], capture_output=True, text=True, check=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "torch" in imported and not imported & (unwanted | {"torchvision", "farshore.sites", "farshore.training"})
+    assert "Wrote 1 predictions" in done.stdout and len((tmp_path / "p.csv").read_text().splitlines()) == 2

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from farshore.data.layout import Layout
-from farshore.errors import UsageError, unknown
 from farshore.plugins import Registry
 
 DATA_TYPES: Registry[Layout] = Registry("modality", "farshore.modalities", inside="layout")
@@ -15,9 +14,7 @@ def layouts() -> dict[str, Layout]:
 
 
 def layout_of(name: str) -> Layout:
-    if name not in (known := DATA_TYPES.available()):
-        raise UsageError(f"{unknown('modality', name, known)} If a plugin brings it, give that file to --plugin.")
-    return known[name]()
+    return DATA_TYPES.find(name, " If a plugin brings it, give that file to --plugin.")()
 
 
 def best_layout(score: Callable[[Layout], float], least: float = 0.0) -> Layout | None:

@@ -1,5 +1,6 @@
 """The files of a run."""
 
+import copy
 import json
 import os
 import shutil
@@ -41,6 +42,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.yaml"
+        self._parsed: tuple[bytes, dict[str, Any]] | None = None
         self.model = path / "model.safetensors"
         self.frozen = path / "backbone.safetensors"
         """Only in a study's runs: the frozen weights, as a hard link to the study's one copy."""
@@ -120,7 +122,7 @@ class RunFolder:
                 raise damaged(path, "its checksum does not match")
 
     def _config_checksum(self) -> str:
-        record = {name: value for name, value in read_yaml(self.config).items() if name not in _PLACES}
+        record = {name: value for name, value in self._read_yaml().items() if name not in _PLACES}
         return checksum([json.dumps(record, default=str).encode()])
 
     def write_config(self, config: Config) -> None:
@@ -133,8 +135,15 @@ class RunFolder:
         data, fingerprints = record.pop("data", None), record.pop("fingerprints", {})
         return Config(parse(Settings, migrations.settings(record, version)), data, fingerprints, version)
 
+    def _read_yaml(self) -> dict[str, Any]:
+        """Opening a run reads it four times, and parsing is slow."""
+        content = self.config.read_bytes()
+        if self._parsed is None or self._parsed[0] != content:
+            self._parsed = content, read_yaml(self.config)
+        return copy.deepcopy(self._parsed[1])
+
     def _read_record(self) -> tuple[dict[str, Any], int]:
-        record = read_yaml(self.config) if self.config.is_file() else {}
+        record = self._read_yaml() if self.config.is_file() else {}
         if not isinstance(version := record.pop("format", None), int):
             raise UsageError(f"{self.path} is not a run: it has no config.yaml of farshore's. Give the --out of train.")
         if version > FORMAT:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import ndimage
 
 from farshore.data.index import Index
 from farshore.modalities.image.reader import ImageReader, rendered
@@ -33,6 +32,8 @@ def other_light(x: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 
 def out_of_focus(x: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    from scipy import ndimage
+
     return ndimage.gaussian_filter(x, random.uniform(0.8, 1.8), axes=(0, 1))
 
 
