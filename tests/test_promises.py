@@ -91,7 +91,7 @@ def test_nothing_public_goes_and_nothing_comes_unnoticed(capsys, tmp_path):
     now = {*python_names(), *flags_and_settings(), *json_keys(capsys, tmp_path)}
     (tmp_path / "public.txt").write_text("".join(f"{line}\n" for line in sorted(now)))
     pinned = set(PINNED.read_text().splitlines())
-    assert not pinned - now, "released names must keep working"
+    assert not (gone := sorted(pinned - now)), f"released names must keep working: {gone}"
     assert not now - pinned, f"to make these public for good, copy {tmp_path / 'public.txt'} to {PINNED}"
 
 

@@ -72,7 +72,7 @@ def test_spectra_from_an_instrument_with_another_baseline(tmp_path):
     generator, axis = np.random.default_rng(0), np.linspace(-1, 1, 80)
     content = generator.uniform(1, 5, 160)
     spectra = np.outer(content, np.exp(-((axis / 0.2) ** 2))) + generator.normal(0, 3, (160, 1))
-    spectra += generator.normal(0, 0.002, spectra.shape) + np.outer(np.arange(160) >= 120, 2 - axis**2)
+    spectra += generator.normal(0, 0.002, spectra.shape) + np.outer(np.arange(160) >= 120, 2 - axis)
     table = pd.DataFrame(spectra).add_prefix("nm").assign(label=content, domain=["a"] * 120 + ["b"] * 40)
     run = farshore.train(table, labeled="a", method="linear", report=False, out=tmp_path)
     assert run.metrics["test_mean"] < 0.25 * run.metrics["test_details"]["b"]["majority"]

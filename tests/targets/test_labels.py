@@ -42,8 +42,8 @@ def test_hints_name_the_flag(labels, flag):
 
 
 def test_tags_have_one_spelling_and_order():
-    index = read(["b; A ;b", "None", "", "a;", "a", "c", "n/a"], target_type="multilabel", rename={"c": "b"})
-    assert index.meta["label"].tolist() == ["a;b", "none", "", "a", "a", "b", ""]
+    index = read(["b; Ant ;b", "None", "", "ant;", "ant", "c", "n/a"], target_type="multilabel", rename={"c": "b"})
+    assert index.meta["label"].tolist() == ["ant;b", "none", "", "ant", "ant", "b", ""]
 
 
 def test_words_among_numbers_are_counted_and_mostly_words_are_refused():

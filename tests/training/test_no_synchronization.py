@@ -68,7 +68,7 @@ def waits_in_a_step(name, modality, monkeypatch, **settings):
     run = loop.run
     device.mark([run.class_weight, *([*part.parameters(), *part.buffers()] for part in (run.net, *run.methods))])
     samples = Store.samples
-    monkeypatch.setattr(Store, "samples", lambda store, rows: device.mark(samples(store, rows)))
+    monkeypatch.setattr(Store, "samples", lambda store, rows: (device.mark(store._samples), samples(store, rows))[1])
     for module in reader, pools:  # On CUDA, this copies from pinned memory and does not wait.
         monkeypatch.setattr(module, "move", lambda found, _: device.mark(tree_map(torch.clone, found)))
     run.stage_number = len(run.plan) - 1

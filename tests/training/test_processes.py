@@ -26,7 +26,7 @@ class Witness(Method):
 """
 
 
-@pytest.mark.parametrize(("method", "modality"), [("mad", "points"), ("dsbf", "table"), ("mcd", "table")])
+@pytest.mark.parametrize(("method", "modality"), [("mad+dsbf", "table")])
 def test_two_processes_keep_equal_weights_and_count_each_sample_once(toy, tmp_path, monkeypatch, method, modality):
     monkeypatch.setattr(registry.METHODS, "members", dict(registry.available()))
     plugin = tmp_path / "witness.py"

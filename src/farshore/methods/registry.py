@@ -1,7 +1,7 @@
 """The registry of methods."""
 
 from farshore.methods.base import Method
-from farshore.plugins import Registry
+from farshore.plugins import AnyClass, Registry
 from farshore.plugins import load_plugins as load_plugins
 
 RESERVED = """
@@ -11,4 +11,9 @@ mean-teacher miro mixstyle mixup mmd-aae ocda padain randconv ridge rsc self-tra
 """The names of the first release, which a plugin cannot take. It may take any other."""
 
 METHODS: Registry[Method] = Registry("method", "farshore.methods", RESERVED)
-register, available = METHODS.register, METHODS.available
+available = METHODS.available
+
+
+def register(method: AnyClass) -> AnyClass:
+    """A class decorator that makes a method available under its `name`."""
+    return METHODS.register(method)

@@ -280,7 +280,8 @@ def _blur(x: Tensor, sigma: float) -> Tensor:
 @lru_cache(maxsize=64)
 def _band_weights(sigma: float, reach: int, device: torch.device) -> Tensor:
     distance = (torch.arange(_BAND)[:, None] - torch.arange(-reach, _BAND + reach)).abs()
-    return (-(distance / sigma).square() / 2).masked_fill(distance > reach, -math.inf).softmax(1).to(device)
+    weights = (-(distance / sigma).square() / 2).masked_fill(distance > reach, -math.inf).softmax(1)
+    return weights.to(device, non_blocking=True)
 
 
 @lru_cache(maxsize=16)
