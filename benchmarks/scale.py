@@ -2,7 +2,7 @@
 
 Half of the data is labeled and half is tested; `predict` takes all of it.
 
-- classes: a table of 32 numbers with 8 rows of each class in each domain, under the default `auto`
+- classes: a table of 32 numbers with 4 rows of each class in each domain; all of `auto`, with one epoch of the MLP
 - rows: a table of 20 numbers and 4 categories; one epoch of the MLP
 - images: 32 pixels a side; one epoch of `convnet`
 """
@@ -19,7 +19,7 @@ def write_classes(path: Path, count: int) -> None:
     import pandas as pd
 
     random = np.random.default_rng(0)
-    labels = np.arange(count).repeat(16)
+    labels = np.arange(count).repeat(8)
     values = random.normal(size=(count, 32))[labels] + random.normal(0, 0.5, (len(labels), 32))
     table = pd.DataFrame(values.round(3)).add_prefix("x")
     table.assign(domain=np.resize(["a", "b"], len(labels)), label=[f"c{n}" for n in labels]).to_csv(path, index=False)
@@ -51,7 +51,7 @@ def write_images(folder: Path, count: int) -> None:
 
 
 KINDS = {
-    "classes": (write_classes, (2_500, 10_000), ".csv", []),
+    "classes": (write_classes, (2_500, 10_000), ".csv", ["--effort", "standard", "--epochs", 1]),
     "rows": (write_rows, (100_000, 1_000_000), ".csv", ["--epochs", 1]),
     "images": (write_images, (2_000, 20_000), "", ["--backbone", "convnet", "--method", "erm", "--epochs", 1]),
 }

@@ -90,6 +90,20 @@ def test_limits_and_units_leave_a_column_numeric(tmp_path):
     assert "'<5' are read as their limit" in said(index)
 
 
+def test_words_among_measurements_are_missing_or_named(tmp_path):
+    values = [f"{n}.5" for n in range(20)]
+    index = read(saved(tmp_path, label="a", lead=[*values, *["ND", "<LOD"] * 5]))
+    assert index.inputs["lead"].tolist()[:20] == list(map(float, values)) and "10 of 30 rows hold no number" in said(
+        index
+    )
+    assert "as categories because of p, q" in said(read(saved(tmp_path, label="a", lead=[*values, *"pqrstu"])))
+
+
+def test_objects_in_a_csv_file_and_an_undeclared_placeholder_are_named(tmp_path):
+    index = read(saved(tmp_path, label="a", vitals=[{"x": n} for n in range(20)], mass=[-999, *range(50, 69)]))
+    assert "The cells hold objects" in said(index) and "The value -999 lies far from all others" in said(index)
+
+
 def test_placeholders(tmp_path):
     path = saved(tmp_path, label=["a", "b", "todo"], chol=["0.0", "200", "n.d."])
     index = read(path, missing={"CHOL": ["0", "n.d."], "label": ["todo"]})
@@ -99,7 +113,7 @@ def test_placeholders(tmp_path):
         read(path, missing={"chl": ["0"]})
 
 
-@pytest.mark.parametrize("word", ["NA", "NaN", "#N/A"])
+@pytest.mark.parametrize("word", ["NA", "NaN", "#N/A", "None", "."])
 def test_a_word_for_missing_is_no_class_beside_numbers_or_booleans(tmp_path, word):
     for labels in ["0", "1"], ["TRUE", "FALSE"]:
         index = read(saved(tmp_path, label=[*labels, word], x=1))
@@ -117,6 +131,19 @@ def test_lists_of_labels(tmp_path):
     for data in (*tmp_path.iterdir(), frame):
         assert (read(data).target, column(read(data), "label")) == ("multilabel", ["a;b", "none", "b", ""])
     assert read(frame.assign(label=["[0, 5]", "[5, 9]"] * 2)).target == "class"
+
+
+@pytest.mark.parametrize("kind", [list, tuple, set])
+def test_collections_of_labels_as_pandas_writes_them(tmp_path, kind):
+    index = read(saved(tmp_path, label=[kind("ab"), kind(), kind("b")], x=1))
+    assert (index.target, column(index, "label")) == ("multilabel", ["a;b", "none", "b"])
+
+
+@pytest.mark.parametrize("kind", [list, np.array, np.float32])
+def test_lists_of_zeros_and_ones_flag_tags_by_their_place(tmp_path, kind):
+    frame = pd.DataFrame({"label": [kind([1, 0, 1]), kind([0, 0, 0]), kind([0, 1, 0])], "x": 1})
+    for data in frame, saved(tmp_path, **frame):
+        assert (read(data).target, column(read(data), "label")) == ("multilabel", ["0;2", "none", "1"])
 
 
 def test_measured_labels_are_written_plainly(tmp_path):

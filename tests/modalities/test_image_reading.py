@@ -128,9 +128,10 @@ def test_no_data_is_left_out(tmp_path, mark, declared):
         assert "no-data" in warnings(image, holed) and not warnings(image, whole)
 
 
-def test_a_hot_pixel_does_not_flatten_the_range(tmp_path):
+@pytest.mark.parametrize("place", [(3, 3), slice(20)])
+def test_a_hot_pixel_or_undeclared_no_data_does_not_flatten_the_range(tmp_path, place):
     values = np.random.default_rng(0).integers(100, 200, (64, 64), np.uint16)
-    values[3, 3] = 65535
+    values[place] = 65535
     reader = fitted([png(tmp_path / "a", values)]).reader
     assert reader.low[0] == 100 and 199 < reader.high[0] < 300
 

@@ -161,6 +161,7 @@ def tree(folder, *patterns):
         ("A/Images/img_{}.jpg", "A/Ground Truth/mask_{}.png"),
         ("A/train/{}.jpg", "A/train_masks/{}_mask.gif"),
         ("A/images/a{}_0000.png", "A/masks/a{}_0000_mask.png"),
+        ("A/Original/{}.png", "A/Masks_png/{}.png"),
         ("A/{}_sat.jpg", "A/{}_mask.png"),
     ],
 )

@@ -84,7 +84,7 @@ def test_masks_that_make_no_sense_are_refused(tmp_path, mask, names, message):
 def test_coloured_masks_need_a_table_which_the_run_keeps(tmp_path):
     index = write(tmp_path / "a", [[[(255, 0, 0), (0, 0, 0), (1, 2, 3)]], [[(0, 0, 0)] * 3]])
     (problem,) = segmentation().check(index)
-    assert problem.where == "0.png" and "segmentation.colours" in problem.what
+    assert problem.where == "0.png" and "segmentation.colours" in problem.fix
     table = tmp_path / "colours.txt"
     table.write_text("0 0 0 ground\n255,0\n")
     with pytest.raises(UsageError, match="Line 2"):

@@ -63,6 +63,13 @@ def test_an_array_saved_through_pandas_has_no_names(index, tmp_path):
     assert read_recording(tmp_path / "a.csv").key() == read_recording(readings(0)).key()
 
 
+def test_a_footer_and_a_lost_time_change_nothing(tmp_path):
+    frame = pd.DataFrame(readings(0), columns=list("xyz")).assign(time=np.arange(40) / 50)
+    written = frame.assign(time=frame["time"].mask(frame.index.isin([0, 17]))).to_csv(index=False)
+    (tmp_path / "a.csv").write_text(written + ",,,\nEnd of log\n")
+    assert read_recording(tmp_path / "a.csv").key() == read_recording(frame).key()
+
+
 def test_gaps_and_missing_values_are_interpolated_and_counted():
     frame = pd.DataFrame({"time": np.arange(200) / 50, "level": np.arange(200.0)})
     frame.loc[5, "level"] = np.nan

@@ -5,13 +5,14 @@ from difflib import get_close_matches
 from shlex import quote
 
 from farshore import targets
-from farshore.data.columns import MISSING
+from farshore.data.columns import MISSING, NO_NUMBER
 from farshore.data.index import Index, Problem
 from farshore.data.keys import with_keys
 from farshore.data.registry import layout_of
 from farshore.errors import listing
 
 TINY_CLASS = 5
+_PERHAPS_MISSING = (*NO_NUMBER, "unlabeled", "unlabelled", "undefined")
 
 
 def _repeats(index: Index) -> Iterator[Problem]:
@@ -49,7 +50,7 @@ def _near(name: str, others: list[str]) -> str | None:
 def _classes(index: Index) -> Iterator[Problem]:
     counts = index.meta[index.has_label].groupby(["domain", "label"], sort=False).size()
     everywhere = set(counts.index.get_level_values("label"))
-    for name in sorted(name for name in everywhere if name in MISSING or name in ("None", "-")):
+    for name in sorted(name for name in everywhere if name in MISSING or name.lower() in _PERHAPS_MISSING):
         what = f"A class is named like a missing value, and has {counts.xs(name, level='label').sum():,} samples."
         yield Problem(name, what, "If they have no label, leave it empty; in a table, --missing COLUMN=VALUE does so.")
     spread = counts.groupby("label").size()

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from farshore.data import numbers
 
@@ -13,6 +15,7 @@ MISSING = (
     *("", "?", "NA", "N/A", "n/a", "n.a.", "N.A.", "NaN", "nan", "NAN", "null", "NULL", "Null", "<NA>", "\\N", "NaT"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
+_MISSING = pa.array(MISSING, pa.large_string())
 NO_NUMBER = ("none", "na", "-", "--", "\u2013", "\u2014", ".", "missing", "unknown", "inf", "-inf", "infinity")
 """In lower case. Missing among numbers and dates, though each could be a category."""
 
@@ -49,8 +52,10 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def known_text(column: pd.Series) -> pd.Series:
     """Trimmed strings, with NaN for an empty cell and for a word that means one."""
-    cells = as_text(column)
-    return cells.mask(cells.isin(MISSING))
+    texts = column if isinstance(column.dtype, pd.StringDtype) else as_text(column)
+    cells = pc.utf8_trim_whitespace(pa.array(texts.array, pa.large_string()))  # pandas takes ten times as long.
+    known = pc.if_else(pc.is_in(cells, _MISSING), None, cells)
+    return pd.Series(pd.array(known, dtype="str"), column.index, name=column.name)
 
 
 def read_numbers(cells: pd.Series, usual_mark: str = ".") -> np.ndarray:

@@ -13,19 +13,24 @@ from farshore.errors import UsageError, listing, unknown
 from farshore.spelling import fold
 
 
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", fold(name))
+
+
 class Columns:
     """Finds columns by name, whatever their case; those not asked for are the features."""
 
     def __init__(self, frame: pd.DataFrame, where: str, ignored: Iterable[str]) -> None:
         self.frame, self.where = frame, where
-        self.left = {name: re.sub(r"[\s_-]+", "_", fold(name)) for name in frame.columns}
+        self.left = {name: _plain(name) for name in frame.columns}
         self.folded = dict(self.left)
         self.ignored = set(map(self.find, ignored))
 
     def find(self, name: str) -> str | None:
         if name in self.frame:
             return name
-        found = [own for own, folded in self.folded.items() if folded == re.sub(r"[\s_-]+", "_", fold(name))]
+        wanted = _plain(name)
+        found = [own for own, folded in self.folded.items() if folded == wanted]
         if len(found) > 1:
             raise UsageError(
                 f"{self.where} has the columns {listing(found)}, and '{name}' could be either. Rename one."

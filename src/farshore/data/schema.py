@@ -15,6 +15,7 @@ Kind = Literal["number", "category", "date", "text"]
 YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1"), 1.0) | dict.fromkeys(("no", "n", "false", "0"), 0.0)
 _PLAINLY = "Write the column with the decimal mark of the training data, and no thousands marks."
 _USUAL_SHARE = 0.9
+_MOST_PLACEHOLDERS = 4
 _UNIT = "^(?:([A-Z]{3}) )?[-+<>0-9.,' ]*[0-9] ?([A-Za-z°µ\u03bc][^0-9 ]{0,7})?$"
 _CHARACTER_WORDS = "\u3040-\u30ff\u3400-\u9fff"
 WORD = (
@@ -72,7 +73,7 @@ class Format:
         return replace(given, low=float(values.min()), high=float(values.max()), typical=typical, whole=whole)
 
     def _as_numbers(self, cells: pd.Series, texts: pd.Series) -> "Format | None":
-        """Digits with leading zeros are codes. A few words among many different numbers are slips."""
+        """Digits with leading zeros are codes. Among many different numbers, a few words such as `ND` are missing."""
         if texts.empty:
             return self
         texts = texts[~texts.str.lower().isin(NO_NUMBER)]
@@ -91,8 +92,8 @@ class Format:
         if words.empty:
             return tried
         cells = known_text(cells)
-        slips = distinct > 10 and cells.isin(words).sum() <= (1 - _USUAL_SHARE + 1e-9) * cells.isin(texts).sum()
-        return tried if slips else None
+        rare = cells.isin(words).sum() <= (1 - _USUAL_SHARE + 1e-9) * cells.isin(texts).sum()
+        return tried if distinct > 10 and (rare or len(words) <= _MOST_PLACEHOLDERS) else None
 
     def _as_dates(self, cells: pd.Series, texts: pd.Series) -> "Format | None":
         if not dates.look_like_dates(texts):

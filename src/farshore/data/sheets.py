@@ -92,7 +92,8 @@ def from_records(records: Iterator[Record], where: object, wanted: Collection[st
     # In a table of one column, an empty cell in quotes is a sample.
     keep = filled.any(1) | (overflowing > 0) | ((lengths == 1) & (width == 1))
     again = np.flatnonzero((frame.iloc[:, -1] == header[-1].strip()) & (width > 1))
-    keep[again] &= (frame.iloc[again] != [cell.strip() for cell in header]).any(axis=1).to_numpy()
+    plain_header = [cell.strip() for cell in header]
+    keep[again] &= np.array([grid.slice(start, width).to_pylist() != plain_header for start in starts[again]], bool)
     # Short rows are faults, unless the file leaves out empty last cells as a rule, as a workbook does.
     short = keep & (lengths < width) & bool(delimiter)
     short &= short.sum() < 3 or (keep & (lengths == width) & ~filled[:, -1]).any()

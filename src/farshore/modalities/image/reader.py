@@ -13,6 +13,7 @@ from farshore.modalities.image.images import load, reading, view
 from farshore.modalities.image.rasters import BYTES, Raster, opaque, read_raster
 
 _PIXELS_OF_EACH = 4096
+_FEW_LEVELS = 32
 _FULL_SCALES = (255, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 
 
@@ -127,6 +128,10 @@ def _range(values: np.ndarray) -> tuple[float, float]:
     known = values[~np.isnan(values)]
     if not known.size:
         return 0.0, 1.0
+    inner = known[(known > known.min()) & (known < known.max())]
+    if len(np.unique(inner[:: len(inner) // 10_000 + 1])) > _FEW_LEVELS:
+        # One value far from all others, such as 65535, marks no data or saturation, however many pixels have it.
+        known = known.clip(inner.min() - np.ptp(inner), inner.max() + np.ptp(inner))
     least, low, high, greatest = np.percentile(known, [0, 0.1, 99.9, 100]).tolist()
     if high > low:
         least, greatest = max(least, low - (high - low)), min(greatest, high + (high - low))

@@ -127,7 +127,7 @@ def _is_black_and_white(files: Sequence[MaskFile], names: Sequence[str], ignore:
     odd = [file for file in files if others & file.pixels.keys()]
     return (
         min(others, default=VOID) >= 240
-        or (len(odd) <= max(1, len(files) / 5) and sum(pixels[value] for value in others) < 0.01 * pixels[VOID])
+        or (len(odd) <= max(1, len(files) / 5) and sum(pixels[value] for value in others) < 0.1 * pixels[VOID])
         or (others == {1} and not any(VOID in file.pixels for file in odd))
     )
 

@@ -15,9 +15,10 @@ _CERTAIN = {"images", "leftimg8bit", "masks", "labels", "gtfine"}
 """Folder names that need no folder of the other kind beside them."""
 _FOLDER = re.compile(
     rf"(?:(?:.+[-_ ])?(?P<before>{'|'.join(SPLITS)})(?:_part\d)?[-_ ]?)?"
-    r"(?:(?P<image>(?:jpeg|png)?images?|imgs?|img_dir|inputs?|data|rgb|leftimg8bit)"
+    r"(?:(?P<image>(?:jpeg|png)?images?|imgs?|img_dir|inputs?|data|rgb|leftimg8bit"
+    r"|raw|originals?|photos|frames|scans|slices|tiles)"
     r"|(?P<mask>masks?|labels?|gt(?:fine)?|ground[-_ ]?truths?|annot(?:ations?)?|ann_dir|seg|segmentations?"
-    r"|segmentationclass(?:png)?))?"
+    r"|segmentationclass(?:png)?|trimaps?))?(?:[-_ ](?:png|jpe?g|tiff?))?"
     rf"(?:[-_ ]?(?P<after>{'|'.join(_SPLITS)}))?"
 )
 _MASK_AFFIX = re.compile(

@@ -90,9 +90,14 @@ def read_frame(path: Path) -> pd.DataFrame:
 
 
 def from_frame(frame: pd.DataFrame, ignored: Collection[str]) -> Recording:
+    """Last rows without any number, such as bare separators or a footer, are no readings."""
     channels, times, texts = split_columns(frame, ignored)
+    values = channels.to_numpy(np.float64)
+    has_number = np.isfinite(values).any(1) | (np.isfinite(times) if times is not None and values.size else False)
+    rows = slice(np.flatnonzero(has_number)[-1] + 1 if has_number.any() else None)
     named = not all(name.isdigit() for name in channels)
-    return replace(make_recording(channels.to_numpy(np.float64), list(channels) if named else (), times), unused=texts)
+    recording = make_recording(values[rows], list(channels) if named else (), None if times is None else times[rows])
+    return replace(recording, unused=texts)
 
 
 def from_array(values: np.ndarray) -> Recording:

@@ -165,12 +165,21 @@ def split_columns(
     return pd.DataFrame(channels), max(clocks, key=lambda times: len(np.unique(times)), default=None), tuple(texts)
 
 
+def _completed(times: np.ndarray) -> np.ndarray:
+    """A few missing times are filled in, as an even clock would have them."""
+    known, rows = np.flatnonzero(np.isfinite(times)), np.arange(len(times))
+    if not 0.9 * len(times) <= len(known) < len(times):
+        return times
+    step = np.median(np.diff(times[known]) / np.diff(known))
+    return np.interp(rows, known, times[known] - step * known) + step * rows
+
+
 def make_recording(
     values: np.ndarray, channels: Sequence[str] = (), times: np.ndarray | None = None, labels: np.ndarray | None = None
 ) -> Recording:
     """Readings are put in order of time, and short gaps in an even clock become missing values.
 
-    A clock that repeats itself, or is not known for every reading, says nothing: the rows keep their order.
+    A clock that repeats itself, or is unknown for many readings, says nothing: the rows keep their order.
     """
     if not values.size:
         raise UsageError("It holds no readings: no row has a number beside the time.")
@@ -178,6 +187,7 @@ def make_recording(
         raise UsageError(f"It has {values.shape[1]:,} channels, past the limit of {MAX_CHANNELS:,}.")
     if not any(np.isfinite(values[start : start + 2**16]).any() for start in range(0, len(values), 2**16)):
         raise UsageError("All of its values are missing.")
+    times = None if times is None else _completed(times)
     if times is None or not np.isfinite(times).all() or len(np.unique(times)) < max(0.9 * len(times), 3):
         return Recording(values, tuple(channels), labels=labels)
     order = np.argsort(times, kind="stable")

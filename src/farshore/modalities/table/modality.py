@@ -1,6 +1,8 @@
 """Rows of numbers, categories, dates and free text."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -33,6 +35,7 @@ from farshore.spelling import fold
 
 FIXED = "columns"
 """The backbone that passes the inputs on as they are."""
+_ENCODED_CELLS = 100_000
 
 
 def _encode(encoder: Encoder, cells: dict[str, pd.Series]) -> Tensor:
@@ -91,23 +94,14 @@ class Table(Modality):
         scaling = options.scaling or ("standard" if self.settings.backbone == FIXED else "robust")
         columns: list[Column] = []
         inputs: list[Input] = []
-        unused, start = [], 0
-        for name, cells in train.inputs.items():
-            name, cells = str(name), without_placeholders(cells, self.placeholders(str(name)))
-            read = train.extras.get("formats", {}).get(name)
-            form = decide(name, cells, self.settings, **(Format(**read).spelling() if read else {}))
-            column = fit_column(Column(name, form), cells, scaling, options.max_categories, options.max_words)
-            found = (
-                varying_inputs(column, _encode(Encoder([column], scaling), {name: cells}).numpy(), start)
-                if column
-                else []
-            )
-            if column and found:
+        start = 0
+        for column, encoded in self._fitted_columns(train, scaling):
+            if found := varying_inputs(column, encoded, start):
                 columns.append(column)
                 inputs += found
                 start += width(column)
-            else:
-                unused.append(name)
+        used = {column.name for column in columns}
+        unused = [name for name in map(str, train.inputs) if name not in used]
         if not columns:
             raise UsageError(
                 f"No feature column varies usefully over the training rows: {listing(unused)}. "
@@ -123,6 +117,21 @@ class Table(Modality):
         if many.any() and self.module is None and self.settings.backbone != FIXED:
             return SelectingMlp(backbone, many * options.lasso / len(train) ** 0.5)
         return backbone
+
+    def _fitted_columns(self, train: Index, scaling: Scaling) -> Iterator[tuple[Column, np.ndarray]]:
+        """The columns that hold something, each with its encoded cells. For speed, several are encoded at once."""
+        options, items = self.options, iter(train.inputs.items())
+        while group := list(islice(items, max(_ENCODED_CELLS // len(train), 1))):
+            cells = {str(name): without_placeholders(each, self.placeholders(str(name))) for name, each in group}
+            columns = []
+            for name, each in cells.items():
+                read = train.extras.get("formats", {}).get(name)
+                form = decide(name, each, self.settings, **(Format(**read).spelling() if read else {}))
+                if column := fit_column(Column(name, form), each, scaling, options.max_categories, options.max_words):
+                    columns.append(column)
+            if columns:
+                encoded = _encode(Encoder(columns, scaling), cells).split(list(map(width, columns)), 1)
+                yield from zip(columns, map(Tensor.numpy, encoded), strict=True)
 
     def save(self, folder: Path) -> None:
         own.save(self.module, folder)

@@ -67,11 +67,26 @@ def _if_plain(cells: pd.Series, deciding: np.ndarray) -> pd.Series:
     return pd.Series(values, cells.index) if fractions[deciding].any() == fractions.any() else cells
 
 
+def _hidden_numbers(name: str, form: Format, texts: pd.Series) -> Iterator[Problem]:
+    """Why a column that seems to hold measurements is read as categories or words."""
+    kind = "categories" if form.kind == "category" else "words"
+    if texts.str.match(r"""\[?"?\{\s*['"].+['"]\s*:""").mean() > 0.5:
+        what = f"The cells hold objects, which are read as {kind}."
+        yield Problem(name, what, "Give each of their values a column, or save the table as JSON Lines.")
+    numeric = ~np.isnan(numbers.under(form.readings(texts), form.mark))
+    if numeric.sum() > max(10, len(texts) / 2) and not numeric.all():
+        what = f"Most cells are numbers, but they are read as {kind} because of {listing(texts[~numeric], 5)}."
+        yield Problem(name, what, "If they are measurements, declare those words with --missing COLUMN=VALUE.")
+
+
 def _open_questions(name: str, form: Format, cells: pd.Series, table: Table, ordered: bool) -> Iterator[Problem]:
     """What the training cells of a column do not settle. `ordered` says that the order in dates is known."""
-    if cells.dtype.kind != "O" or form.kind not in ("number", "date"):
+    if cells.dtype.kind != "O":
         return
     texts = pd.Series(known_text(cells).dropna().unique(), dtype="str")
+    if form.kind not in ("number", "date"):
+        yield from _hidden_numbers(name, form, texts.iloc[:1000])
+        return
     if form.kind == "date":
         if not ordered and len(unsure := dates.in_either_order(texts)):
             read, other = ("day", "month") if form.day_first else ("month", "day")
