@@ -2,7 +2,8 @@
 
 Half of the data is labeled and half is tested; `predict` takes all of it.
 
-- classes: a table of 32 numbers with 4 rows of each class in each domain; all of `auto`, with one epoch of the MLP
+- classes: a table of 32 numbers with 4 rows of each class in each domain; the default `auto`
+- classes-mlp: the same table; one epoch of the MLP
 - rows: a table of 20 numbers and 4 categories; one epoch of the MLP
 - images: 32 pixels a side; one epoch of `convnet`
 """
@@ -51,9 +52,10 @@ def write_images(folder: Path, count: int) -> None:
 
 
 KINDS = {
-    "classes": (write_classes, (2_500, 10_000), ".csv", ["--effort", "standard", "--epochs", 1]),
-    "rows": (write_rows, (100_000, 1_000_000), ".csv", ["--epochs", 1]),
-    "images": (write_images, (2_000, 20_000), "", ["--backbone", "convnet", "--method", "erm", "--epochs", 1]),
+    "classes": (write_classes, (2_500, 10_000), ".csv", []),
+    "classes-mlp": (write_classes, (10_000,), ".csv", ["--method", "erm", "--epochs", 1]),
+    "rows": (write_rows, (50_000, 500_000), ".csv", ["--epochs", 1]),
+    "images": (write_images, (1_000, 10_000), "", ["--backbone", "convnet", "--method", "erm", "--epochs", 1]),
 }
 
 if __name__ == "__main__" and sys.argv[1:2] == ["write"]:  # In a process of its own, so that its memory is not counted.

@@ -4,6 +4,7 @@ import csv
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from farshore.files import as_cell, atomic
 from farshore.predictors import Predictor
 from farshore.targets.multilabel import NO_TAG
 
+_MOST_ANSWERS = 50_000_000
 _SAMPLE_COLUMNS = ("start",)
 """Of `Index.meta`: where in its input a sample lies."""
 
@@ -50,6 +52,8 @@ class Predictions:
     def probabilities(self) -> np.ndarray:
         """(N, K), in the order of `classes`."""
         self._column("confidence")
+        if self.answers.shape[1] < len(self.classes):
+            raise AttributeError("So many probabilities are not kept beside a file. Predict with probabilities=True.")
         return self.answers
 
     @property
@@ -125,6 +129,25 @@ def predict(model: Predictor, index: Index, readable: np.ndarray | None = None, 
     columns = model.target.columns(answers, model.calibration, abstain)
     columns |= {name: index.meta[name].tolist() for name in _SAMPLE_COLUMNS if name in index.meta}
     return Predictions(index.meta["name"].tolist(), columns, answers, model.classes, model.adapted)
+
+
+def predict_columns(model: Predictor, index: Index, readable: np.ndarray | None, abstain: float) -> Predictions:
+    """`predict`, a part at a time. Every class's probability is kept only if all of them take little memory."""
+    readable = np.ones(len(index), bool) if readable is None else readable
+    size = _MOST_ANSWERS // len(model.classes)
+    if not (cuts := np.flatnonzero(readable)[size::size].tolist()):
+        return predict(model, index, readable, abstain)
+    parts = [
+        predict(model, index.take(slice(start, end)), readable[start:end], abstain).columns
+        for start, end in pairwise([0, *cuts, len(index)])
+    ]
+    columns = {
+        name: np.concatenate([part[name] for part in parts])
+        if isinstance(first, np.ndarray)
+        else [cell for part in parts for cell in part[name]]
+        for name, first in parts[0].items()
+    }
+    return Predictions(index.meta["name"].tolist(), columns, np.empty((len(index), 0)), model.classes, model.adapted)
 
 
 def segment(model: Predictor, index: Index, abstain: float) -> Iterator[tuple[int, np.ndarray]]:

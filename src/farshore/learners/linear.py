@@ -23,7 +23,7 @@ _COMPONENTS = (1, 2, 3, 4, 6, 8, 12, 16, 24)
 _AVERAGED = 4
 """Fits of a number err in different directions at a new place, so several are averaged."""
 _CURVE_COLUMNS, _CURVE_CORRELATION, _WINDOW = range(45, 5000), 0.98, 15
-_LINK_ROWS = 5000
+_LINK_ROWS, _LINK_OUTPUTS = 5000, 1_000_000
 Fit = tuple[str, Tensor, Tensor]
 """Its name, its weights (K, D) and its biases (K,)."""
 
@@ -114,7 +114,8 @@ class Linear(HeadLearner):
         target, folds = data.target, data.folds(5 if data.x.numel() < 5_000_000 else 3)
         if len(folds) < 2:
             return [_Choice(0, 0.0, torch.ones(()), torch.zeros(()))]
-        scored = torch.randperm(len(data.x), generator=torch.Generator().manual_seed(0)) < _LINK_ROWS
+        most = min(_LINK_ROWS, _LINK_OUTPUTS // len(target.names))
+        scored = torch.randperm(len(data.x), generator=torch.Generator().manual_seed(0)) < most
         outputs = torch.zeros(count, int(scored.sum()), len(target.names))
         for held in folds:
             for number, (_, weight, bias) in enumerate(self._fits(data.take(~held), curve)):

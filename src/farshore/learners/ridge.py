@@ -11,6 +11,7 @@ from farshore.nn import least_squares
 from farshore.nn.classifier import Classifier
 from farshore.nn.layers import Standardize
 
+_MOST_OUTPUTS = 10_000_000
 _TOLERANCE = 0.05
 """Accept a stronger penalty if it keeps 95% of the gain over the majority class."""
 _MOST_NAMES, _NAMES_GAP = 0.8, 0.4
@@ -47,7 +48,9 @@ class Ridge(HeadLearner):
         weight, bias = self.solve(fit, penalty, data)
         bias = bias + prior
         if self.options.names and (named := _from_names(data)):
-            share, (weight, bias) = _blend(fit, fit.left_out(penalty) + prior, (weight, bias), named, data)
+            share, (weight, bias) = _blend(
+                fit, fit.left_out(penalty, _judged(fit)[0]) + prior, (weight, bias), named, data
+            )
             data.record("class-names", share=share)
         head = Classifier(data.x.shape[1], classes)
         head.load_state_dict({"weight": weight, "bias": bias})
@@ -67,12 +70,20 @@ def _from_names(data: Features) -> tuple[Tensor, Tensor] | None:
     return names * layer.scale.cpu(), names @ layer.mean.cpu()
 
 
+def _judged(fit: least_squares.Ridge) -> tuple[Tensor, Tensor]:
+    """The rows whose leave-one-out outputs are scored, and their shares. With very many classes, not all of them."""
+    order = torch.randperm(len(fit.labels), generator=torch.Generator().manual_seed(0))
+    rows = order[: _MOST_OUTPUTS // len(fit.counts)].sort().values
+    return rows, fit.share[rows] / fit.share[rows].sum()
+
+
 def _blend(
     fit: least_squares.Ridge, left_out: Tensor, own: tuple[Tensor, Tensor], named: tuple[Tensor, Tensor], data: Features
 ) -> tuple[float, tuple[Tensor, Tensor]]:
     """Names have learned nothing of the labeled domain, so they get most of the weight if they nearly match the fit."""
-    scores = left_out, data.x @ named[0].T + named[1]
-    fitted, by_name = (float(fit.share @ (each.argmax(1) == fit.labels).float()) for each in scores)
+    rows, weights = _judged(fit)
+    scores = left_out, data.x[rows] @ named[0].T + named[1]
+    fitted, by_name = (float(weights @ (each.argmax(1) == fit.labels[rows]).float()) for each in scores)
     share = _MOST_NAMES * min(max(1 - (fitted - by_name) / _NAMES_GAP, 0), 1)
     first, second = (float((each - each.mean(1, keepdim=True)).std()) for each in scores)
     scale = share * first / max(second, 1e-9)
@@ -84,14 +95,17 @@ def choose(fit: least_squares.Ridge, importance: Tensor, strongest: float) -> tu
 
     `importance`, (K,), is each class's share of that score.
     """
+    rows, weights = _judged(fit)
+    labels = fit.labels[rows]
     shares = (importance / fit.counts.clamp(min=1))[fit.labels]
+    shares = shares[rows] * (shares.sum() / shares[rows].sum())
     candidates = []
     for penalty in (strongest, strongest / 10, strongest / 100):
-        scores = fit.left_out(penalty)
-        losses = [fit.share @ F.cross_entropy(scale * scores, fit.labels, reduction="none") for scale in _SCALES]
+        scores = fit.left_out(penalty, rows)
+        losses = [weights @ F.cross_entropy(scale * scores, labels, reduction="none") for scale in _SCALES]
         prior = importance.clamp(min=1e-9).log() / _SCALES[torch.stack(losses).argmin()]
         for bias in (torch.zeros_like(prior), prior - prior.mean()):
-            score = float(shares @ ((scores + bias).argmax(1) == fit.labels).float())
+            score = float(shares @ ((scores + bias).argmax(1) == labels).float())
             candidates.append((score, penalty, bias))
     best = max(score for score, _, _ in candidates)
     standard_error = (best * max(1 - best, 0) * float(shares.square().sum())) ** 0.5

@@ -18,19 +18,20 @@ def principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class LeastSquares:
-    """Ridge regression from features (N, D) to values (N, K). `share`, (N,), weighs the samples and sums to 1.
+    """Ridge regression from features (N, D) to values (N, K), which may be sparse.
 
+    `share`, (N,), weighs the samples and sums to 1.
     A penalty is a multiple of the features' mean variance, so it means the same at any scale and any N.
     """
 
     def __init__(self, features: Tensor, values: Tensor, share: Tensor | None = None) -> None:
         self.values = values
         self.share = torch.full((len(features),), 1 / len(features)) if share is None else share
-        self.mean, self.offset = self.share @ features, self.share @ values
+        self.mean, self.offset = self.share @ features, (values.t() @ self.share[:, None])[:, 0]
         centred = features - self.mean
         self.variances, self.axes = principal_axes(centred * self.share[:, None].sqrt())
         self.turned = centred @ self.axes
-        self.cross = (self.turned * self.share[:, None]).T @ values
+        self.cross = (values.t() @ (self.turned * self.share[:, None])).T
 
     def _inverse(self, penalty: float) -> Tensor:
         return 1 / (self.variances + penalty * self.variances.sum() / len(self.mean) + 1e-12)
@@ -40,12 +41,13 @@ class LeastSquares:
         weight = (self.axes @ (self._inverse(penalty)[:, None] * self.cross)).T
         return weight, self.offset - weight @ self.mean
 
-    def left_out(self, penalty: float) -> Tensor:
-        """Each sample's outputs (N, K) under the fit that lacks it, without fitting again."""
-        inverse = self._inverse(penalty)
-        fitted = self.turned @ (inverse[:, None] * self.cross) + self.offset
-        leverage = (self.share * (1 + self.turned.square() @ inverse)).clamp(max=1 - 1e-4)[:, None]
-        return fitted.addcmul_(self.values, leverage, value=-1).div_(1 - leverage)
+    def left_out(self, penalty: float, rows: Tensor | None = None) -> Tensor:
+        """Each sample's outputs (N, K), or those of some `rows`, under the fit that lacks it, without fitting again."""
+        rows = torch.arange(len(self.share)) if rows is None else rows
+        inverse, turned = self._inverse(penalty), self.turned[rows]
+        fitted = turned @ (inverse[:, None] * self.cross) + self.offset
+        leverage = (self.share[rows] * (1 + turned.square() @ inverse)).clamp(max=1 - 1e-4)[:, None]
+        return fitted.addcmul_(self.values.index_select(0, rows).to_dense(), leverage, value=-1).div_(1 - leverage)
 
 
 class Ridge(LeastSquares):
@@ -53,7 +55,8 @@ class Ridge(LeastSquares):
 
     def __init__(self, features: Tensor, labels: Tensor, classes: int) -> None:
         self.labels, self.counts = labels, labels.bincount(minlength=classes)
-        one_hot = features.new_zeros(len(labels), classes).scatter_(1, labels[:, None], 1)
+        places, ones = torch.stack([torch.arange(len(labels)), labels]), features.new_ones(len(labels))
+        one_hot = torch.sparse_coo_tensor(places, ones, (len(labels), classes), check_invariants=True)
         super().__init__(features, one_hot, 1 / (self.counts[labels] * self.counts.count_nonzero()))
 
 

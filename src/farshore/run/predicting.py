@@ -11,7 +11,7 @@ from farshore.data.read import read_inputs
 from farshore.errors import UsageError
 from farshore.inference.masks import Masks, mask_paths, write_masks
 from farshore.inference.outputs import check_not_input, check_out
-from farshore.inference.predictions import Predictions, predict, segment
+from farshore.inference.predictions import Predictions, predict, predict_columns, segment
 from farshore.inference.screening import find_problems, screen, warn
 from farshore.run.opened import OpenRun
 from farshore.settings import Settings
@@ -51,21 +51,21 @@ def predict_inputs(
         return _segment(run, run.usable(index, settings), None if out is None else Path(out), abstain, adapt)
     if out is not None:
         check_not_input(Path(out), inputs, index)
-    result = _predict(run, index, settings, abstain, adapt, unfamiliar)
+    result = _predict(run, index, settings, abstain, adapt, unfamiliar, whole=out is None or probabilities)
     if out is not None:
         result.to_csv(out, probabilities=probabilities)
     return result
 
 
 def _predict(
-    run: OpenRun, index: Index, settings: Settings, abstain: float, adapt: str | None, unfamiliar: bool
+    run: OpenRun, index: Index, settings: Settings, abstain: float, adapt: str | None, unfamiliar: bool, whole: bool
 ) -> Predictions:
     """A short job reads each file once, and looks for all unreadable ones only if it meets one."""
     checked = settings.skip_bad or len(index) > _SHORT_JOB
     usable = run.usable(index, settings, checked)
     readable = index.meta["name"].isin(usable.meta["name"]).to_numpy() if len(usable) < len(index) else None
     try:
-        result = predict(run.adapted(usable, adapt), index, readable, abstain)
+        result = (predict if whole else predict_columns)(run.adapted(usable, adapt), index, readable, abstain)
     except UsageError:
         if not checked:
             screen(index, find_problems(run.model.modality, index), skip_bad=False)
