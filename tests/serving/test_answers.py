@@ -122,7 +122,10 @@ def test_a_row_s_answer_does_not_depend_on_other_requests(stored):
         Request(values=[{name: draw.choice(cells) for name in columns} for _ in range(draw.randint(1, 3))])
         for _ in range(14)
     ]
-    requests += [Request(values=[dict.fromkeys(columns[1:], 1.0)]), Request(values=[{name: [1, 2] for name in columns}])]
+    requests += [
+        Request(values=[dict.fromkeys(columns[1:], 1.0)]),
+        Request(values=[{name: [1, 2] for name in columns}]),
+    ]
     together = outcomes(service, requests)
     alone = [service.answer([request])[0] for request in requests]
     assert together == [str(each) if isinstance(each, Exception) else each["predictions"] for each in alone]

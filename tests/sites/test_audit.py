@@ -56,6 +56,7 @@ def test_noise_blanks_and_other_units_never_hold(method, label):
     }
     found = trained(method, label).audit(sites)["sites"]
     assert [name for name, site in found.items() if site["verdict"] == "holds"] == ["like"]
+    assert found["empty"]["estimate"] == pytest.approx(1 / 3 if label == "label" else 13, rel=0.5)
     assert "other units: w" in found["grams"]["reasons"][0]
     assert "labels would settle it" in found["few"]["reasons"][-1]
 

@@ -24,6 +24,8 @@ from farshore.targets.number import MAE, RMSE
 
 Verdict = Literal["holds", "uncertain", "fails"]
 _FEWEST_SAMPLES, _FEWEST_MASKS = 10, 3
+_BLANK = 0.98
+"""Features that have lost this share of their variety leave the model no more than a constant answer."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,6 @@ class Assessment:
     error: float
     errors: tuple[float, float]
     verdict: Verdict
-    unfamiliar: Tensor
     reasons: list[str] = field(default_factory=list)
     blocked: bool = False
     """Whether something about the inputs rules out `holds` without labels."""
@@ -106,7 +107,7 @@ def _signals_from_averages(target: Target, reference: dict[str, Any], site: Obse
     return found
 
 
-def _loss(target: Target, kept: Kept | None, signals: Signals, scale: Scale, samples: int) -> Loss:
+def expected_loss(target: Target, kept: Kept | None, signals: Signals, scale: Scale, samples: int) -> Loss:
     if kept and target.has_classes and not target.dense:
         return rule.CLASSES.loss(signals)
     signals = {name: max(value, 0.0) for name, value in signals.items()}
@@ -120,16 +121,35 @@ def _loss(target: Target, kept: Kept | None, signals: Signals, scale: Scale, sam
     return rule.NUMBERS.loss(signals | scaled | {"moved": moved})
 
 
+def _all_alike(signals: Signals) -> bool:
+    return signals["shrinkage"] > (0.45 if signals["unfamiliar"] > 0.75 else 0.75)
+
+
 def obstacles(signals: Signals, changes: list[Change], warnings: list[str]) -> list[str]:
     """Signs that the inputs are not what the model is for. Its answers then say nothing of how right they are."""
     found = []
-    if signals["shrinkage"] > (0.45 if signals["unfamiliar"] > 0.75 else 0.75):
+    if _all_alike(signals):
         found.append("The samples all look much alike to the model, as blank inputs or noise would.")
     if odd := [change for change in changes if change.other_units]:
         found.append(
             f"These columns lie far from their training values, as in other units: {listing(c.column for c in odd)}."
         )
     return found + ([] if changes else warnings)
+
+
+def conclude(target: Target, scale: Scale, signals: Signals, loss: Loss, obstacles: list[str]) -> Assessment:
+    """The verdict and the range, with the `obstacles` as its only reasons."""
+    low, error, high = (scale.baseline + scale.unit * each for each in (loss.least, loss.expected, loss.most))
+    low, high = low - scale.noise, high + scale.noise
+    guessing = max(1 - 1 / len(target.names) if target.has_classes else scale.unit, scale.baseline)
+    if target.has_classes and error > guessing:
+        low, error = low - (error - guessing), guessing
+    verdict: Verdict = "fails" if low > scale.limit else "holds" if loss.small and not obstacles else "uncertain"
+    if signals["shrinkage"] > _BLANK:
+        error = max(error, guessing)
+    if obstacles:
+        high = max(high, guessing)
+    return Assessment(scale, error, (low, high), verdict, obstacles, bool(obstacles))
 
 
 def assess(
@@ -143,21 +163,12 @@ def assess(
 ) -> Assessment:
     """Without labels. `changes` and `warnings` come from the inputs themselves."""
     signals = measure(target, kept, site) if kept else _signals_from_averages(target, reference, site)
-    loss, reasons = _loss(target, kept, signals, scale, len(site)), obstacles(signals, changes, warnings)
-    low, error, high = (scale.baseline + scale.unit * each for each in (loss.least, loss.expected, loss.most))
-    low, high = low - scale.noise, high + scale.noise
-    guessing = 1 - 1 / len(target.names) if target.has_classes else scale.unit
-    if target.has_classes and error > (worst := max(guessing, scale.baseline)):
-        low, error = low - (error - worst), worst
-    verdict: Verdict = "fails" if low > scale.limit else "holds" if loss.small else "uncertain"
+    loss, reasons = expected_loss(target, kept, signals, scale, len(site)), obstacles(signals, changes, warnings)
     if len(site) < (_FEWEST_MASKS if target.dense else _FEWEST_SAMPLES):
         reasons.append(f"{len(site)} samples are too few to judge a site by.")
-        verdict, low = "uncertain", min(low, scale.baseline)
-    if blocked := bool(reasons):
-        verdict, high = "uncertain" if verdict == "holds" else verdict, max(high, guessing)
-    found = Assessment(scale, error, (low, high), verdict, unfamiliar(kept, reference, site), reasons, blocked)
-    found.reasons += _reasons(target, kept, signals, scale, changes)
-    return found
+        loss, signals = replace(loss, least=min(loss.least, 0.0)), signals | {"shrinkage": 0.0}
+    found = conclude(target, scale, signals, loss, reasons)
+    return replace(found, reasons=reasons + _reasons(target, kept, signals, scale, changes))
 
 
 def _reasons(target: Target, kept: Kept | None, signals: Signals, scale: Scale, changes: list[Change]) -> list[str]:

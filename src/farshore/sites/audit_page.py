@@ -65,7 +65,7 @@ def _columns(page: Page, name: str, site: Site) -> None:
 
 def _unfamiliar_samples(page: Page, name: str, site: Site, auditor: Auditor) -> None:
     kept, model, seen = auditor.kept, auditor.model, site.seen
-    rows = (kept.distance(seen) if kept else site.assessment.unfamiliar).topk(min(_SHOWN, len(seen))).indices
+    rows = (kept.distance(seen) if kept else site.unfamiliar).topk(min(_SHOWN, len(seen))).indices
     index, cards = site.index.take(rows.numpy()), []
     shown, closest = kept.previews if kept else [], []
     if kept and shown:
@@ -73,7 +73,7 @@ def _unfamiliar_samples(page: Page, name: str, site: Site, auditor: Auditor) -> 
         among = side_by_side([each[: len(shown)] for each in training], training)
         closest = nearest(side_by_side(seen.take(rows).features, training), among, 1)[1][:, 0].tolist()
     for place, preview in enumerate(previews(model.modality, index, 2 * PREVIEW_SIDE)):
-        card = Card(index.meta["name"].iloc[place], f"unfamiliar {float(site.assessment.unfamiliar[rows[place]]):.2f}")
+        card = Card(index.meta["name"].iloc[place], f"unfamiliar {float(site.unfamiliar[rows[place]]):.2f}")
         pair = [("here", preview)]
         if kept and closest:
             known = model.target.has_classes and not model.target.dense

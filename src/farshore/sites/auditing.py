@@ -35,6 +35,7 @@ class Site:
     index: Index
     """The samples that were looked at."""
     seen: Observations
+    unfamiliar: torch.Tensor
     changes: list[Change]
     labeled: int = 0
 
@@ -44,7 +45,7 @@ class Site:
             "verdict": found.verdict,
             "estimate": found.estimate,
             "interval": found.interval,
-            "unfamiliar": float(found.unfamiliar.mean()),
+            "unfamiliar": float(self.unfamiliar.mean()),
             "samples": self.samples,
             "labeled": self.labeled,
             "reasons": found.reasons,
@@ -100,7 +101,7 @@ class Auditor:
             valid = count >= total or bool((labeled.meta["purpose"] == "measuring").all())
             found = with_labels(found, seen, scored, total, valid)
         found.reasons += next_step(found, model.target, total, count)
-        return Site(found, total, index, seen, moved, count)
+        return Site(found, total, index, seen, unfamiliar(self.kept, self.reference, seen), moved, count)
 
     def summary(self, sites: dict[str, Site]) -> dict[str, Any]:
         scale = self.scale
