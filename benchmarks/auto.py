@@ -1,6 +1,7 @@
 """Scores `auto` single-source on each data set, and its judge's regret against the best candidate in hindsight.
 
-Every candidate's answers are stored in --out, so that `--judge-only` tries a changed judge in seconds.
+Every candidate's answers are stored in --out, so that a stopped benchmark goes on where it was, and
+`--judge-only` tries a changed judge in seconds.
 """
 
 import argparse
@@ -12,12 +13,13 @@ import numpy as np
 import torch
 
 import farshore
-from farshore import targets
+from farshore import modalities, targets
 from farshore.data.keys import with_keys
 from farshore.data.read import read_index
 from farshore.data.roles import test_samples
 from farshore.learners import judge
 from farshore.learners.trial import Tests
+from farshore.modalities.portfolio import Candidate
 from farshore.settings import Settings
 
 BALANCED = {"metric": "balanced-accuracy"}
@@ -65,7 +67,7 @@ def measure(data: Path, options: dict, labeled: str, out: Path, seed: int, adapt
     return {
         "target": [target.name, target.metric.name, target.state()],
         "names": [each.candidate.name for each in trials],
-        "fallbacks": [each.candidate.fallback for each in trials],
+        "modality": run.metrics["modality"],
         "evidence": [dataclasses.asdict(each.evidence) for each in trials],
         "tests": tests,
         "auto": run.metrics["test_mean"],
@@ -77,6 +79,11 @@ def measure(data: Path, options: dict, labeled: str, out: Path, seed: int, adapt
 def target_of(result: dict) -> targets.Target:
     name, metric, state = result["target"]
     return targets.find(name)(metric).restore(state)
+
+
+def candidates_of(result: dict) -> list[Candidate]:
+    listed = {each.name: each for each in modalities.find(result["modality"]).candidates}
+    return [listed[name] for name in result["names"]]
 
 
 def blended(result: dict, weights: list[float]) -> float:
@@ -99,7 +106,7 @@ def compare(result: dict) -> dict:
     return {
         "stored": result["auto"],
         "adapted": result["adapted"],
-        "judge": blended(result, judge.weigh(target, evidence, result["fallbacks"]).weights),
+        "judge": blended(result, judge.weigh(target, evidence, candidates_of(result)).weights),
         "by validation": alone[np.argmax(sign * np.array(home))],
         "best in hindsight": alone[np.argmax(sign * np.array(alone))],
         "seconds": result["seconds"],
@@ -120,8 +127,8 @@ def main() -> None:
     for name in given.only:
         path, options = given.data / DATA_SETS[name][0], DATA_SETS[name][1]
         for domain in () if given.judge_only else given.labeled or read_index(path, Settings(**options)).domains:
-            result = measure(path, options, domain, given.out / name / domain, given.seed, given.adapt)
-            torch.save(result, given.out / name / f"{domain}.pt")
+            if not (stored := given.out / name / f"{domain}.pt").exists():
+                torch.save(measure(path, options, domain, stored.with_suffix(""), given.seed, given.adapt), stored)
         results = [torch.load(each, weights_only=False) for each in sorted((given.out / name).glob("*.pt"))]
         if not results:
             continue

@@ -119,12 +119,21 @@ def numbers_evidence(error_at_home, error_away, readable=1.0):
     return target, evidence
 
 
+PLAIN, FALLBACK = Candidate("plain", {}), Candidate("fallback", {}, fallback=True)
+
+
 def test_weights():
     (target, homebody), (_, traveller) = numbers_evidence(0.05, 0.9), numbers_evidence(0.2, 0.2)
-    assert judge.weigh(target, [homebody, traveller], [False, False]).weights == [0, 1]
-    assert judge.weigh(target, [homebody, traveller], [True, False]).weights == pytest.approx([0.02, 0.98], abs=1e-3)
-    assert judge.weigh(target, [homebody, numbers_evidence(0.2, 0.2, readable=0.1)[1]], [False] * 2).weights[1] == 0
-    assert 0 < sum(judge.weigh(target, [numbers_evidence(0.1, 3.0)[1]], [False]).weights) <= 0.25
+    both, illiterate = [homebody, traveller], numbers_evidence(0.2, 0.2, readable=0.1)[1]
+    assert judge.weigh(target, both, [PLAIN, PLAIN]).weights == [0, 1]
+    assert judge.weigh(target, both, [FALLBACK, PLAIN]).weights == pytest.approx([0.02, 0.98], abs=1e-3)
+    assert judge.weigh(target, [homebody, illiterate], [PLAIN, PLAIN]).weights[1] == 0
+
+
+@pytest.mark.parametrize(("error_away", "least", "most"), [(0.2, 1, 1), (0.9, 0.1, 0.4), (3.0, 0.05, 0.25)])
+def test_a_model_that_loses_its_skill_is_drawn_towards_the_constant(error_away, least, most):
+    target, evidence = numbers_evidence(0.1, error_away)
+    assert least <= sum(judge.weigh(target, [evidence], [PLAIN]).weights) <= most
 
 
 def clusters(shares, offset, seed):
@@ -158,6 +167,19 @@ def test_adapt_auto_mends_an_offset_and_leaves_a_skewed_site_alone(tmp_path):
     plain, adapted = run.metrics["test"], run.evaluate(table, adapt="auto")["test"]
     assert plain["moved"] < 0.6 and adapted["moved"] > 0.97 and adapted["skewed"] == plain["skewed"] > 0.97
     assert run.evaluate(table)["test"] == plain
+
+
+def test_adapt_auto_centres_numbers_only_where_the_whole_site_has_moved(tmp_path):
+    generator = np.random.default_rng(0)
+
+    def place(domain, real, offset):
+        x = generator.normal(real, 1, (300, 5))
+        return pd.DataFrame(x + offset).add_prefix("x").assign(label=x.sum(1), domain=domain)
+
+    table = pd.concat([place("a", 0, 0), place("miscalibrated", 0, 1), place("warmer", [2, 0, 0, 0, 0], 0)])
+    run = farshore.train(table, labeled="a", method="linear", report=False, out=tmp_path)
+    plain, adapted = run.metrics["test"], run.evaluate(table, adapt="auto")["test"]
+    assert adapted["miscalibrated"] < 0.5 < 4 < plain["miscalibrated"] and adapted["warmer"] == plain["warmer"] < 0.5
 
 
 def test_self_training_leaves_a_skewed_domain_alone(tmp_path, said):

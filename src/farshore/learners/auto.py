@@ -35,8 +35,7 @@ class Auto(Learner):
         rows = {each.name: _row(each) for each in candidates}
         with saying_once():
             trials = self.try_all(job, candidates, rows)
-        fallbacks = [trial.candidate.fallback and len(trials) > 1 for trial in trials]
-        verdict = judge.weigh(target, [trial.evidence for trial in trials], fallbacks)
+        verdict = judge.weigh(target, [trial.evidence for trial in trials], [trial.candidate for trial in trials])
         for trial, skill, weight in zip(trials, verdict.skills, verdict.weights, strict=True):
             rows[trial.candidate.name] |= {"weight": weight, "reason": _reason(trial, skill, weight, verdict)}
         kept = sorted(((w, t) for w, t in zip(verdict.weights, trials, strict=True) if w), key=lambda pair: -pair[0])

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from farshore.modalities.portfolio import Candidate
 from farshore.targets import Target
 
 VALIDATION, SHIFTS, PARTS, DOMAINS = "validation", "made-up shifts", "parts left out", "domains left out"
@@ -18,8 +19,10 @@ _AGREEMENT = 0.15
 """The share of a candidate's skill that comes from agreeing with the others on unlabeled domains."""
 _TEMPERATURE = 0.04
 """A candidate with this much less skill gets 1/e of the weight. Sampling error adds to it."""
-_LEAST_WEIGHT, _FALLBACK_WEIGHT, _MOST_MEMBERS = 0.1, 0.02, 3
+_LEAST_WEIGHT, _FALLBACK_WEIGHT, _MOST_MEMBERS = 0.1, 0.02, 5
 _CONSTANT_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)
+_STURDY = 0.4
+"""A model of numbers with this much skill away from home is trusted in full."""
 
 
 @dataclass
@@ -83,8 +86,7 @@ def _agreement(target: Target, evidence: Sequence[Evidence], skills: np.ndarray)
     return (unit @ unit.T * trust).sum(1) / trust.sum(1)
 
 
-def weigh(target: Target, evidence: Sequence[Evidence], fallbacks: Sequence[bool]) -> Verdict:
-    """`fallbacks` marks the candidates that keep a small weight for the samples that the others cannot read."""
+def weigh(target: Target, evidence: Sequence[Evidence], candidates: Sequence[Candidate]) -> Verdict:
     skills = np.array([skill(target, each) for each in evidence])
     skills = (1 - _AGREEMENT) * skills + _AGREEMENT * _agreement(target, evidence, skills)
     skills = np.minimum(skills, skills * [each.readable for each in evidence])
@@ -93,22 +95,29 @@ def weigh(target: Target, evidence: Sequence[Evidence], fallbacks: Sequence[bool
     weights = np.exp((skills - skills.max()) / (_TEMPERATURE + noise))
     weights[np.argsort(-weights, kind="stable")[_MOST_MEMBERS:]] = 0
     weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
-    weights = np.maximum(weights / weights.sum(), _FALLBACK_WEIGHT * np.array(fallbacks))
+    weights = np.maximum(weights / weights.sum(), _FALLBACK_WEIGHT * np.array([each.fallback for each in candidates]))
     weights /= weights.sum()
     return Verdict(skills.tolist(), (weights * (1 - _constant_share(target, evidence, weights))).tolist())
 
 
 def _constant_share(target: Target, evidence: Sequence[Evidence], weights: np.ndarray) -> float:
-    """How far the blend is drawn towards the constant answer: as far as helps it away from home."""
-    tests = [test for test in evidence[0].answers if test != VALIDATION] or [VALIDATION]
-    blend = {
-        test: torch.stack([each.answers[test] * weight for each, weight in zip(evidence, weights, strict=True)]).sum(0)
-        for test in tests
-    }
+    """How far the blend is drawn towards the constant answer: at least as far as helps it away from home.
 
-    def with_share(share: float) -> float:
-        answers = {test: each.lerp(_constant(target, each).to(each.dtype), share) for test, each in blend.items()}
+    Real shifts are harsher than made-up ones. So a weak model of numbers, whose errors have no bound, keeps only the
+    share of its weight that it kept of its skill.
+    """
+    away = [test for test in evidence[0].answers if test != VALIDATION] or [VALIDATION]
+
+    def blended(tests: Sequence[str], share: float = 0.0) -> float:
+        answers = {}
+        for test in tests:
+            blend = torch.stack([each.answers[test] * w for each, w in zip(evidence, weights, strict=True)]).sum(0)
+            answers[test] = blend.lerp(_constant(target, blend).to(blend.dtype), share)
         return skill(target, Evidence(answers, evidence[0].targets))
 
-    skills = [with_share(share) for share in _CONSTANT_SHARES]
-    return next(share for share, found in zip(_CONSTANT_SHARES, skills, strict=True) if found >= max(skills) - 0.005)
+    skills = [blended(away, share) for share in _CONSTANT_SHARES]
+    share = next(share for share, found in zip(_CONSTANT_SHARES, skills, strict=True) if found >= max(skills) - 0.005)
+    if target.link != "identity":
+        return share
+    lost = 1 - skills[0] / np.clip(blended([VALIDATION]), 1e-6, _STURDY)
+    return float(np.clip(round(lost, 1), share, _CONSTANT_SHARES[-1]))

@@ -136,7 +136,8 @@ class Tests:
         learner, folder = make_learner(settings), RunFolder(self.job.folder.checkpoint.parent / name)
         if whole is None:
             modality, job = make_modality(settings, learner), self.job
-            return make_job(learner, modality, train, job.validation, job.unlabeled, folder, candidate.steps)
+            job = make_job(learner, modality, train, job.validation, job.unlabeled, folder, candidate.steps)
+            return replace(job, best_after=candidate.best_after)
         assert whole.settings.epochs
         epochs = math.ceil(whole.settings.epochs / folds) if candidate.costly else whole.settings.epochs
         update = {"labeled": tuple(train.domains), "epochs": epochs, "curves": False, "tensorboard": False}

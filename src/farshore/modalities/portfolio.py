@@ -24,6 +24,8 @@ class Candidate:
     """Whether it is skipped once another holds under every shift, and is refitted with fewer steps."""
     steps: tuple[int, int] | None = None
     """The fewest and the most training steps, in place of the data type's."""
+    best_after: float = 0.0
+    """The first share of training, from which no checkpoint is kept: validation peaks before augmentation pays."""
     fallback: bool = False
     """Whether it always keeps a small weight, to answer for the samples that the others cannot read."""
     if_harmless: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

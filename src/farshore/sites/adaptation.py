@@ -1,6 +1,7 @@
 """`--adapt`: fitting a copy of a model to one site's unlabeled inputs. `auto` does what suits each member."""
 
 import copy
+import math
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +23,8 @@ METHODS = ("auto", "adabn", "tent")
 _MOST_SAMPLES, _FEW_SAMPLES, _FEWEST_TO_CENTRE = 5000, 32, 10
 _LIKE_SPREAD, _LIKE_FEATURES = 1.5, 0.9
 """A site is taken for the training data, moved, if this share of its features spreads within this factor."""
+_MOVED, _MOVED_FEATURES = 0.2, 0.7
+"""And if this share of them has moved by so many standard deviations."""
 
 
 def check_adaptable(model: Predictor, method: str) -> None:
@@ -65,8 +68,8 @@ def _adapted_members(model: Predictor, folder: RunFolder, index: Index) -> list[
         if (top := _dominant(model, [part.matrix for part in parts], kept)) is not None:
             log.info("--adapt auto leaves the model as it is: the site seems to be mostly '%s'.", model.classes[top])
             return None
-    elif not _spreads_alike(parts[0].features.std(0), home[0][0]):
-        log.info("--adapt auto leaves the model as it is: the site differs in more than an offset.")
+    elif not _is_offset(parts[0].features, *home[0]):
+        log.info("--adapt auto leaves the model as it is: the site does not differ by an offset alone.")
         return None
     for number, (member, part, moments) in enumerate(zip(members, parts, home, strict=False)):
         if not isinstance(member, NetworkPredictor):
@@ -94,9 +97,12 @@ def _dominant(model: Predictor, outputs: list[Tensor], kept: Kept | None) -> int
     return dominant_class(outputs[0], known, kept.known.targets)
 
 
-def _spreads_alike(site: Tensor, home: Tensor) -> bool:
-    ratio = (site + 1e-3 * home.mean()) / (home + 1e-3 * home.mean())
-    return bool((ratio.log().abs() < torch.tensor(_LIKE_SPREAD).log()).float().mean() >= _LIKE_FEATURES)
+def _is_offset(site: Tensor, spread: Tensor, mean: Tensor) -> bool:
+    """Another instrument moves most features and keeps their spread. Where only a few move, the labels do too."""
+    floor = 1e-3 * spread.mean()
+    alike = ((site.std(0) + floor) / (spread + floor)).log().abs() < math.log(_LIKE_SPREAD)
+    moved = (site.mean(0) - mean).abs() > _MOVED * (spread + floor)
+    return bool(alike.float().mean() >= _LIKE_FEATURES and moved.float().mean() >= _MOVED_FEATURES)
 
 
 class _Affine(nn.Module):

@@ -85,7 +85,7 @@ def assemble(job: Job, group: Group) -> Assembly:
     for method in methods:
         reseed(_CPU, settings.seed, "build", method.name)
         method.build(run)
-    plan = [Stage("train", settings.epochs, run.steps_for(len(train)))]
+    plan = [Stage("train", settings.epochs, run.steps_for(len(train)), best_after=job.best_after)]
     first = objective(methods)
     for method in [first, *(method for method in methods if method is not first)]:
         plan = method.stages(plan, run)

@@ -30,6 +30,8 @@ class Job:
     results: dict[str, Any] = field(default_factory=dict)
     """What the learner adds to `metrics.json`."""
     built: Backbone | None = None
+    best_after: float = 0.0
+    """The first share of training, whose weights are never kept as the best."""
 
     @property
     def target(self) -> Target:

@@ -96,7 +96,7 @@ class Image(PixelModality):
     def augment(self, samples: Samples, targets: Samples | None) -> tuple[Tensor, Tensor | None]:
         options = self.options
         x = stack(samples).float().div_(255)
-        x = resized_crop(x, options.crop_area, options.flip, options.rotate, scale=1.3**options.strong)
+        x = resized_crop(x, options.crop_area, options.flip, options.rotate, scale=1.7**options.strong)
         if options.jitter or options.hue or options.greyscale:
             x = colour_jitter(x, options.jitter, options.hue, options.greyscale)
         if options.strong:

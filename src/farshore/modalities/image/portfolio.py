@@ -27,7 +27,15 @@ CANDIDATES: tuple[Candidate, ...] = (
     Candidate(
         "siglip2-base", {"method": FROZEN_HEADS, "backbone": "google/siglip2-base-patch16-224"} | _NAMES, cost=3.5
     ),
-    Candidate("small-network", _SMALL_NETWORK, cost=1.5, costly=True, steps=(450, 3000), if_harmless=_WHERE_HARMLESS),
+    Candidate(
+        "small-network",
+        _SMALL_NETWORK,
+        cost=2.5,
+        costly=True,
+        steps=(450, 3000),
+        best_after=0.8,
+        if_harmless=_WHERE_HARMLESS,
+    ),
     Candidate(
         "small-network-mad",
         _SMALL_NETWORK | {"method": ("mad+adabn", "mad"), "mad.heads": 3},
@@ -35,6 +43,7 @@ CANDIDATES: tuple[Candidate, ...] = (
         cost=3,
         costly=True,
         steps=(900, 6000),
+        best_after=0.8,
         if_harmless=_WHERE_HARMLESS,
     ),
     Candidate("dinov2-base", {"method": FROZEN_HEADS, "backbone": "facebook/dinov2-base"}, "thorough", cost=4),
