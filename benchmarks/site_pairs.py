@@ -12,9 +12,11 @@ from farshore.data.read import read_index
 from farshore.data.roles import test_samples
 from farshore.run.opened import OpenRun
 from farshore.sites.assessment import Scale
+from farshore.sites.auditing import common_warnings
 from farshore.sites.columns import Change, changes, describe_columns
 from farshore.sites.kept import Kept
 from farshore.sites.observations import Observations, observe, random_rows
+from farshore.storage.folder import RunFolder
 from farshore.targets import Target
 
 _MOST_SAMPLES = 2000
@@ -41,7 +43,7 @@ class Source:
     sites: dict[str, Site]
 
     def kept(self) -> Kept:
-        return Kept.load(OpenRun(self.path).folder)
+        return Kept.load(RunFolder(self.path))
 
 
 def _read(data: Path, data_set: str, path: Path) -> Source:
@@ -55,7 +57,7 @@ def _read(data: Path, data_set: str, path: Path) -> Source:
         seen = observe(model, samples, domain, labeled=True)
         seen.errors = seen.errors.nan_to_num(1.0)  # A class that the model does not know.
         moved = changes(auditor.kept.columns, describe_columns(model.modality, samples))
-        sites[domain] = Site(seen, samples.meta["label"].tolist(), moved, model.modality.warnings(samples))
+        sites[domain] = Site(seen, samples.meta["label"].tolist(), moved, common_warnings(model, samples))
     return Source(data_set, path, model.target, auditor.scale, auditor.reference, sites)
 
 

@@ -113,6 +113,19 @@ class Predictor(ABC):
         """A module from the data type's model input to outputs, which ONNX can hold; None if there is none."""
         return None
 
+    def readable(self, index: Index) -> Tensor:
+        """(N, members): 1 where a member can read a sample, and else 0."""
+        return torch.from_numpy(np.stack([member.modality.readable(index) for _, member in self.members], 1)).float()
+
+    def warnings(self, index: Index) -> list[str]:
+        """The lead's, but not about samples that it leaves to another member."""
+        found = self.modality.warnings(index)
+        if not found or len(self.members) == 1:
+            return found
+        readable = self.readable(index).bool()
+        own = (readable[:, 0] | ~readable.any(1)).numpy()
+        return found if own.all() else self.modality.warnings(index.take(own)) if own.any() else []
+
     def stream(self, index: Index, title: str) -> Iterator[Outputs]:
         """`batches`, with a progress bar."""
         with progress(title, len(index)) as advance:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -60,10 +59,6 @@ class Ensemble(Predictor):
             constant = self.target.answers(outputs[0].new_tensor([self.target.constant]), {})
             answers = answers + (1 - total) * constant.reshape(1, -1, *spread[2:])
         return self.target.outputs_of(answers)
-
-    def readable(self, index: Index) -> Tensor:
-        """(N, members): which member can read which sample."""
-        return torch.from_numpy(np.stack([member.modality.readable(index) for _, member in self.members], 1)).float()
 
     def batches(self, index: Index) -> Iterator[Outputs]:
         size = _SLOW_CHUNK_ROWS if self.uses_cache else min(_CHUNK_ROWS, _CHUNK_VALUES // len(self.classes))

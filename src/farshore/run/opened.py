@@ -84,6 +84,6 @@ class OpenRun:
         modality, index = self.model.modality, self.readable(index, settings, trying)
         for note in modality.notes(index):
             log.info("%s", note)
-        for warning in modality.warnings(index):
+        for warning in self.model.warnings(index):
             log.warning("%s", warning)
         return index

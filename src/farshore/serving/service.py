@@ -150,7 +150,7 @@ class Service(OpenRun):
 
     def _warnings(self, index: Index) -> list[str]:
         found = [_sentence(problem) for problem in index.problems if not problem.fatal]
-        return found + self.model.modality.warnings(index)
+        return found + self.model.warnings(index)
 
     def _rows(self, index: Index, options: Options) -> list[Json]:
         result = predict(self.model, index, None, options.abstain)

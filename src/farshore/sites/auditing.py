@@ -26,6 +26,16 @@ from farshore.storage.folder import RunFolder
 _MOST_SAMPLES, _MOST_MASKS, _MOST_ANSWERS = 2000, 100, 4_000_000
 """A larger site is judged on a random part."""
 _CHUNK = 4096
+_GROUPS, _GROUP_SIZE = 9, 5
+
+
+def common_warnings(model: Predictor, index: Index) -> list[str]:
+    """The warnings about these inputs, if most small groups of them draw one: a few odd samples spoil no site."""
+    if not (found := model.warnings(index)):
+        return []
+    rows = np.random.default_rng(0).permutation(len(index))[: _GROUPS * _GROUP_SIZE]
+    groups = np.array_split(rows, max(len(rows) // _GROUP_SIZE, 1))
+    return found if 2 * sum(bool(model.warnings(index.take(group))) for group in groups) > len(groups) else []
 
 
 @dataclass
@@ -91,7 +101,7 @@ class Auditor:
         index = index.take(random_rows(total, most))
         seen = self._observe(index, f"Reading {name}")
         moved = changes(self.kept.columns, describe_columns(model.modality, index)) if self.kept else []
-        found = assess(model.target, self.kept, self.reference, scale, seen, moved, model.modality.warnings(index))
+        found = assess(model.target, self.kept, self.reference, scale, seen, moved, common_warnings(model, index))
         count = len(labeled) if labeled is not None else 0
         if labeled is not None and count:
             scored = self._observe(labeled, "Reading labeled samples", labeled=True)

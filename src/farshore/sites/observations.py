@@ -25,7 +25,8 @@ class Observations:
     confidence: Tensor
     """(N,): the model's own chance of being right; 0 for numbers."""
     disagreement: Tensor
-    """(N,): the weighted mean of the members' `errors`, were the model's answer the truth."""
+    """(N,): the weighted mean of the members' `errors`, were the model's answer the truth. A member that cannot
+    read a sample has no say."""
     errors: Tensor
     """(N,), as the function `errors` gives them; NaN without a label."""
 
@@ -69,13 +70,16 @@ def true_decisions(target: Target, encoded: Tensor) -> Tensor:
     return encoded.long() if target.has_classes else target.truth(encoded)
 
 
-def of_outputs(model: Predictor, batch: Outputs, encoded: Tensor | None = None) -> Observations:
-    """For outputs that are one tensor. `encoded` are the samples' targets."""
+def of_outputs(
+    model: Predictor, batch: Outputs, encoded: Tensor | None = None, readable: Tensor | None = None
+) -> Observations:
+    """For outputs that are one tensor. `encoded` are the samples' targets, and `readable` is `Predictor.readable`."""
     target, parts = model.target, batch.members or [batch]
     answers = model.answers(batch.matrix.cpu())
     decided, disagreement = decisions(target, answers), torch.zeros(len(answers), dtype=torch.float64)
-    for (weight, member), part in zip(model.members, batch.members, strict=False):
-        disagreement += weight * errors(target, member.answers(part.matrix.cpu()), decided)
+    for number, ((weight, member), part) in enumerate(zip(model.members, batch.members, strict=False)):
+        say = weight if readable is None else weight * readable[:, number]
+        disagreement += say * errors(target, member.answers(part.matrix.cpu()), decided)
     wrong = disagreement * torch.nan if encoded is None else errors(target, answers, true_decisions(target, encoded))
     if target.has_classes:
         confidence = answers.amax(1).reshape(len(answers), -1).mean(1)
@@ -99,7 +103,8 @@ def observe(model: Predictor, index: Index, title: str, labeled: bool = False) -
         targets: Any = model.modality.targets(index.take(batch.rows)) if labeled else None
         order.append(batch.rows)
         if not model.target.dense:
-            parts.append(of_outputs(model, batch, targets))
+            readable = model.readable(index.take(batch.rows)) if batch.members else None
+            parts.append(of_outputs(model, batch, targets, readable))
             continue
         for place in range(len(batch.rows)):
             parts.append(of_outputs(model, _one_image(batch, place), targets[place][None] if labeled else None))

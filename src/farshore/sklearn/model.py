@@ -50,7 +50,7 @@ class Model:
         screen(index, find_problems(modality, index, trying=False), skip_bad=False)
         if len(index) != len(inputs):
             raise UsageError(f"{len(inputs):,} samples were cut into {len(index):,}. Cut long recordings beforehand.")
-        for warning in modality.warnings(index):
+        for warning in self._predictor.warnings(index):
             log.warning("%s", warning)
         found = predict(self._predictor, index)
         if len(failed := np.flatnonzero(np.isnan(found.answers).any(1))):
