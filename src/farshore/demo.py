@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from farshore.api import compare, load
+from farshore.api import compare
 from farshore.console import log
 from farshore.errors import UsageError
 from farshore.files import atomic
+from farshore.run import load
 from farshore.study.conduct import Study
 from farshore.study.folder import StudyFolder
 
