@@ -1,4 +1,7 @@
-"""Scores on unseen domains. Each row is a study, kept in --out, so a stopped benchmark goes on where it was."""
+"""Single models' scores on unseen domains, with `auto` at `--effort fast`.
+
+Each row is a study, kept in --out, so a stopped benchmark goes on where it was.
+"""
 
 import shlex
 from pathlib import Path
@@ -39,5 +42,14 @@ if __name__ == "__main__":
     print(hardware())
     for name in arguments.only:
         data, *words = shlex.split(STUDIES[name])
-        words += ["--seeds", arguments.seeds, "--set", "report=false", "--out", arguments.out / name]
+        words += [
+            "--effort",
+            "fast",
+            "--seeds",
+            arguments.seeds,
+            "--set",
+            "report=false",
+            "--out",
+            arguments.out / name,
+        ]
         print(f"\n{name}\n{measure(*FARSHORE, 'compare', arguments.data / data, *words).output}", flush=True)

@@ -6,7 +6,7 @@ import time
 import torch
 
 
-def train(folder: str, epochs: str, workers: str) -> float:
+def train(folder: str, epochs: str, workers: str, device: str = "cpu") -> float:
     """DomainBed's way: ImageFolder, PIL augmentation image by image, Adam. Seconds per image."""
     import timm
     from torchvision import datasets, transforms
@@ -25,13 +25,13 @@ def train(folder: str, epochs: str, workers: str) -> float:
     loader = torch.utils.data.DataLoader(
         images, 32, shuffle=True, drop_last=True, num_workers=int(workers), persistent_workers=workers != "0"
     )
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=len(images.classes))
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=len(images.classes)).to(device)
     optimizer = torch.optim.Adam(model.parameters(), 5e-5)
     started = time.perf_counter()
     for _ in range(int(epochs)):
         for x, y in loader:
             optimizer.zero_grad()
-            loss = torch.nn.functional.cross_entropy(model(x), y)
+            loss = torch.nn.functional.cross_entropy(model(x.to(device)), y.to(device))
             loss.backward()
             optimizer.step()
             loss.item()

@@ -17,6 +17,7 @@ _dsbf-pacs:
   image_size: 222
   image.crop_area: 0.8
   image.jitter: 0.4
+  image.hue: 0.4
   image.greyscale: 0.1
 
 _dsbf-office:

@@ -1,0 +1,87 @@
+"""Speed as ratios to an earlier commit, or to importing pandas, in the same run. Use a quiet machine.
+
+features  the first pass of DINOv2-small over images, without start-up
+training  ResNet-18 trained whole, 224 px, batch 32
+predict   the whole command on one image
+startup   `--help`, and `check` on a small table, against `python -c "import pandas"`
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from common import FARSHORE, Measured, hardware, link_sample, measure, parser
+from speed import TRAINING
+
+_PASS = """
+import sys, time, farshore
+run = farshore.load(sys.argv[1], device="cpu")
+run.predict(sys.argv[2])
+started = time.perf_counter()
+run.predict(sys.argv[3])
+print(time.perf_counter() - started)
+"""
+
+
+@dataclass
+class Version:
+    source: Path
+    scratch: Path
+
+    def run(self, *command: object, cache: str = "cache") -> Measured:
+        return measure(*command, PYTHONPATH=str(self.source), FARSHORE_CACHE=str(self.scratch / cache))
+
+    def frozen_model(self, data: Path) -> Path:
+        if not (out := self.scratch / "model").exists():
+            photos = link_sample(data / "pacs" / "photo", self.scratch / "few", 40)
+            self.run(*FARSHORE, "train", photos, "--method", "ridge", "--set", "report=false", "--out", out)
+        return out
+
+
+def features(version: Version, data: Path) -> float:
+    model, images = version.frozen_model(data), link_sample(data / "pacs" / "cartoon", version.scratch / "many", 12)
+    return float(version.run(sys.executable, "-c", _PASS, model, version.scratch / "few", images).output)
+
+
+def training(version: Version, data: Path) -> float:
+    photos = link_sample(data / "pacs" / "photo", version.scratch / "photos", 8)
+    words = [*TRAINING, "--epochs", 2, "--device", "cpu", "--out", version.scratch / "whole"]
+    return 100 / json.loads(version.run(*FARSHORE, "train", photos, *words).output)["train_samples_per_second"]
+
+
+def predict(version: Version, data: Path) -> float:
+    command = [*FARSHORE, "predict", version.frozen_model(data), min((data / "pacs" / "sketch").glob("*/*"))]
+    return min(version.run(*command, cache=f"empty{number}").seconds for number in range(3))
+
+
+def startup(data: Path) -> str:
+    commands = [sys.executable, "-c", "import pandas"], [*FARSHORE, "--help"], [*FARSHORE, "check", data / "heart.csv"]
+    pandas, usage, check = (min(measure(*command).seconds for _ in range(5)) for command in commands)
+    return f"--help {usage / pandas:.2f}x and check {check / pandas:.2f}x of pandas' {pandas:.2f} s"
+
+
+def main() -> None:
+    measures = {each.__name__: each for each in (features, training, predict)}
+    options = parser(__doc__)
+    options.add_argument("--commit", default="10adf59")
+    options.add_argument("--only", nargs="+", choices=[*measures, "startup"], default=[*measures, "startup"])
+    given, root = options.parse_args(), Path(__file__).parents[1]
+    print(hardware())
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        archive = subprocess.run(["git", "archive", given.commit, "src"], cwd=root, check=True, capture_output=True)
+        subprocess.run(["tar", "-x"], cwd=scratch, input=archive.stdout, check=True)
+        versions = Version(scratch / "src", scratch / "before"), Version(root / "src", scratch / "now")
+        for name in given.only:
+            if name == "startup":
+                print(f"startup: {startup(given.data)}", flush=True)
+                continue
+            before, now = (measures[name](version, given.data) for version in versions)
+            print(f"{name}: {now:.1f} s against {before:.1f} s: {before / now:.2f}x", flush=True)
+
+
+if __name__ == "__main__":
+    main()
