@@ -14,6 +14,7 @@ import torch
 from runs import cli, same_weights
 
 import farshore
+from farshore.console import quiet
 from farshore.inference.masks import write_masks
 from farshore.predictors.network import NetworkPredictor
 from farshore.replacement import RESUMABLE, recover, replacing
@@ -93,6 +94,20 @@ def test_a_nan_leaves_the_old_run_and_the_old_predictions(runs, tmp_path, monkey
     with pytest.raises(farshore.UsageError, match="no number"):
         farshore.load(out).predict(settings["data"], out=out / "notes.txt")
     assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_a_full_disk_leaves_the_old_predictions(runs, tmp_path):
+    resource = pytest.importorskip("resource")
+    settings, old, new = runs
+    farshore.load(old).predict(settings["data"], out=tmp_path / "p.csv")
+    before, run, limits = files(tmp_path), farshore.load(new), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with quiet(), pytest.raises(OSError, match="too large"):
+            run.predict(settings["data"], out=tmp_path / "p.csv")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert files(tmp_path) == before and not list(tmp_path.glob(".*"))
 
 
 def test_a_stop_says_whether_there_is_work_to_resume(runs, tmp_path, monkeypatch):
