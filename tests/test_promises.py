@@ -103,6 +103,9 @@ def test_a_stored_run_opens_whole(capsys, tmp_path, stored):
     result = run.predict(FORMATS / expected["input"])
     if "masks" in expected:
         assert (result.masks[0] == expected["masks"][0]).mean() > 0.99
+    elif "values" in expected:
+        found = zip(result.values, result.low, result.high, strict=True)
+        assert list(map(list, found)) == [pytest.approx(row, abs=1e-3) for row in expected["values"]]
     else:
         assert result.probabilities.tolist() == [pytest.approx(row, abs=1e-3) for row in expected["probabilities"]]
     assert cli(capsys, "report", folder).code == 0 and "<img" in (folder / "report.html").read_text()

@@ -49,7 +49,7 @@ class Ridge(HeadLearner):
         bias = bias + prior
         if self.options.names and (named := _from_names(data)):
             share, (weight, bias) = _blend(
-                fit, fit.left_out(penalty, _judged(fit)[0]) + prior, (weight, bias), named, data
+                fit, fit.left_out(penalty, judged_rows(fit)[0]) + prior, (weight, bias), named, data
             )
             data.record("class-names", share=share)
         head = Classifier(data.x.shape[1], classes)
@@ -70,7 +70,7 @@ def _from_names(data: Features) -> tuple[Tensor, Tensor] | None:
     return names * layer.scale.cpu(), names @ layer.mean.cpu()
 
 
-def _judged(fit: least_squares.Ridge) -> tuple[Tensor, Tensor]:
+def judged_rows(fit: least_squares.Ridge) -> tuple[Tensor, Tensor]:
     """The rows whose leave-one-out outputs are scored, and their shares. With very many classes, not all of them."""
     order = torch.randperm(len(fit.labels), generator=torch.Generator().manual_seed(0))
     rows = order[: _MOST_OUTPUTS // len(fit.counts)].sort().values
@@ -81,7 +81,7 @@ def _blend(
     fit: least_squares.Ridge, left_out: Tensor, own: tuple[Tensor, Tensor], named: tuple[Tensor, Tensor], data: Features
 ) -> tuple[float, tuple[Tensor, Tensor]]:
     """Names have learned nothing of the labeled domain, so they get most of the weight if they nearly match the fit."""
-    rows, weights = _judged(fit)
+    rows, weights = judged_rows(fit)
     scores = left_out, data.x[rows] @ named[0].T + named[1]
     fitted, by_name = (float(weights @ (each.argmax(1) == fit.labels[rows]).float()) for each in scores)
     share = _MOST_NAMES * min(max(1 - (fitted - by_name) / _NAMES_GAP, 0), 1)
@@ -95,7 +95,7 @@ def choose(fit: least_squares.Ridge, importance: Tensor, strongest: float) -> tu
 
     `importance`, (K,), is each class's share of that score.
     """
-    rows, weights = _judged(fit)
+    rows, weights = judged_rows(fit)
     labels = fit.labels[rows]
     shares = (importance / fit.counts.clamp(min=1))[fit.labels]
     shares = shares[rows] * (shares.sum() / shares[rows].sum())

@@ -7,7 +7,7 @@ from torch import Tensor
 from farshore.console import log
 from farshore.learners.base import register
 from farshore.learners.head import Features
-from farshore.learners.ridge import Ridge
+from farshore.learners.ridge import Ridge, judged_rows
 from farshore.methods.base import Needs
 from farshore.nn import least_squares
 from farshore.nn.class_mix import dominant_class
@@ -40,11 +40,12 @@ class SelfTrain(Ridge):
 
     def solve(self, fit: least_squares.Ridge, penalty: float, data: Features) -> tuple[Tensor, Tensor]:
         weight, bias = fit.solve(penalty)
-        left_out, classes = fit.left_out(penalty), len(bias)
+        rows, shares = judged_rows(fit)
+        left_out, classes = fit.left_out(penalty, rows), len(bias)
         all_features, all_labels, counts = [data.x], [fit.labels], {}
         for domain, found in data.unlabeled():
             scores = found @ weight.T + bias
-            if (top := dominant_class(scores, left_out, fit.labels)) is not None:
+            if (top := dominant_class(scores, left_out, fit.labels[rows])) is not None:
                 log.info(
                     "The unlabeled domain '%s' is left alone: it seems mostly '%s'.", domain, data.target.names[top]
                 )
@@ -60,8 +61,8 @@ class SelfTrain(Ridge):
             return weight, bias
         adapted = least_squares.Ridge(torch.cat(all_features), torch.cat(all_labels), classes)
         before, after = (
-            fit.share @ (each.argmax(1) == fit.labels).float()
-            for each in (left_out, adapted.left_out(penalty)[: len(left_out)])
+            shares @ (each.argmax(1) == fit.labels[rows]).float()
+            for each in (left_out, adapted.left_out(penalty, rows))
         )
         if before - after > _MOST_HARM:
             log.info("The pseudo-labels contradict the labeled samples, and are dropped.")
