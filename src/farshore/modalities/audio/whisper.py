@@ -99,7 +99,8 @@ def whisper(config: dict[str, Any], layer: int, weights: Path | None = None) -> 
 
 def _load(model: nn.Module, folder: Path) -> None:
     """Reads only the layers in use, and so none of the decoder, which is most of the file."""
-    wanted, found = set(model.state_dict()), {}
+    wanted = set(model.state_dict())
+    found: dict[str, Tensor] = {}
     for path in hub.weight_files(folder):
         with safe_open(path, "pt") as file:
             names = {key.partition("encoder.")[2]: key for key in list(file.keys())}

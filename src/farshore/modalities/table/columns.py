@@ -55,7 +55,8 @@ class Column:
     def load(cls, saved: dict[str, Any]) -> "Column":
         """Runs of format 1 store no `format`."""
         spelled = saved.get("format") or {"kind": "category" if saved["categories"] else "number", "limits": False}
-        return cls(**saved | {"format": Format(**spelled)})
+        fields: dict[str, Any] = saved | {"format": Format(**spelled)}
+        return cls(**fields)
 
     @property
     def kind(self) -> str:

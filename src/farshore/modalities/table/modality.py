@@ -91,7 +91,7 @@ class Table(Modality):
 
     def fit(self, train: Index) -> Backbone:
         options = self.options
-        scaling = options.scaling or ("standard" if self.settings.backbone == FIXED else "robust")
+        scaling: Scaling = options.scaling or ("standard" if self.settings.backbone == FIXED else "robust")
         columns: list[Column] = []
         inputs: list[Input] = []
         start = 0
@@ -159,7 +159,7 @@ class Table(Modality):
         return mlp(len(inputs), self.options.hidden, self.options.dropout)
 
     def fingerprint(self) -> object:
-        return [super().fingerprint(), list(map(asdict, [*self.columns, *self._inputs])), self._scaling]
+        return [super().fingerprint(), [*map(asdict, self.columns), *map(asdict, self._inputs)], self._scaling]
 
     def placeholders(self, name: str) -> list[str]:
         return [each for column, given in self.settings.missing.items() if fold(column) == fold(name) for each in given]
