@@ -45,6 +45,8 @@ def test_the_demo_runs_from_a_wheel_and_a_git_url_gives_the_same_files(tmp_path)
     }
     assert "synthetic" in done.stdout and scores["dsbf"] > scores["erm"] > 20 and scores["mad"] > 20
     assert (tmp_path / "runs" / "demo" / "report.html").is_file()
+    assert re.search(r"^worn: (fails|uncertain)", done.stdout, re.MULTILINE)
+    assert done.stdout.splitlines()[-1].startswith("The audit's report")
 
 
 def test_generated_pages_are_current():

@@ -33,6 +33,12 @@ def test_a_like_site_holds_and_a_moved_one_does_not(tmp_path, capsys):
     assert "farshore update" in cli(capsys, "audit", run.path, *flags, "--out", tmp_path / "audit").out
 
 
+def test_another_mix_of_familiar_classes_holds():
+    site = rows(600, 1)
+    site = site[(site["label"] == "ant") | (site.index < 45)]
+    assert trained().audit({"site": site})["sites"]["site"]["verdict"] == "holds"
+
+
 def test_labels_in_the_data_change_nothing():
     site = rows(90, 3, moved=True).drop(columns="size")
     expected = trained().audit({"site": site.drop(columns="label")})

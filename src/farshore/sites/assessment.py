@@ -1,5 +1,6 @@
 """A site's verdict, its range and the reasons for them."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -140,7 +141,7 @@ def obstacles(signals: Signals, changes: list[Change], warnings: list[str]) -> l
 def conclude(target: Target, scale: Scale, signals: Signals, loss: Loss, obstacles: list[str]) -> Assessment:
     """The verdict and the range, with the `obstacles` as its only reasons."""
     low, error, high = (scale.baseline + scale.unit * each for each in (loss.least, loss.expected, loss.most))
-    low, high = low - scale.noise, high + scale.noise
+    low, high = error - math.hypot(error - low, scale.noise), error + math.hypot(high - error, scale.noise)
     guessing = max(1 - 1 / len(target.names) if target.has_classes else scale.unit, scale.baseline)
     if target.has_classes and error > guessing:
         low, error = low - (error - guessing), guessing
@@ -192,10 +193,12 @@ def _reasons(target: Target, kept: Kept | None, signals: Signals, scale: Scale, 
         found.append(f"The model is {100 * signals['doubt']:.0f} points less confident than on validation.")
     if signals["disagreement"] > 0.04 * scale.unit:
         found.append("The model's members disagree more than on validation.")
-    if signals.get("centred_dissent", 0) > 0.1:
+    if signals.get("dissent", 0) > 0.1:
         found.append("More answers than on validation contradict the labels of the nearest training samples.")
-    if signals.get("mixing", 0) > 0.15:
-        found.append("Samples that look alike get different answers more often than in the training data.")
+    if (contradicted := max(signals.get("second_opinion", 0), signals.get("group_opinion", 0))) > 0.07:
+        found.append(f"A simple model that was moved to fit the site contradicts {contradicted:.0%} more answers.")
+    if signals.get("lopsidedness", 0) > 0.1:
+        found.append("One class made up much of the training data, and may be rarer here.")
     if kept and signals["shift_cost"] > 0.05 * scale.unit:
         name = max(kept.shifts, key=lambda name: kept.shifts[name]["error"])
         after = scale.show(scale.baseline + kept.shifts[name]["error"])

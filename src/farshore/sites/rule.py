@@ -35,7 +35,20 @@ class Rule:
         return Loss(expected, expected - reach, expected + reach, expected < self.holds_below)
 
 
-CLASSES = Rule({"imbalance": 0.5, "centred_dissent": 0.3, "disagreement": 0.3, "mixing": 0.1}, 0.07, 0.3, 0.06)
+CLASSES = Rule(
+    weights={
+        "second_opinion": 0.35,
+        "group_opinion": 0.4,
+        "dissent": 0.19,
+        "disagreement": 0.19,
+        "shift_cost": 0.0,
+        "lopsidedness": 0.34,
+        "luck": 0.17,
+    },
+    margin=0.07,
+    growth=0.3,
+    holds_below=0.07,
+)
 ROUGH = Rule({"doubt": 1.0, "answer_shift": 0.3, "disagreement": 0.5, "strangeness": 0.1}, 0.05, 1.0, 0.025)
 """For tags and masks, and for runs that keep no samples. It is set by judgement, and errs towards `uncertain`."""
 NUMBERS = Rule({"strangeness": 0.3, "moved": 0.4, "disagreement": 1.0, "shift_cost": 0.3}, 0.05, 1.0, 0.025)

@@ -6,13 +6,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from farshore.inference.estimation import answer_shift
+from farshore.nn.least_squares import Ridge
+from farshore.nn.least_squares import spread as spread_labels
 from farshore.sites.kept import Kept
 from farshore.sites.neighbours import nearest, side_by_side, spread
 from farshore.sites.observations import Observations, is_numeric
 from farshore.targets import Target
 
 Signals = dict[str, float]
-_VOTERS = 10
+_VOTERS, _GROUP, _GROUP_WEIGHT, _PENALTY = 10, 8, 0.8, 0.5
+_FAMILIAR_TO_MOVED = (0.55, 0.75)
 
 
 def measure(target: Target, kept: Kept, site: Observations) -> Signals:
@@ -41,7 +44,7 @@ def measure(target: Target, kept: Kept, site: Observations) -> Signals:
     if target.dense or not target.has_classes:
         moved = (site.answers.mean(0) - validation.answers.mean(0)).abs()
         return found | {"answer_shift": float(moved.sum() / 2 if target.dense else moved.max())}
-    return found | _class_signals(kept, site)
+    return found | _class_signals(kept, site, found["unfamiliar"])
 
 
 def _shift_cost(kept: Kept, distance: float) -> float:
@@ -52,47 +55,44 @@ def _shift_cost(kept: Kept, distance: float) -> float:
     return float(min(costs.sum() / max(distances.sum(), 1e-3) * max(distance, 0), costs.max()))
 
 
-def _class_signals(kept: Kept, site: Observations) -> Signals:
+def _class_signals(kept: Kept, site: Observations, unfamiliar: float) -> Signals:
     """
-    - `imbalance`: the fall in the answers' probability once the classes are made as common as in training
     - `dissent`: the growth of the share of a sample's nearest training samples that have another class than its answer
-    - `mixing`: the growth of the share of a sample's nearest neighbours at the site that get another answer
+    - `second_opinion`: the growth of the share of answers that a ridge classifier contradicts, once the site's features
+      have the mean and the spread of the training data
+    - `group_opinion`: the same after that classifier's answers have been spread over similar samples of the site
+    - `lopsidedness`: how far the commonest training class exceeds an even share, as far as the site is unfamiliar
+    - `luck`: how far the validation accuracy exceeds the model's calibrated confidence
+
+    Another mix of classes moves the mean too, so both opinions count only as far as the samples are unfamiliar.
     """
     validation, known, classes = kept.validation, kept.known, site.answers.shape[1]
-    shares = known.targets.bincount(minlength=classes) + 0.5
-    shares = shares / shares.sum()
     old, held, new = (side_by_side(each.features, known.features) for each in (known, validation, site))
     answers, usual = site.answers.argmax(1), validation.answers.argmax(1)
     voters = int(np.clip(min(len(old), len(new)) // (2 * classes), 1, _VOTERS))
+    weight, bias = Ridge(old, known.targets, classes).solve(_PENALTY)
+    stretch = ((old.std(0, correction=0) + 1e-6) / (new.std(0, correction=0) + 1e-6)).clamp(1 / 3, 3)
+    scores = ((new - new.mean(0)) * stretch + old.mean(0)) @ weight.T + bias
 
     def dissent(samples: Tensor, given: Tensor) -> float:
         return float((known.targets[nearest(samples, old, voters)[1]] != given[:, None]).float().mean())
 
-    baseline, counts = dissent(held, usual), [each.bincount(minlength=classes) for each in (usual, answers)]
+    def contradicted(opinion: Tensor, given: Tensor) -> float:
+        return float((opinion.argmax(1) != given).float().mean())
+
+    def in_groups(opinion: Tensor, samples: Tensor, given: Tensor) -> float:
+        return contradicted(spread_labels(opinion, samples, _GROUP, _GROUP_WEIGHT), given)
+
+    chances, truth = (3 * scores / scores.std().clamp(min=1e-9)).softmax(1), F.one_hot(known.targets, classes).float()
+    moved = float(np.interp(unfamiliar, _FAMILIAR_TO_MOVED, (0, 1)))
     return {
-        "answer_shift": answer_shift(*counts),
-        "imbalance": _balanced_confidence(validation.answers, shares) - _balanced_confidence(site.answers, shares),
-        "dissent": dissent(new, answers) - baseline,
-        "centred_dissent": dissent(new - new.mean(0) + old.mean(0), answers) - baseline,
-        "mixing": _mixing(new, answers, voters) - _mixing(old, known.targets, voters),
+        "answer_shift": answer_shift(*(each.bincount(minlength=classes) for each in (usual, answers))),
+        "dissent": dissent(new, answers) - dissent(held, usual),
+        "second_opinion": moved * (contradicted(scores, answers) - contradicted(held @ weight.T + bias, usual)),
+        "group_opinion": moved * (in_groups(chances, new, answers) - in_groups(truth, old, known.targets)),
+        "lopsidedness": (float(truth.mean(0).max()) - 1 / classes) * max(2 * unfamiliar - 1, 0),
+        "luck": float(1 - validation.errors.nanmean() - validation.confidence.mean()),
     }
-
-
-def _balanced_confidence(answers: Tensor, shares: Tensor) -> float:
-    """The mean probability of the given answers after Sinkhorn scaling to the class `shares`."""
-    balanced = answers.double().clamp(min=1e-30)
-    for _ in range(50):
-        balanced = F.normalize(balanced * (shares / balanced.mean(0)), p=1, dim=1, eps=1e-300)
-    return float(balanced.gather(1, answers.argmax(1, keepdim=True)).mean())
-
-
-def _mixing(features: Tensor, classes: Tensor, voters: int) -> float:
-    """Beside what the same mix of classes would give in random order, so that giving one answer earns nothing."""
-    if len(features) < 2:
-        return 1.0
-    others = nearest(features, features, voters + 1)[1][:, 1:]
-    chance = 1 - float((classes.bincount() / len(classes)).square().sum())
-    return (float((classes[others] != classes[:, None]).float().mean()) + 0.02) / (chance + 0.02)
 
 
 def unfamiliar_by_moments(moments: dict, features: Tensor) -> Tensor:
