@@ -177,6 +177,12 @@ def test_a_missing_key_is_named_in_format_1(tmp_path, stored):
         path.write_bytes(whole)
 
 
+def test_a_tree_of_tensors_is_always_stored_as_the_same_bytes(tmp_path):
+    for number in range(12):
+        save_tree(tmp_path / str(number), {"w": torch.ones(3)})
+    assert len(set(files(tmp_path).values())) == 1
+
+
 def test_a_damaged_checkpoint_is_refused(tmp_path):
     path = tmp_path / "last.safetensors"
     save_tree(path, {"w": torch.ones(99, dtype=torch.bfloat16), "n": torch.tensor(3), "none": torch.empty(0, 2)})

@@ -153,7 +153,8 @@ def _json_items(path: Path) -> list[str]:
 
 
 def _read_json(path: Path) -> Sheet:
-    rows, lines, faults, keys = [], [], {}, set()
+    rows, lines, faults = [], [], {}
+    keys: set[str] = set()
     frames: list[pd.DataFrame] = []
     for number, line in enumerate(_json_items(path), 1):
         if not (line := line.strip().lstrip("\ufeff")) or line.startswith(("#", "//")):

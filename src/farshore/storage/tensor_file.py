@@ -14,14 +14,15 @@ from farshore.errors import UsageError
 from farshore.files import atomic
 from farshore.storage.checksums import checksum, damaged
 
-_TENSOR = "__tensor__"
+_TENSOR, _CHECKSUM = "__tensor__", "checksum"
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     # Copies, because safetensors refuses tensors that share memory.
     own = {name: value.detach().cpu().clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}
     if metadata is not None:
-        metadata = metadata | {"checksum": _checksum(own, metadata)}
+        # As a tensor, because safetensors writes several keys of metadata in a random order.
+        own[_CHECKSUM] = torch.tensor(int(_checksum(own, metadata), 16))
     with atomic(path) as temporary:
         temporary.touch()
         mode = temporary.stat().st_mode
@@ -51,7 +52,7 @@ def save_tree(path: Path, tree: Any) -> None:
 
 def load_tree(path: Path) -> Any:
     tensors, metadata = _read(path)
-    if (stored := metadata.pop("checksum", None)) and stored != _checksum(tensors, metadata):
+    if (stored := tensors.pop(_CHECKSUM, None)) is not None and int(stored) != int(_checksum(tensors, metadata), 16):
         raise UsageError(f"{path} is damaged: its checksum does not match. Delete it, and repeat the command.")
     if "tree" not in metadata:
         raise damaged(path, "it is no checkpoint")
