@@ -144,11 +144,12 @@ def test_the_first_pseudo_labels_can_use_each_domains_own_statistics(monkeypatch
     _, first_round, _, second_round = given  # Of the domain v, which fits into one batch.
     x = pin(run.unlabeled.domains[1]).x
     torch.testing.assert_close(second_round, run.net.eval().features(x))
-    for layer in run.net.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.train().momentum = 1.0
+    norms = torch.nn.ModuleList(layer for layer in run.net.modules() if isinstance(layer, torch.nn.BatchNorm2d))
+    for layer in norms.train():
+        layer.momentum = 1.0
     run.net.features(x)
-    torch.testing.assert_close(first_round, run.net.eval().features(x), atol=1e-4, rtol=0)
+    norms.eval()
+    torch.testing.assert_close(first_round, run.net.features(x), atol=1e-4, rtol=0)
     assert (first_round - second_round).abs().max() > 0.1
 
 

@@ -99,7 +99,7 @@ class Number(Target):
         values = _values(labels)
         if not np.ptp(values):
             raise UsageError(f"Every label is {values[0]:g}, so there is nothing to learn. Check --label-column.")
-        self.centre = float(np.median(values) if self.metric is MAE else values.mean())
+        self.centre = float(np.median(values) if self.absolute_error else values.mean())
         self.scale, self.constant = float(values.std()), [0.0]
 
     def encode(self, labels: pd.Series) -> Tensor:
@@ -112,7 +112,7 @@ class Number(Target):
 
     @property
     def absolute_error(self) -> bool:
-        return self.metric is MAE
+        return self.metric.name == MAE.name
 
     def loss(self, outputs: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
         from torch.nn import functional as F
