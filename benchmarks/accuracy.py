@@ -9,6 +9,7 @@ from pathlib import Path
 from common import FARSHORE, hardware, measure, parser
 
 _FROZEN = "--methods erm,mad,auto"
+_LEARNERS = "--protocol single-source --methods linear,trees"
 _ABLATIONS = "dsbf debias=false,dsbf calibrate=false,dsbf attention=false"
 _RIVALS = f"erm,auto,dsbf,{_ABLATIONS},mad+dsbf,mean-teacher,fixmatch,dan,mcd,mdd,ocda,btda,dann,coral"
 _FOUR = "--task photo:sketch --task sketch:art_painting --task art_painting:cartoon --task cartoon:photo"
@@ -23,6 +24,9 @@ STUDIES = {
     "text-single-labeled": "amazon-reviews.csv --protocol single-labeled --methods ridge,auto",
     "sparse": "amazon-features --protocol single-source --methods erm,mad",
     "table": "heart.csv --protocol single-source --labeled cleveland --metric balanced-accuracy --methods erm,mad",
+    "bike": f"bike.csv --label-column rentals --metric mae {_LEARNERS}",
+    "tablets": f"tablets.parquet --label-column content --metric mae {_LEARNERS}",
+    "birds": f"birds.csv --target-type multilabel {_LEARNERS}",
     "lidar": "lidar --task dense:sparse --set points.keep_scale=true --methods erm,mad",
     "shapes": "shapes --task psb:shrec --set points.align=true --methods erm,mad",
     "camvid": "camvid --protocol single-source --labeled day_a --methods erm,mad --epochs 2",

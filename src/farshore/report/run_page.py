@@ -85,7 +85,7 @@ def _warnings(parts: dict[str, dict[str, Any]], metrics: dict[str, Any], scoring
     found = []
     if weak := [name for name, part in parts.items() if not scoring.beats_constant(part)]:
         found.append(f"The model is not clearly better than always giving the {scoring.constant} on: {listing(weak)}.")
-    if scoring.metric is ACCURACY and (
+    if scoring.metric.name == ACCURACY.name and (
         uneven := [name for name, part in parts.items() if part["score"] - part.get("balanced_accuracy", 1) > 0.1]
     ):
         found.append(f"Rare classes do much worse than common ones, which accuracy hides, on: {listing(uneven)}.")

@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import torch
 
 from farshore import targets
 from farshore.api import train
+from farshore.inference.predictions import Predictions
 from farshore.modalities.toy import CLASSES
 from farshore.run import load
 from farshore.targets import Target
@@ -43,7 +45,7 @@ def check_target(name: str) -> None:
             run = train(table, labeled="a,b,u", test="t", target_type=name, method=method, report=False, out=out)
             sign, details = kind.metrics[0].sign, run.metrics["test_details"]["t"]
             require(sign * details["score"] > sign * details["majority"], f"let {method} beat the constant answer")
-            live, loaded = (list(each.predict(table).rows()) for each in (run, load(out)))
+            live, loaded = (list(cast(Predictions, each.predict(table)).rows()) for each in (run, load(out)))
             require(live == loaded and len(live) == len(table), "answer the same after it is saved and loaded")
 
 
