@@ -15,7 +15,7 @@ from farshore.targets import Target
 SEVERE, SLIGHT = 0.15, 0.05
 _RIDGE = 0.003
 """Spreads the weight over signals that say the same."""
-_COVERAGE, _SEVERE_HOLDS, _WRONG_HOLDS = 0.88, 0.025, 0.1
+_COVERAGE, _SEVERE_HOLDS, _WRONG_HOLDS, _SLIGHT_HOLDS = 0.9, 0.025, 0.1, 0.8
 """Stricter than what is wanted of a new data set."""
 
 
@@ -68,18 +68,20 @@ def _range(rule: Rule, pairs: list[Pair], shares: np.ndarray) -> dict[str, float
     def cost(reach: dict[str, float]) -> tuple[float, float]:
         found = [pair.audit(replace(rule, **reach)) for pair in pairs]
         missing = max(_COVERAGE - shares @ list(map(covers, pairs, found)), 0)
-        return missing, shares @ [np.ptp(each.interval) for each in found]
+        return missing, shares @ [high - low for low, high in (each.interval for each in found)]
 
     grid = product(np.arange(2, 21) / 100, np.arange(9) / 10)
     return min(({"margin": float(margin), "growth": float(growth)} for margin, growth in grid), key=cost)
 
 
 def _threshold(rule: Rule, pairs: list[Pair]) -> float:
-    """The highest under which few models that hold have lost more than the limit, and hardly any a great deal."""
-    losses = np.array([pair.loss for pair in pairs])
-    for threshold in np.arange(100 * LIMIT, 0, -0.5) / 100:
+    """No higher than most sound models need, and low enough that few which hold have lost more than the limit."""
+    losses, chosen = np.array([pair.loss for pair in pairs]), 0.0
+    for threshold in np.arange(0.5, 100 * LIMIT, 0.5) / 100:
         holds = np.array([pair.audit(replace(rule, holds_below=threshold)).verdict == "holds" for pair in pairs])
         severe, wrong = (holds & (losses > SEVERE)).sum(), (holds & (losses > LIMIT)).sum()
         if severe <= _SEVERE_HOLDS * (losses > SEVERE).sum() and wrong <= _WRONG_HOLDS * holds.sum():
-            break
-    return float(threshold)
+            chosen = float(threshold)
+            if (holds & (losses < SLIGHT)).sum() >= _SLIGHT_HOLDS * (losses < SLIGHT).sum():
+                break
+    return chosen

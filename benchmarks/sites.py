@@ -21,6 +21,7 @@ from common import hardware, parser, quiet
 from site_pairs import Site, Source, sources
 from site_rule import SEVERE, SLIGHT, Pair, covers, fit
 
+from farshore.machine import derive_seed
 from farshore.run.opened import OpenRun
 from farshore.sites import updating
 from farshore.sites.assessment import Assessment, conclude, expected_loss, obstacles
@@ -29,7 +30,7 @@ from farshore.sites.rule import LIMIT
 from farshore.sites.signals import measure
 from farshore.sites.suggesting import typical_samples
 
-LABELS, DRAWS = 20, 3
+LABELS = 20
 
 
 def stored(source: Source, out: Path, kind: str, compute: Callable[[Source], Any]) -> Any:
@@ -67,12 +68,12 @@ def gain(run: OpenRun, site: Site, rows: np.ndarray) -> tuple[float, float]:
 
 def updates_of(source: Source) -> list[dict]:
     run, rows = OpenRun(source.path), []
-    for site in source.sites.values():
+    for name, site in source.sites.items():
         if site.seen.errors.mean() - source.scale.baseline > SEVERE:
             count = len(site.labels)
             suggested, cost = gain(run, site, typical_samples(site.seen.features, LABELS, np.zeros(count, bool)).copy())
-            draws = [np.random.default_rng(seed).permutation(count)[:LABELS] for seed in range(DRAWS)]
-            at_random = np.mean([gain(run, site, each)[0] for each in draws])
+            generator = np.random.default_rng(derive_seed(source.path.name, name))
+            at_random, _ = gain(run, site, generator.permutation(count)[:LABELS])
             rows.append({"data set": source.data_set, "suggested": suggested, "at random": at_random, "cost": cost})
     return rows
 

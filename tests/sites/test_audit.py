@@ -52,6 +52,7 @@ def test_noise_blanks_and_other_units_never_hold(method, label):
     sites = {
         "noise": like * 0 + random.normal(like.mean(), like.std(), like.shape),
         "uniform": like * 0 + random.uniform(like.min(), like.max(), like.shape),
+        "shuffled": like.apply(lambda column: random.permutation(column.to_numpy())),
         "zeros": like * 0,
         "empty": like * np.nan,
         "one row": like.iloc[[0] * 50],
@@ -63,6 +64,7 @@ def test_noise_blanks_and_other_units_never_hold(method, label):
     found = trained(method, label).audit(sites)["sites"]
     assert [name for name, site in found.items() if site["verdict"] == "holds"] == ["like"]
     assert found["empty"]["estimate"] == pytest.approx(1 / 3 if label == "label" else 13, rel=0.5)
+    assert "moved together in training" in found["shuffled"]["reasons"][0]
     assert "other units: w" in found["grams"]["reasons"][0]
     assert "labels would settle it" in found["few"]["reasons"][-1]
 

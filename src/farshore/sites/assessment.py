@@ -135,6 +135,8 @@ def obstacles(signals: Signals, changes: list[Change], warnings: list[str]) -> l
         found.append(
             f"These columns lie far from their training values, as in other units: {listing(c.column for c in odd)}."
         )
+    if any(change.unrelated for change in changes):
+        found.append("Columns that moved together in training do not here, as if they held noise or were mixed up.")
     return found + ([] if changes else warnings)
 
 
@@ -180,7 +182,9 @@ def _reasons(target: Target, kept: Kept | None, signals: Signals, scale: Scale, 
         if share > 0.7
         else "The samples lie about as near to the training data as the validation samples do."
     ]
-    if moved := [change.column for change in changes if change.size > 0.8 and not change.other_units]:
+    if moved := [
+        change.column for change in changes if change.size > 0.8 and not (change.other_units or change.unrelated)
+    ]:
         found.append(f"These columns have moved most: {listing(moved, 5)}.")
     if signals["answer_shift"] > 0.15 * scale.unit:
         found.append(

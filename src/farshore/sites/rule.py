@@ -37,17 +37,17 @@ class Rule:
 
 CLASSES = Rule(
     weights={
-        "second_opinion": 0.35,
-        "group_opinion": 0.4,
-        "dissent": 0.19,
-        "disagreement": 0.19,
+        "second_opinion": 0.41,
+        "group_opinion": 0.35,
+        "dissent": 0.21,
+        "disagreement": 0.11,
         "shift_cost": 0.0,
-        "lopsidedness": 0.34,
-        "luck": 0.17,
+        "lopsidedness": 0.3,
+        "luck": 0.18,
     },
-    margin=0.07,
+    margin=0.09,
     growth=0.3,
-    holds_below=0.07,
+    holds_below=0.06,
 )
 ROUGH = Rule({"doubt": 1.0, "answer_shift": 0.3, "disagreement": 0.5, "strangeness": 0.1}, 0.05, 1.0, 0.025)
 """For tags and masks, and for runs that keep no samples. It is set by judgement, and errs towards `uncertain`."""
