@@ -6,6 +6,7 @@ Every candidate's answers are stored in --out, so that a stopped benchmark goes 
 
 import argparse
 import dataclasses
+import itertools
 from pathlib import Path
 from unittest import mock
 
@@ -98,6 +99,11 @@ def blended(result: dict, weights: list[float]) -> float:
     return float(np.mean(scores))
 
 
+def judged(result: dict) -> float:
+    evidence = [judge.Evidence(**each) for each in result["evidence"]]
+    return blended(result, judge.weigh(target_of(result), evidence, candidates_of(result)).weights)
+
+
 def compare(result: dict) -> dict:
     target, evidence = target_of(result), [judge.Evidence(**each) for each in result["evidence"]]
     sign = target.metric.sign
@@ -106,12 +112,23 @@ def compare(result: dict) -> dict:
     return {
         "stored": result["auto"],
         "adapted": result["adapted"],
-        "judge": blended(result, judge.weigh(target, evidence, candidates_of(result)).weights),
+        "judge": judged(result),
         "by validation": alone[np.argmax(sign * np.array(home))],
         "best in hindsight": alone[np.argmax(sign * np.array(alone))],
         "seconds": result["seconds"],
         **dict(zip(result["names"], alone, strict=True)),
     }
+
+
+def left_out_regret(stored: list[list[dict]], best: list[float]) -> float:
+    """The mean regret when each data set is judged with the constants that are best on all the others."""
+    regrets = {}
+    for temperature, errors in itertools.product((0.01, 0.02, 0.04, 0.08), (0.0, 0.5, 1.0)):
+        with mock.patch.multiple(judge, _TEMPERATURE=temperature, _STANDARD_ERRORS=errors):
+            regrets[temperature, errors] = best - np.array([np.mean(list(map(judged, each))) for each in stored])
+    table = np.array(list(regrets.values()))
+    chosen = (table.sum(1, keepdims=True) - table).argmin(0)
+    return float(table[chosen, np.arange(len(best))].mean())
 
 
 def main() -> None:
@@ -123,12 +140,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--adapt", action="store_true", help="also score --adapt auto")
     parser.add_argument("--judge-only", action="store_true", help="train nothing, and judge the stored answers anew")
-    given, regrets = parser.parse_args(), []
+    given, of_classes = parser.parse_args(), []
     for name in given.only:
         path, options = given.data / DATA_SETS[name][0], DATA_SETS[name][1]
         for domain in () if given.judge_only else given.labeled or read_index(path, Settings(**options)).domains:
-            if not (stored := given.out / name / f"{domain}.pt").exists():
-                torch.save(measure(path, options, domain, stored.with_suffix(""), given.seed, given.adapt), stored)
+            if not (file := given.out / name / f"{domain}.pt").exists():
+                torch.save(measure(path, options, domain, file.with_suffix(""), given.seed, given.adapt), file)
         results = [torch.load(each, weights_only=False) for each in sorted((given.out / name).glob("*.pt"))]
         if not results:
             continue
@@ -140,12 +157,12 @@ def main() -> None:
         )
         print(f"{name}, {len(rows)} labeled domains: {', '.join(shown)}", flush=True)
         if target.has_classes:
-            regrets.append([means["best in hindsight"] - means[key] for key in ("judge", "by validation")])
-    if regrets:
-        judged, plain = 100 * np.mean(regrets, 0)
-        print(
-            f"Mean regret over {len(regrets)} data sets of classes: judge {judged:.1f}, validation {plain:.1f} points"
-        )
+            of_classes.append((results, means["best in hindsight"], means["judge"], means["by validation"]))
+    if len(of_classes) > 1:
+        stored, best, *chosen = zip(*of_classes, strict=True)
+        own, plain = (100 * np.mean(np.subtract(best, each)) for each in chosen)
+        print(f"Mean regret over {len(best)} data sets of classes: judge {own:.1f}, validation {plain:.1f} points")
+        print(f"With the judge's constants chosen without the scored set: {100 * left_out_regret(stored, best):.1f}")
 
 
 if __name__ == "__main__":

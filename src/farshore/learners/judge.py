@@ -17,12 +17,12 @@ VALIDATION, SHIFTS, PARTS, DOMAINS = "validation", "made-up shifts", "parts left
 _IMPORTANCE = {VALIDATION: 0.5, SHIFTS: 1.0, PARTS: 1.0, DOMAINS: 4.0}
 _AGREEMENT = 0.15
 """The share of a candidate's skill that comes from agreeing with the others on unlabeled domains."""
-_TEMPERATURE = 0.04
-"""A candidate with this much less skill gets 1/e of the weight. Sampling error adds to it."""
+_TEMPERATURE, _STANDARD_ERRORS = 0.04, 1.0
+"""A candidate with this much less skill, and so many standard errors less, gets 1/e of the weight."""
 _LEAST_WEIGHT, _FALLBACK_WEIGHT, _MOST_MEMBERS = 0.1, 0.02, 5
 _CONSTANT_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)
-_STURDY = 0.4
-"""A model of numbers with this much skill away from home is trusted in full."""
+_USELESS, _STURDY = 0.05, 0.4
+"""Skills away from home: below the first nothing travels, and from the second a model of numbers is trusted in full."""
 
 
 @dataclass
@@ -92,7 +92,7 @@ def weigh(target: Target, evidence: Sequence[Evidence], candidates: Sequence[Can
     skills = np.minimum(skills, skills * [each.readable for each in evidence])
     best = float(np.clip(skills.max(), 0.02, 0.98))
     noise = (best * (1 - best) / len(evidence[0].targets[VALIDATION])) ** 0.5
-    weights = np.exp((skills - skills.max()) / (_TEMPERATURE + noise))
+    weights = np.exp((skills - skills.max()) / (_TEMPERATURE + _STANDARD_ERRORS * noise))
     weights[np.argsort(-weights, kind="stable")[_MOST_MEMBERS:]] = 0
     weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
     weights = np.maximum(weights / weights.sum(), _FALLBACK_WEIGHT * np.array([each.fallback for each in candidates]))
@@ -117,7 +117,7 @@ def _constant_share(target: Target, evidence: Sequence[Evidence], weights: np.nd
 
     skills = [blended(away, share) for share in _CONSTANT_SHARES]
     share = next(share for share, found in zip(_CONSTANT_SHARES, skills, strict=True) if found >= max(skills) - 0.005)
-    if target.link != "identity":
-        return share
+    if target.link != "identity":  # A share only moves the threshold between classes, and would fit the tests' noise.
+        return share if skills[0] < _USELESS else 0.0
     lost = 1 - skills[0] / np.clip(blended([VALIDATION]), 1e-6, _STURDY)
     return float(np.clip(round(lost, 1), share, _CONSTANT_SHARES[-1]))
