@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -14,7 +15,6 @@ from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
-import farshore
 from farshore.console import log
 from farshore.data.items import cause
 from farshore.errors import UsageError
@@ -30,7 +30,7 @@ _SMALL_BYTES = 2**20
 
 def make_app(service: Service, megabytes: float = DEFAULT_MEGABYTES) -> FastAPI:
     """Predictions run in a thread of their own, so that the event loop stays free to answer `/health`."""
-    app = FastAPI(title="farshore", version=farshore.__version__, description=schema.describe(service.about, megabytes))
+    app = FastAPI(title="farshore", version=version("farshore"), description=schema.describe(service.about, megabytes))
     batcher, open_requests = Batcher(service.answer), asyncio.Semaphore(MAX_REQUESTS)
 
     @app.get("/health")

@@ -109,7 +109,7 @@ def _signals_from_averages(target: Target, reference: dict[str, Any], site: Obse
 
 
 def expected_loss(target: Target, kept: Kept | None, signals: Signals, scale: Scale, samples: int) -> Loss:
-    if kept and target.has_classes and not target.dense:
+    if kept and not kept.added and target.has_classes and not target.dense:
         return rule.CLASSES.loss(signals)
     signals = {name: max(value, 0.0) for name, value in signals.items()}
     if kept:  # By chance alone, the mean of uniform ranks strays this far from a half.
@@ -210,7 +210,7 @@ def _reasons(target: Target, kept: Kept | None, signals: Signals, scale: Scale, 
     if kept is None:
         found.append("The run keeps only averages of its data, so this is a rough audit. A new run gives a better one.")
     elif kept.added:
-        found.append("The model was updated. Audits without labels were checked only on models as they were trained.")
+        found.append("The model was updated, so an audit without labels is rough. Measure it with fresh labels.")
     return found
 
 

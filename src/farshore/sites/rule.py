@@ -50,6 +50,6 @@ CLASSES = Rule(
     holds_below=0.06,
 )
 ROUGH = Rule({"doubt": 1.0, "answer_shift": 0.3, "disagreement": 0.5, "strangeness": 0.1}, 0.05, 1.0, 0.025)
-"""For tags and masks, and for runs that keep no samples. It is set by judgement, and errs towards `uncertain`."""
+"""For tags, masks, updated runs and runs that keep no samples. Set by judgement, it errs towards `uncertain`."""
 NUMBERS = Rule({"strangeness": 0.3, "moved": 0.4, "disagreement": 1.0, "shift_cost": 0.3}, 0.05, 1.0, 0.025)
 """Likewise."""

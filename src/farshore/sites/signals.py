@@ -44,7 +44,10 @@ def measure(target: Target, kept: Kept, site: Observations) -> Signals:
     if target.dense or not target.has_classes:
         moved = (site.answers.mean(0) - validation.answers.mean(0)).abs()
         return found | {"answer_shift": float(moved.sum() / 2 if target.dense else moved.max())}
-    return found | _class_signals(kept, site, found["unfamiliar"])
+    counts = (each.answers.argmax(1).bincount(minlength=len(target.names)) for each in (validation, site))
+    found["answer_shift"] = answer_shift(*counts)
+    # An updated model has learned from its site what a model of the training data would contradict.
+    return found if kept.added else found | _class_signals(kept, site, found["unfamiliar"])
 
 
 def _shift_cost(kept: Kept, distance: float) -> float:
@@ -86,7 +89,6 @@ def _class_signals(kept: Kept, site: Observations, unfamiliar: float) -> Signals
     chances, truth = (3 * scores / scores.std().clamp(min=1e-9)).softmax(1), F.one_hot(known.targets, classes).float()
     moved = float(np.interp(unfamiliar, _FAMILIAR_TO_MOVED, (0, 1)))
     return {
-        "answer_shift": answer_shift(*(each.bincount(minlength=classes) for each in (usual, answers))),
         "dissent": dissent(new, answers) - dissent(held, usual),
         "second_opinion": moved * (contradicted(scores, answers) - contradicted(held @ weight.T + bias, usual)),
         "group_opinion": moved * (in_groups(chances, new, answers) - in_groups(truth, old, known.targets)),
