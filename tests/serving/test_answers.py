@@ -229,3 +229,10 @@ def test_odd_input_is_answered_or_refused_with_its_cause(kind):
     for response in responses:
         assert response.status_code in (200, 422) and "farshore-" not in response.text, response.text
         assert response.json().get("predictions") or len(response.json()["detail"]) > 20
+
+
+def test_a_warning_goes_to_the_request_that_drew_it():
+    service, requests = Service(run("table").path, "cpu"), [Request(values=[ROW]), Request(values=[ROW | {"x": 1e9}])]
+    usual, odd = service.answer(requests)
+    assert "warnings" not in usual and odd["warnings"] == service.answer(requests[1:])[0]["warnings"]
+    assert "Column 'x': 1 of 1 rows" in odd["warnings"][0]

@@ -55,7 +55,7 @@ def _listening(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        why = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such address"
+        why = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
         raise UsageError(f"Cannot listen on {host}:{port}: {why}. Choose another --port or --host.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each answer's body waits 40 ms for an ACK.
     return listener

@@ -54,8 +54,8 @@ def _learning(page: Page, run: Stored, curves: dict | None, losses: bool) -> Non
         series.append(Line(f"{line['domain']} ({line['role']})", curves["steps"], line["scores"], dashed=True))
     at = dict(zip(steps, scores, strict=True))
     kept = [(step, at[step]) for each in run.events("kept") if (step := each["kept_step"]) in at]
-    look = {"labels": ("step", scoring.label), "scale": scoring.scale, "marks": _marks(run), "kept": kept}
-    draw = partial(charts.lines, series=series, **look)
+    labels = "step", scoring.label
+    draw = partial(charts.lines, series=series, labels=labels, scale=scoring.scale, marks=_marks(run), kept=kept)
     ends = f"from {scoring.show(scores[0])} to {scoring.show(scores[-1])}"
     alt = f"Validation {scoring.title} goes {ends} in {steps[-1]:,} steps."
     page.chart(f"learning-{run.label}", draw, run.label or f"Score ({scoring.direction})", alt)

@@ -100,7 +100,8 @@ class Service(OpenRun):
             return _unreadable(error)
 
     def _response(self, request: Request, answers: Sequence[_Answer | Exception]) -> Json | Exception:
-        predictions, warnings = [], []
+        predictions: list[Json] = []
+        warnings: list[str] = []
         for answer in answers:
             if isinstance(answer, Exception):
                 return type(answer)(request.as_sent(str(answer))) if isinstance(answer, UsageError) else answer
@@ -133,7 +134,7 @@ class Service(OpenRun):
             raise
         if len(parts) == 1:
             return [_Answer(rows, warned)]
-        answers = [_Answer([], self._warnings(self._read([part])) if warned else []) for part in parts]
+        answers = [_Answer([], self._own_warnings(index, *each) if warned else []) for each in enumerate(parts)]
         for number, row in zip(index.meta["part"].tolist(), rows, strict=True):
             answers[number].predictions.append(row)
         return answers
@@ -151,6 +152,11 @@ class Service(OpenRun):
     def _warnings(self, index: Index) -> list[str]:
         found = [_sentence(problem) for problem in index.problems if not problem.fatal]
         return found + self.model.warnings(index)
+
+    def _own_warnings(self, batch: Index, number: int, part: Part) -> list[str]:
+        """What the reader found is about the whole batch, so only then is the part read again."""
+        own = batch.meta["part"].to_numpy() == number
+        return self._warnings(self._read([part]) if batch.problems else batch.take(own))
 
     def _rows(self, index: Index, options: Options) -> list[Json]:
         result = predict(self.model, index, None, options.abstain)

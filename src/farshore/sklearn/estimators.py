@@ -65,7 +65,7 @@ class _Estimator(BaseEstimator):
             sample_domain: each sample's domain. With it, a sample trains without a label if its label is None or NaN,
                 or if its domain is a negative number, as in skada.
         """
-        vars(self).pop("_model", None)
+        self.__dict__.pop("_model", None)
         if y is None:
             raise UsageError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         self._modality = self.modality or ("text" if _are_texts(X) else _TABLE)

@@ -41,7 +41,7 @@ class Model:
         roles = {"labeled": sorted(set(domains[labeled])), "unlabeled": sorted(set(domains[~labeled])), "test": ()}
         fixed = {"label_column": _LABEL, "domain_column": _DOMAIN, "report": False, "keep": "nothing"}
         with TemporaryDirectory(prefix="farshore-") as folder:
-            run = train(_table(inputs, labels, domains), out=folder, **settings, **roles, **fixed)
+            run = train(_table(inputs, labels, domains), out=folder, **(settings | roles | fixed))
             return cls(run._model, run._opened.reading({}), run.metrics)
 
     def predict(self, inputs: pd.DataFrame) -> Predictions:
