@@ -45,7 +45,7 @@ DATA_SETS = {
 }
 
 
-def measure(data: Path, options: dict, labeled: str, out: Path, seed: int, adapt: bool) -> dict:
+def measure(data: Path, options: dict, labeled: str, out: Path, seed: int) -> dict:
     """One real run. Afterwards every candidate that it tried answers for the test domains."""
     trials, run_trial = [], Tests.run
 
@@ -73,7 +73,6 @@ def measure(data: Path, options: dict, labeled: str, out: Path, seed: int, adapt
         "tests": tests,
         "auto": run.metrics["test_mean"],
         "seconds": run.metrics["seconds"],
-        "adapted": run.evaluate(data, adapt="auto")["test_mean"] if adapt else np.nan,
     }
 
 
@@ -111,7 +110,6 @@ def compare(result: dict) -> dict:
     home = [judge.score(target, each.answers[judge.VALIDATION], each.targets[judge.VALIDATION]) for each in evidence]
     return {
         "stored": result["auto"],
-        "adapted": result["adapted"],
         "judge": judged(result),
         "by validation": alone[np.argmax(sign * np.array(home))],
         "best in hindsight": alone[np.argmax(sign * np.array(alone))],
@@ -145,11 +143,14 @@ def main() -> None:
         path, options = given.data / DATA_SETS[name][0], DATA_SETS[name][1]
         for domain in () if given.judge_only else given.labeled or read_index(path, Settings(**options)).domains:
             if not (file := given.out / name / f"{domain}.pt").exists():
-                torch.save(measure(path, options, domain, file.with_suffix(""), given.seed, given.adapt), file)
-        results = [torch.load(each, weights_only=False) for each in sorted((given.out / name).glob("*.pt"))]
+                torch.save(measure(path, options, domain, file.with_suffix(""), given.seed), file)
+        files = sorted((given.out / name).glob("*.pt"))
+        results = [torch.load(each, weights_only=False) for each in files]
         if not results:
             continue
         rows, target = list(map(compare, results)), target_of(results[0])
+        for row, file in zip(rows, files, strict=True) if given.adapt else ():
+            row["adapted"] = farshore.load(file.with_suffix("")).evaluate(path, adapt="auto")["test_mean"]
         means = {key: np.mean([row.get(key, np.nan) for row in rows]) for key in {k: 0 for row in rows for k in row}}
         shown = (
             f"{key} {value:.0f}" if key == "seconds" else f"{key} {target.metric.show(value, '')}"

@@ -4,6 +4,8 @@ Each row is a study, kept in --out, so a stopped benchmark goes on where it was.
 gets for each task the one with its best validation score.
 """
 
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -37,13 +39,13 @@ STUDIES = {
 
 def paired(study: dict) -> dict[str, np.ndarray]:
     """Each method's scores, by task and seed, in percent."""
-    runs = {(run["variant"], run["task"], run["seed"]): run["test_mean"] for run in study["runs"]}
-    pairs = sorted({key[1:] for key in runs})
-    chosen = {name: found["variants"] for name, found in study["search"].items()}
-    return {
-        name: 100 * np.array([runs[chosen[name][task] if chosen else name, task, seed] for task, seed in pairs])
-        for name in chosen or study["summary"]
-    }
+    cells, scores = defaultdict(lambda: defaultdict(list)), {}
+    for run in study["runs"]:
+        cells[re.sub(r" lr=\S+", "", run["variant"]), run["task"]][run["variant"]].append(run)
+    for (name, _), rates in sorted(cells.items()):
+        runs = max(rates.values(), key=lambda runs: np.mean([run["validation"] for run in runs]))
+        scores.setdefault(name, []).extend(100 * run["test_mean"] for run in sorted(runs, key=lambda run: run["seed"]))
+    return {name: np.array(each) for name, each in scores.items()}
 
 
 def show(title: str, scores: list[dict[str, np.ndarray]]) -> None:

@@ -169,6 +169,21 @@ def test_adapt_auto_mends_an_offset_and_leaves_a_skewed_site_alone(tmp_path):
     assert run.evaluate(table)["test"] == plain
 
 
+def test_adapt_auto_follows_clusters_that_have_turned(tmp_path, monkeypatch):
+    generator, labels = np.random.default_rng(0), np.arange(600) % 2
+
+    def place(domain, degrees):
+        centre = 3 * np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+        x = np.outer(2 * labels - 1, centre) + generator.normal(size=(600, 2))
+        return pd.DataFrame(x, columns=["x", "y"]).assign(label=labels, domain=domain)
+
+    table = pd.concat([place("a", 45), place("turned", 115)])
+    run = farshore.train(table, labeled="a", method="linear", report=False, out=tmp_path)
+    adapted = run.evaluate(table, adapt="auto")["test_mean"]
+    monkeypatch.setattr("farshore.sites.pseudo_labels._MOST_CLASSES", 0)
+    assert adapted > run.evaluate(table, adapt="auto")["test_mean"] + 0.03
+
+
 def test_adapt_auto_centres_numbers_only_where_the_whole_site_has_moved(tmp_path):
     generator = np.random.default_rng(0)
 

@@ -17,6 +17,7 @@ from farshore.predictors import Predictor
 from farshore.predictors.network import NetworkPredictor
 from farshore.sites.kept import Kept
 from farshore.sites.observations import random_rows
+from farshore.sites.pseudo_labels import self_trained
 from farshore.storage.folder import RunFolder
 
 METHODS = ("auto", "adabn", "tent")
@@ -78,7 +79,7 @@ def _adapted_members(model: Predictor, folder: RunFolder, index: Index) -> list[
             members[number] = adaptation.adapt_layers(member, index, "adabn")
         else:
             members[number] = _recentred(member, part.features, *moments)
-    return members
+    return self_trained(model.with_members(members), index) if model.target.has_classes else members
 
 
 def _stored_moments(folder: RunFolder) -> tuple[Tensor, Tensor]:
