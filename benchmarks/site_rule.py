@@ -15,7 +15,7 @@ from farshore.targets import Target
 SEVERE, SLIGHT = 0.15, 0.05
 _RIDGE = 0.003
 """Spreads the weight over signals that say the same."""
-_COVERAGE, _SEVERE_HOLDS, _WRONG_HOLDS, _SLIGHT_HOLDS = 0.9, 0.025, 0.1, 0.8
+_COVERAGE, _SEVERE_HOLDS, _WRONG_HOLDS, _SLIGHT_HOLDS = 0.925, 0.025, 0.1, 0.8
 """Stricter than what is wanted of a new data set."""
 
 

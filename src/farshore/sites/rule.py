@@ -37,17 +37,17 @@ class Rule:
 
 CLASSES = Rule(
     weights={
-        "second_opinion": 0.41,
-        "group_opinion": 0.35,
-        "dissent": 0.21,
-        "disagreement": 0.11,
-        "shift_cost": 0.0,
-        "lopsidedness": 0.3,
-        "luck": 0.18,
+        "second_opinion": 0.34,
+        "group_opinion": 0.37,
+        "dissent": 0.19,
+        "disagreement": 0.2,
+        "shift_cost": 0.06,
+        "lopsidedness": 0.19,
+        "luck": 0.06,
     },
-    margin=0.09,
-    growth=0.3,
-    holds_below=0.06,
+    margin=0.11,
+    growth=0.2,
+    holds_below=0.055,
 )
 ROUGH = Rule({"doubt": 1.0, "answer_shift": 0.3, "disagreement": 0.5, "strangeness": 0.1}, 0.05, 1.0, 0.025)
 """For tags, masks, updated runs and runs that keep no samples. Set by judgement, it errs towards `uncertain`."""

@@ -40,8 +40,9 @@ class Model:
         labeled = labels.notna().to_numpy()
         roles = {"labeled": sorted(set(domains[labeled])), "unlabeled": sorted(set(domains[~labeled])), "test": ()}
         fixed = {"label_column": _LABEL, "domain_column": _DOMAIN, "report": False, "keep": "nothing"}
+        given: dict[str, Any] = settings | roles | fixed
         with TemporaryDirectory(prefix="farshore-") as folder:
-            run = train(_table(inputs, labels, domains), out=folder, **(settings | roles | fixed))
+            run = train(_table(inputs, labels, domains), out=folder, **given)
             return cls(run._model, run._opened.reading({}), run.metrics)
 
     def predict(self, inputs: pd.DataFrame) -> Predictions:
