@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from farshore.modalities.portfolio import Candidate
 from farshore.modalities.table.modality import Table
 from farshore.nn.class_mix import dominant_class
 from farshore.settings import Settings, merge, parse
+from farshore.sites import pseudo_labels
 
 QUICK = (
     Candidate("linear", {"method": "linear"}),
@@ -182,6 +184,15 @@ def test_adapt_auto_follows_clusters_that_have_turned(tmp_path, monkeypatch):
     adapted = run.evaluate(table, adapt="auto")["test_mean"]
     monkeypatch.setattr("farshore.sites.pseudo_labels._MOST_CLASSES", 0)
     assert adapted > run.evaluate(table, adapt="auto")["test_mean"] + 0.03
+
+
+@pytest.mark.parametrize(
+    ("shares", "expected"), [([0.5, 0.3, 0.2], [0.5, 0.3, 0.2]), ([0.1, 0.6, 0.3], [0.3, 0.4, 0.3])]
+)
+def test_pseudo_labels_keep_a_mix_between_the_training_one_and_an_even_one(shares, expected):
+    trained = SimpleNamespace(constant=np.log([0.9, 0.07, 0.03]).tolist())
+    model = SimpleNamespace(target=trained, settings=Settings())
+    assert pseudo_labels._balanced(torch.tensor([shares] * 4), model)[0].tolist() == pytest.approx(expected, abs=0.04)
 
 
 def test_adapt_auto_centres_numbers_only_where_the_whole_site_has_moved(tmp_path):

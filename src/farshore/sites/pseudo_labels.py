@@ -57,8 +57,13 @@ def self_trained(model: Predictor, index: Index) -> list[Predictor]:
 
 
 def _balanced(answers: Tensor, model: Predictor) -> Tensor:
-    """Moves the mix of the answers most of the way to that of the training labels, as the loss weighed them."""
-    mix = (torch.tensor(model.target.constant) * (1 - (model.settings.class_balance or 0))).softmax(0)
+    """Moves each class's share of the answers towards the range between an even share and the one that it trained with.
+
+    A class that was rare in training may well be common here, and must not be pushed back.
+    """
+    trained = (torch.tensor(model.target.constant) * (1 - (model.settings.class_balance or 0))).softmax(0)
+    even = 1 / len(trained)
+    mix = answers.mean(0).clamp(trained.clamp(max=even), trained.clamp(min=even))
     for _ in range(_BALANCING_ROUNDS):
         answers = answers * (mix / answers.mean(0).clamp(min=1e-9)).sqrt()
         answers = answers / answers.sum(1, keepdim=True)
