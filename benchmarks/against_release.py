@@ -17,7 +17,8 @@ from common import FARSHORE, Measured, hardware, link_sample, measure, parser
 from speed import TRAINING
 
 _PASS = """
-import sys, time, farshore
+import sys, time, farshore.machine
+farshore.machine.keep_freed_memory()  # As the command line does.
 run = farshore.load(sys.argv[1], device="cpu")
 run.predict(sys.argv[2])
 started = time.perf_counter()
@@ -54,7 +55,7 @@ def training(version: Version, data: Path) -> float:
 
 def predict(version: Version, data: Path) -> float:
     command = [*FARSHORE, "predict", version.frozen_model(data), min((data / "pacs" / "sketch").glob("*/*"))]
-    return min(version.run(*command, cache=f"empty{number}").seconds for number in range(3))
+    return min(version.run(*command, "--out", version.scratch / f"{n}.csv", cache=str(n)).seconds for n in range(3))
 
 
 def startup(data: Path) -> str:
