@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 
 from farshore.console import log
 from farshore.testing import toys
+
+gc.set_threshold(50_000, 20, 20)  # Each full collection walks all of PyTorch's and transformers' objects.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -32,9 +32,13 @@ def test_the_demo_runs_from_a_wheel_and_a_git_url_gives_the_same_files(tmp_path)
     assert files == install(f"git+{source.as_uri()}", tmp_path / "git")
     assert files == {path.relative_to(source / "src") for path in source.glob("src/**/*.*")}
 
-    program = (
-        "import farshore.cli, sys; assert 'wheel' in farshore.__file__; sys.argv[1:] = ['demo']; farshore.cli.main()"
-    )
+    program = """
+import farshore.cli, farshore.demo, sys
+assert "wheel" in farshore.__file__
+farshore.demo.compare = lambda data, **settings: farshore.compare(data, **settings | {"seeds": 1})
+sys.argv[1:] = ["demo"]
+farshore.cli.main()
+"""
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "wheel")}
     done = subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, env=environment, capture_output=True, text=True

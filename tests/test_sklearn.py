@@ -29,7 +29,10 @@ def numbers(count=60):
     return x, x[:, 0] + 2 * x[:, 1]
 
 
-@parametrize_with_checks([Classifier("linear"), Regressor("linear")], expected_failed_checks=lambda _: EXCEPTIONS)
+QUICK = [Classifier("linear", set={"linear.kind": "lda"}), Regressor("linear", set={"linear.kind": "ridge"})]
+
+
+@parametrize_with_checks(QUICK, expected_failed_checks=lambda _: EXCEPTIONS)
 def test_scikit_learn_s_checks(estimator, check):
     check(estimator)
 

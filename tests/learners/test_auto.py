@@ -37,7 +37,12 @@ def sloping(rows=240):
     x = np.sort(generator.uniform(0, 3, rows))
     label = 10 * x + generator.normal(0, 0.3, rows)
     return pd.DataFrame(
-        {"x": x, "y": generator.normal(size=rows), "label": label, "domain": np.array(list("abc"))[x.astype(int)]}
+        {
+            "x": x,
+            "y": x + generator.normal(0, 0.3, rows),
+            "label": label,
+            "domain": np.array(list("abc"))[x.astype(int)],
+        }
     )
 
 
@@ -63,7 +68,7 @@ def test_describing_a_model_makes_auto_fast(given, expected):
 def test_the_judge_prefers_what_extrapolates(quick, tmp_path, labeled):
     run = farshore.train(sloping(), labeled=labeled, test="c", report=False, out=tmp_path)
     rows = {row["name"]: row for row in run.metrics["candidates"]}
-    assert rows["trees"]["validation"] < 1 < rows["trees"]["shifted_validation"]
+    assert 2 * rows["trees"]["validation"] < rows["trees"]["shifted_validation"]
     assert rows["linear"]["weight"] > 0.5 and run.metrics["method"] == "linear"
     assert sum(row["weight"] for row in rows.values()) == pytest.approx(1) and all(
         row["reason"] for row in rows.values()

@@ -16,6 +16,9 @@ from farshore.testing import check_method, contract
 
 BUILT_IN = {name: each for name, each in nameable().items() if each.__module__.startswith("farshore.")}
 PAIRS = [(name, modality) for name, method in BUILT_IN.items() for modality in card(method)["modalities"]]
+# Audio shares its network with series, so it runs one method of each kind. `benchmarks/gpu.py` runs every pair.
+ON_AUDIO = {"erm", "mad", "dsbf", "linear", "trees", "self-train", "adabn", "dsu", "mixup", "fixmatch", "gud"}
+PAIRS = [(name, modality) for name, modality in PAIRS if modality != "audio" or name in ON_AUDIO]
 # Nine steps are too few for a layer that fires once in a hundred, and need no long ascents or wide layers.
 QUICK = {"padain.p": 0.5, "gud.steps": 2, "m-ada.steps": 2, "dsbf.bottleneck": 16}
 MIXES = [f"mad+{name}" for name in ("mixup", "augmix", "acvc", "padain", "mixstyle", "dsu", "dsbf")]
@@ -31,7 +34,7 @@ def variation(name, modality):
 
 
 @pytest.mark.parametrize(("name", "modality"), sorted(PAIRS, key=lambda pair: pair[::-1]))
-def test_every_method_on_every_data_type_that_it_claims(name, modality):
+def test_every_method_on_the_data_types_that_it_claims(name, modality):
     check_method(name, modality, **QUICK, **variation(name, modality))
 
 

@@ -12,6 +12,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from farshore.features import reader
 from farshore.features.store import Store
 from farshore.methods import Method, registry
+from farshore.nn import corruptions
 from farshore.testing.contract import toy_loop
 from farshore.training import device_store, pools
 from farshore.training.optimizer import Optimizer
@@ -66,6 +67,8 @@ def waits_in_a_step(name, modality, monkeypatch, **settings):
     """In the second step of the last stage. The first may do what happens once, such as a round of gud."""
     loop, device = toy_loop(name, modality, **settings), SimulatedDevice()
     run = loop.run
+    for each in vars(corruptions).values():  # Tables that earlier tests made are not on this device.
+        getattr(each, "cache_clear", list)()
     device.mark([run.class_weight, *([*part.parameters(), *part.buffers()] for part in (run.net, *run.methods))])
     samples = Store.samples
     monkeypatch.setattr(Store, "samples", lambda store, rows: (device.mark(store._samples), samples(store, rows))[1])
