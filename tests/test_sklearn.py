@@ -29,7 +29,7 @@ def numbers(count=60):
     return x, x[:, 0] + 2 * x[:, 1]
 
 
-QUICK = [Classifier("linear", set={"linear.kind": "lda"}), Regressor("linear", set={"linear.kind": "ridge"})]
+QUICK = [Classifier("linear", set={"linear.kind": "ridge"}), Regressor("linear", set={"linear.kind": "ridge"})]
 
 
 @parametrize_with_checks(QUICK, expected_failed_checks=lambda _: EXCEPTIONS)
