@@ -181,6 +181,36 @@ def test_classes_that_are_only_named_like_masks_stay_classes(tmp_path, patterns)
     assert tree(tmp_path, *patterns).modality == "image"
 
 
+def annotate(folder, pattern):
+    for number in range(3):
+        (path := folder / pattern.format(number)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("0 0.5 0.5 0.2 0.3\n1 0.2 0.2 0.1 0.1\n")
+
+
+@pytest.mark.parametrize(
+    ("image", "annotation"),
+    [
+        ("images/train/{}.jpg", "labels/train/{}.txt"),
+        ("train/images/{}.jpg", "train/labels/{}.txt"),
+        ("A/images/{}.png", "A/masks/{}_mask.npy"),
+        ("JPEGImages/{}.jpg", "Annotations/{}.xml"),
+    ],
+)
+def test_boxes_and_arrays_in_the_place_of_masks_are_refused(tmp_path, image, annotation):
+    annotate(tmp_path, annotation)
+    with pytest.raises(UsageError, match=f"as {image.format(0)} is in {annotation.format(0)}"):
+        tree(tmp_path, image)
+
+
+def test_annotations_beside_class_folders_or_beside_masks_are_only_counted(tmp_path):
+    for name, annotation in ("classes", "Annotations/cat/{}.xml"), ("masks", "Annotations/{}.xml"):
+        annotate(tmp_path / name, annotation)
+    classes = tree(tmp_path / "classes", "Images/cat/{}.jpg", "Images/dog/{}.jpg")
+    masks = tree(tmp_path / "masks", "JPEGImages/{}.jpg", "SegmentationClass/{}.png")
+    assert (classes.modality, masks.modality) == ("image", "segmentation")
+    assert all(".xml (3)" in index.problems[0].what for index in (classes, masks))
+
+
 def test_what_voc_and_nnunet_hold_beside_the_pairs_is_used_or_named(tmp_path):
     voc = tree(
         tmp_path / "voc",

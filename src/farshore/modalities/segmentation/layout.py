@@ -13,7 +13,7 @@ from farshore.data.registry import register
 from farshore.data.tables import Columns, Table
 from farshore.data.tree import Tree
 from farshore.modalities.image.layout import ImageLayout
-from farshore.modalities.segmentation.masks import has_masks, is_one_domain, read_pairs
+from farshore.modalities.segmentation.masks import has_masks, is_one_domain, read_pairs, refuse_other_annotations
 from farshore.modalities.segmentation.pairing import Pairing
 from farshore.settings import Settings
 
@@ -40,7 +40,10 @@ class SegmentationLayout(ImageLayout):
     def score_folder(self, tree: Tree, settings: Settings) -> float:
         """Just above the score of images, where they have masks."""
         images = self.select(tree, settings)
-        return len(images.files) + 0.01 if has_masks(images) else 0.0
+        if has_masks(images):
+            return len(images.files) + 0.01
+        refuse_other_annotations(images, tree)
+        return 0.0
 
     def score_table(self, columns: Columns, settings: Settings) -> float:
         listed = all(columns.listing_files(ImageLayout.name, names) for names in (self.file_columns, ["mask"]))

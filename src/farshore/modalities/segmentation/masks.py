@@ -7,9 +7,10 @@ from PIL import Image
 
 from farshore.data.folders import are_splits, read_class_list
 from farshore.data.index import Index, Problem
+from farshore.data.parts import SPLITS
 from farshore.data.registry import layout_of
 from farshore.data.tree import File, Tree
-from farshore.errors import listing
+from farshore.errors import UsageError, listing
 from farshore.files import read_json
 from farshore.modalities.segmentation.pairing import Pairing
 
@@ -17,6 +18,7 @@ CITYSCAPES_CLASSES = (
     *("road", "sidewalk", "building", "wall", "fence", "pole", "traffic light", "traffic sign", "vegetation"),
     *("terrain", "sky", "person", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle"),
 )
+_OTHER_ANNOTATIONS = (".txt", ".xml", ".json", ".npy", ".npz", ".mat", ".nii")
 _FURTHER_CHANNEL = re.compile(r".+_000[1-9]\.\w+")
 
 
@@ -26,6 +28,27 @@ def _inside(file: File, folder: str) -> bool:
 
 def has_masks(tree: Tree) -> bool:
     return Pairing(tree.files).found
+
+
+def refuse_other_annotations(images: Tree, tree: Tree) -> None:
+    """Boxes, polygons or arrays in the place of masks, as YOLO has them, would pass for point clouds or for a class."""
+    if not images.files or not (others := set(tree.with_suffixes(_OTHER_ANNOTATIONS).files)):
+        return
+    pairing = Pairing([*images.files, *others])
+    pictures = [file for file in pairing.images if file not in others]
+    paired = pairing.pair(pictures, [file for file in pairing.masks if file in others])
+    found = [
+        (image, annotation)
+        for image, annotation in zip(pictures, paired, strict=True)
+        if annotation and image[: -2 if len(image) > 2 and image[-2].casefold() in SPLITS else -1] in pairing.folders
+    ]
+    if 2 * len(found) > len(pictures):
+        image, annotation = map(tree.name, found[0])
+        raise UsageError(
+            f"The images are annotated in files that farshore does not read, as {image} is in {annotation}. "
+            "For segmentation, save each annotation as a PNG mask of class numbers. To classify whole images, sort "
+            "them into class folders or list them in a table. If those files are the samples, give --modality."
+        )
 
 
 def is_one_domain(tree: Tree, named: Collection[str]) -> bool:
