@@ -12,6 +12,8 @@ from farshore.modalities.table.columns import ABSENT, DAY, LOG_GAIN, Column, Sca
 
 LIMIT = 3.0
 """Under robust scaling, numbers approach this size and never pass it."""
+_LARGEST_LOGARITHM = 6.0
+"""In standard deviations. The logarithm of a placeholder 0 lies so far off that it would overrule all other columns."""
 MISSING = -1e9
 """An encoded value that is unknown."""
 IS_MISSING = -9.0
@@ -53,7 +55,8 @@ class _Numbers(nn.Module):
         if self.scaling == "log":
             size = ((numbers * self.gains).abs() + 1).log()
             numbers = torch.where(numbers < 0, -size, size)
-        scaled = ((numbers - self.centres) / self.scales).float().clamp(-_LARGEST, _LARGEST)
+        largest = _LARGEST_LOGARITHM if self.scaling == "log" else _LARGEST
+        scaled = ((numbers - self.centres) / self.scales).float().clamp(-largest, largest)
         if self.scaling == "robust":
             scaled = scaled / (1 + (scaled / LIMIT).square()).sqrt()
         return torch.where(missing, MISSING, scaled)
