@@ -1,10 +1,9 @@
 """What MAD and DSBF add to `erm` on a network that is trained whole, paired by task and seed, and pooled over tasks.
 
-Each row is a study, kept in --out, so a stopped benchmark goes on where it was. With several --rates, each method
-gets for each task the one with its best validation score.
+Each row is a study, kept in --out, so a stopped benchmark goes on where it was and more seeds can be added.
+In the MAD studies each method first gets the best of three learning rates, by validation on the first labeled domain.
 """
 
-import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -15,37 +14,67 @@ from scipy import stats
 
 import farshore
 
-_RESNET = {"backbone": "resnet18.a1_in1k", "tune": "all", "image_size": 64, "backbone_lr_scale": 0.15}
-_MAD = {"protocol": "single-source", "methods": ["erm", "mad", "mad heads=1"]}
-_PACS_TASKS = ["photo:sketch", "sketch:art", "art:cartoon", "cartoon:photo"]
+_RESNET = {"backbone": "resnet18.tv_in1k", "tune": "all", "image_size": 64, "batch_size": 32, "backbone_lr_scale": 0.1}
+_IMAGE_RATES, _SIGNAL_RATES = [1e-3, 3e-3, 9e-3], [5e-3, 1.5e-3, 1.5e-2]
+MAD = {
+    "mad-activity": ("activity", "person1", _SIGNAL_RATES, {"backbone": "cnn"}),
+    "mad-emg": ("emg", "person0", _SIGNAL_RATES, {"backbone": "cnn"}),
+    "mad-pacs": ("pacs", "art_painting", _IMAGE_RATES, _RESNET | {"epochs": 3}),
+    "mad-digits": ("digits", "mnist", _IMAGE_RATES, _RESNET | {"epochs": 8, "image_size": 32, "image.flip": False}),
+    "mad-cells": ("cells", "bccd", _IMAGE_RATES, _RESNET | {"epochs": 8}),
+}
+"""The data set, the labeled domain that tunes, the learning rates to choose from, and the settings."""
 
 
 def _signals(people: list[str]) -> dict:
-    """Each person is labeled in turn. The next two are unlabeled, and the rest are tested."""
-    turns = [people[number:] + people[:number] for number in range(len(people))]
-    tasks = [f"{turn[0]}:{','.join(turn[3:])}:{','.join(turn[1:3])}" for turn in turns]
-    return {"tasks": tasks, "methods": [*_MAD["methods"], "dsbf"], "backbone": "cnn"}
+    """Four people are labeled in turn. The next two are unlabeled, and the rest are tested."""
+    turns = [people[number:] + people[:number] for number in range(4)]
+    return {"tasks": [f"{turn[0]}:{','.join(turn[3:])}:{','.join(turn[1:3])}" for turn in turns], "backbone": "cnn"}
 
 
-STUDIES = {
-    "activity": ("activity", _signals([f"person{number}" for number in range(1, 9)])),
-    "emg": ("emg", _signals([f"person{number}" for number in range(6)])),
-    "mad-pacs": ("pacs", _MAD | _RESNET | {"epochs": 4}),
-    "mad-digits": ("digits", _MAD | _RESNET | {"epochs": 10, "image_size": 32, "image.flip": False}),
-    "mad-cells": ("cells", _MAD | _RESNET | {"epochs": 30}),
-    "dsbf-pacs": ("pacs", {"recipe": "dsbf-pacs-reduced", "tasks": _PACS_TASKS, "methods": ["erm", "dsbf"]}),
+_AS_THE_AUTHORS_CODE = {
+    "recipe": "dsbf-pacs",
+    "tasks": ["photo:sketch", "sketch:art", "art:cartoon", "cartoon:photo"],
+    "selection": "oracle",
+    "image_size": 64,
+    "batch_size": 32,
+    "epochs": 9,
+    "dsbf.epochs": 6,
+    "dsbf.lambda": 1,
+}
+DSBF = {
+    "dsbf-pacs": ("pacs", _AS_THE_AUTHORS_CODE),
+    "dsbf-activity": ("activity", _signals([f"person{number}" for number in range(1, 9)])),
+    "dsbf-emg": ("emg", _signals([f"person{number}" for number in range(6)])),
 }
 
 
-def paired(study: dict) -> dict[str, np.ndarray]:
-    """Each method's scores, by task and seed, in percent."""
-    cells, scores = defaultdict(lambda: defaultdict(list)), {}
-    for run in study["runs"]:
-        cells[re.sub(r" lr=\S+", "", run["variant"]), run["task"]][run["variant"]].append(run)
-    for (name, _), rates in sorted(cells.items()):
-        runs = max(rates.values(), key=lambda runs: np.mean([run["validation"] for run in runs]))
-        scores.setdefault(name, []).extend(100 * run["test_mean"] for run in sorted(runs, key=lambda run: run["seed"]))
-    return {name: np.array(each) for name, each in scores.items()}
+def compare(data: Path, data_set: str, out: Path, **design) -> dict:
+    path, reading = DATA_SETS[data_set]
+    return farshore.compare(data / path, out=out, report=False, keep="nothing", **reading | design).metrics
+
+
+def mad_study(name: str, data: Path, out: Path, seeds: int) -> dict:
+    data_set, first, rates, settings = MAD[name]
+    methods, design = ["erm", "mad", "mad heads=1"], {"protocol": "single-source", **settings}
+    tuning = compare(
+        data, data_set, out / "tuning", methods=methods, labeled=first, grid={"lr": rates}, seeds=1, **design
+    )
+    rivals = defaultdict(list)
+    for run in tuning["runs"]:
+        rivals[run["variant"].partition(" lr=")[0]].append(run)
+    tuned = [max(runs, key=lambda run: run["validation"])["variant"] for runs in rivals.values()]
+    print(f"{name}: chose {', '.join(tuned)}")
+    return compare(data, data_set, out / "study", methods=tuned, seeds=seeds, **design)
+
+
+def paired(study: dict, oracle: bool) -> dict[str, np.ndarray]:
+    """Each method's scores by task and seed, in percent. A run under an oracle also records its score without it."""
+    scores = defaultdict(list)
+    for run in sorted(study["runs"], key=lambda run: (run["task"], run["seed"])):
+        fair = [choice["score_without"] for choice in run.get("oracle", {}).values()]
+        scores[run["variant"].partition(" lr=")[0]].append(np.mean(fair) if fair and not oracle else run["test_mean"])
+    return {name: 100 * np.array(each) for name, each in scores.items()}
 
 
 def show(title: str, scores: list[dict[str, np.ndarray]]) -> None:
@@ -59,32 +88,26 @@ def show(title: str, scores: list[dict[str, np.ndarray]]) -> None:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--only", nargs="+", choices=STUDIES, default=list(STUDIES))
+    options.add_argument("--only", nargs="+", choices=[*MAD, *DSBF], default=[*MAD, *DSBF])
     options.add_argument("--seeds", type=int, default=3)
-    options.add_argument("--tasks", type=int, help="only the first so many of the listed tasks")
-    options.add_argument("--rates", nargs="+", type=float, help="learning rates to choose from on validation data")
-    options.add_argument("--selection", choices=["validation", "oracle"], default="validation")
     options.add_argument("--out", type=Path, default=Path("runs/papers"))
-    given, found = options.parse_args(), []
+    given, pooled = options.parse_args(), []
     quiet()
     print(hardware())
     for name in given.only:
-        data_set, design = STUDIES[name]
-        path, reading = DATA_SETS[data_set]
-        design = design | ({"tasks": design["tasks"][: given.tasks]} if "tasks" in design else {})
-        study = farshore.compare(
-            given.data / path,
-            out=given.out / given.selection / name,
-            seeds=given.seeds,
-            grid=given.rates and {"lr": given.rates},
-            selection=given.selection,
-            report=False,
-            keep="nothing",
-            **reading | design,
-        )
-        found.append(paired(study.metrics))
-        show(f"{name}, selected by {given.selection}", found[-1:])
-    show("pooled", found)
+        if name in MAD:
+            study = mad_study(name, given.data, given.out / name, given.seeds)
+            pooled.append(paired(study, oracle=False))
+        else:
+            data_set, design = DSBF[name]
+            study = compare(
+                given.data, data_set, given.out / name, methods=["erm", "dsbf"], seeds=given.seeds, **design
+            )
+        show(name, [paired(study, oracle=False)])
+        if study["selection"] == "oracle":
+            show(f"{name}, at the checkpoint that an oracle picks on the test domain", [paired(study, oracle=True)])
+    if len(pooled) > 1:
+        show("MAD, pooled", pooled)
 
 
 if __name__ == "__main__":

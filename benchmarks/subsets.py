@@ -21,12 +21,14 @@ def thin_images(source: Path, target: Path, most: int) -> None:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("out", type=Path)
+    arguments.add_argument("--pacs", type=int, default=IMAGES_A_DOMAIN["pacs"], help="images a domain")
     given = arguments.parse_args()
+    images = IMAGES_A_DOMAIN | {"pacs": given.pacs}
     given.out.mkdir(parents=True)
     for source in given.data.iterdir():
         target = given.out / source.name
-        if source.name in IMAGES_A_DOMAIN:
-            thin_images(source, target, IMAGES_A_DOMAIN[source.name])
+        if source.name in images:
+            thin_images(source, target, images[source.name])
         elif source.name in ROWS_A_DOMAIN:
             pd.read_csv(source).groupby("domain").sample(ROWS_A_DOMAIN[source.name], random_state=0).to_csv(
                 target, index=False
