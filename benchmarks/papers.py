@@ -2,6 +2,7 @@
 
 Each row is a study, kept in --out, so a stopped benchmark goes on where it was and more seeds can be added.
 In the MAD studies each method first gets the best of three learning rates, by validation on the first labeled domain.
+`erm` also runs at the rate that `mad` got, which tells the method's gain from the rate's.
 """
 
 from collections import defaultdict
@@ -16,6 +17,7 @@ import farshore
 
 _RESNET = {"backbone": "resnet18.tv_in1k", "tune": "all", "image_size": 64, "batch_size": 32, "backbone_lr_scale": 0.1}
 _IMAGE_RATES, _SIGNAL_RATES = [1e-3, 3e-3, 9e-3], [5e-3, 1.5e-3, 1.5e-2]
+_SAME_RATE = "erm at the rate of mad"
 MAD = {
     "mad-activity": ("activity", "person1", _SIGNAL_RATES, {"backbone": "cnn"}),
     "mad-emg": ("emg", "person0", _SIGNAL_RATES, {"backbone": "cnn"}),
@@ -54,7 +56,7 @@ def compare(data: Path, data_set: str, out: Path, **design) -> dict:
     return farshore.compare(data / path, out=out, report=False, keep="nothing", **reading | design).metrics
 
 
-def mad_study(name: str, data: Path, out: Path, seeds: int) -> dict:
+def mad_study(name: str, data: Path, out: Path, seeds: int) -> dict[str, np.ndarray]:
     data_set, first, rates, settings = MAD[name]
     methods, design = ["erm", "mad", "mad heads=1"], {"protocol": "single-source", **settings}
     tuning = compare(
@@ -63,9 +65,12 @@ def mad_study(name: str, data: Path, out: Path, seeds: int) -> dict:
     rivals = defaultdict(list)
     for run in tuning["runs"]:
         rivals[run["variant"].partition(" lr=")[0]].append(run)
-    tuned = [max(runs, key=lambda run: run["validation"])["variant"] for runs in rivals.values()]
-    print(f"{name}: chose {', '.join(tuned)}")
-    return compare(data, data_set, out / "study", methods=tuned, seeds=seeds, **design)
+    tuned = {method: max(runs, key=lambda run: run["validation"])["variant"] for method, runs in rivals.items()}
+    print(f"{name}: chose {', '.join(tuned.values())}")
+    tuned[_SAME_RATE] = tuned["mad"].replace("mad", "erm")
+    variants = list(dict.fromkeys(tuned.values()))
+    scores = paired(compare(data, data_set, out / "study", methods=variants, seeds=seeds, **design), oracle=False)
+    return {method: scores[variant] for method, variant in tuned.items()}
 
 
 def paired(study: dict, oracle: bool) -> dict[str, np.ndarray]:
@@ -73,17 +78,18 @@ def paired(study: dict, oracle: bool) -> dict[str, np.ndarray]:
     scores = defaultdict(list)
     for run in sorted(study["runs"], key=lambda run: (run["task"], run["seed"])):
         fair = [choice["score_without"] for choice in run.get("oracle", {}).values()]
-        scores[run["variant"].partition(" lr=")[0]].append(np.mean(fair) if fair and not oracle else run["test_mean"])
+        scores[run["variant"]].append(np.mean(fair) if fair and not oracle else run["test_mean"])
     return {name: 100 * np.array(each) for name, each in scores.items()}
 
 
-def show(title: str, scores: list[dict[str, np.ndarray]]) -> None:
-    print(title)
-    for name in dict.fromkeys(name for each in scores for name in each):
-        own, plain = (np.concatenate([each[key] for each in scores if name in each]) for key in (name, "erm"))
-        gain = own - plain
+def show(title: str, studies: list[dict[str, np.ndarray]]) -> None:
+    scores = {name: np.concatenate([each[name] for each in studies]) for name in studies[0]}
+    print(f"{title}: erm {scores['erm'].mean():.1f}, {len(scores['erm'])} pairs")
+    pairs = [(name, "erm") for name in scores if name not in ("erm", _SAME_RATE)]
+    for name, baseline in [*pairs, ("mad", _SAME_RATE)] if _SAME_RATE in scores else pairs:
+        gain = scores[name] - scores[baseline]
         radius = stats.t.ppf(0.975, len(gain) - 1) * stats.sem(gain)
-        print(f"  {name}: {own.mean():.1f}, {gain.mean():+.1f} ± {radius:.1f} over {len(gain)} pairs", flush=True)
+        print(f"  {name} against {baseline}: {gain.mean():+.1f} ± {radius:.1f}", flush=True)
 
 
 def main() -> None:
@@ -96,13 +102,11 @@ def main() -> None:
     print(hardware())
     for name in given.only:
         if name in MAD:
-            study = mad_study(name, given.data, given.out / name, given.seeds)
-            pooled.append(paired(study, oracle=False))
-        else:
-            data_set, design = DSBF[name]
-            study = compare(
-                given.data, data_set, given.out / name, methods=["erm", "dsbf"], seeds=given.seeds, **design
-            )
+            pooled.append(mad_study(name, given.data, given.out / name, given.seeds))
+            show(name, pooled[-1:])
+            continue
+        data_set, design = DSBF[name]
+        study = compare(given.data, data_set, given.out / name, methods=["erm", "dsbf"], seeds=given.seeds, **design)
         show(name, [paired(study, oracle=False)])
         if study["selection"] == "oracle":
             show(f"{name}, at the checkpoint that an oracle picks on the test domain", [paired(study, oracle=True)])
