@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from auto import DATA_SETS
 from common import hardware, parser, quiet
-from scipy import stats
 
 import farshore
+from farshore.study.summary import t_interval
 
 _RESNET = {"backbone": "resnet18.tv_in1k", "tune": "all", "image_size": 64, "batch_size": 32, "backbone_lr_scale": 0.1}
 _IMAGE_RATES, _SIGNAL_RATES = [1e-3, 3e-3, 9e-3], [5e-3, 1.5e-3, 1.5e-2]
@@ -86,10 +86,12 @@ def show(title: str, studies: list[dict[str, np.ndarray]]) -> None:
     scores = {name: np.concatenate([each[name] for each in studies]) for name in studies[0]}
     print(f"{title}: erm {scores['erm'].mean():.1f}, {len(scores['erm'])} pairs")
     pairs = [(name, "erm") for name in scores if name not in ("erm", _SAME_RATE)]
-    for name, baseline in [*pairs, ("mad", _SAME_RATE)] if _SAME_RATE in scores else pairs:
+    if _SAME_RATE in scores:
+        pairs.append(("mad", _SAME_RATE))
+    for name, baseline in pairs:
         gain = scores[name] - scores[baseline]
-        radius = stats.t.ppf(0.975, len(gain) - 1) * stats.sem(gain)
-        print(f"  {name} against {baseline}: {gain.mean():+.1f} ± {radius:.1f}", flush=True)
+        low, high = t_interval(gain)
+        print(f"  {name} against {baseline}: {gain.mean():+.1f} ± {(high - low) / 2:.1f}", flush=True)
 
 
 def main() -> None:
