@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from farshore.errors import UsageError, unknown
 
@@ -23,6 +23,14 @@ def _names(value: Any) -> Any:
     if isinstance(value, str | int):
         return tuple(name.strip() for name in str(value).split(",") if name.strip())
     return value
+
+
+def _codec(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, UnicodeError):
+        raise ValueError("no such text encoding is known; give one such as cp1252, cp1251, gbk or shift_jis") from None
+    return name
 
 
 Text = Annotated[str, BeforeValidator(_text)]
@@ -68,6 +76,8 @@ class DataSettings(Options):
     """Files whose paths give the same match stay on one side of the validation split."""
     sheet: str | None = None
     """The sheet of a workbook."""
+    encoding: Annotated[str, AfterValidator(_codec)] | None = None
+    """The encoding of text files that are not Unicode, such as `cp1252`."""
     missing: dict[str, Names] = Field(default_factory=dict)
     """Placeholders that stand for a missing value: column to values."""
     bands: Names = ()

@@ -188,7 +188,7 @@ def test_a_damaged_image_is_read_or_refused(kind, place, patch):
         assert read_image(content[:place] + patch + content[place + 2 :]).mode == "RGB"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_yaml_as_people_type_it(tmp_path, encoding):
     content = "---\r\nlabeled: [no, 010, 2024-01-01, Köln]\r\nlr: 1e-3\r\na: &a {x: true, y: }\r\nb: {<<: *a, x: 2}\r\n"
     assert read_yaml(write(tmp_path / "r.yaml", content, encoding)) == {

@@ -131,7 +131,7 @@ def test_text_files_and_points_in_text_files(tmp_path):
     write(tmp_path / "t/a/cat/0.txt", "naïve\r\ncafé\r\n", "cp1252")
     write(tmp_path / "t/a/dog/0.txt", "")
     (tmp_path / "t/b/cat/0.txt").write_bytes(bytes(200))
-    index = read(tmp_path / "t")
+    index = read(tmp_path / "t", encoding="cp1252")
     assert column(index, "text")[:2] == ["naïve\ncafé", ""]
     assert fatal(index) == ["b/cat/0.txt"]
     for name in ("cube/1.txt", "ball/1.txt"):

@@ -225,7 +225,7 @@ def test_check_says_how_each_column_is_read(tmp_path):
     st.lists(
         st.sampled_from(["São Paulo", "Köln", "€5", "±2 °C", "µg", "“so”", "Málaga", "1.5", "ill", "Ærø"]), min_size=1
     ),
-    st.sampled_from(["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le"]),
 )
 def test_western_text_survives_its_encoding(tmp_path_factory, words, encoding):
     text = "label,x\n" + "".join(f"a,{word}\n" for word in words)

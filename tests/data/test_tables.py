@@ -33,7 +33,7 @@ def assert_clean(index):
     assert not fatal(index)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_encodings(tmp_path, encoding):
     assert_clean(read(write(tmp_path / "t.csv", CLEAN, encoding)))
 

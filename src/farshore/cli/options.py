@@ -27,11 +27,13 @@ def _flag(name: str, kind: Any, metavar: str | None, text: str) -> inspect.Param
     )
 
 
+ENCODING = [_flag("encoding", str, "NAME", "The encoding of text files that are not Unicode, such as cp1252.")]
 ROWS = [
     _flag("text_column", str, "A[,B]", "The columns that hold text."),
     _flag("id_column", str, "NAME", "A column that names each row."),
     _flag("ignore_columns", str, "A[,B]", "Columns to leave out."),
     _flag("sheet", str, "NAME", "The sheet of a workbook."),
+    *ENCODING,
     _flag("missing", list[str], "COLUMN=VALUE", "A placeholder for a missing value; repeat for more."),
     _flag("bands", str, "4,3,2", "The bands or pages of each image to read, counted from 1."),
     _flag("recording_column", str, "NAME", "In a long table of readings, the column that names each recording."),

@@ -16,16 +16,16 @@ from farshore.spelling import fold
 SPLIT_LIST = re.compile(rf"(?:(.+)[-_])?({'|'.join(SPLITS)})(?:_kfold|_list|_split)?\.txt", re.IGNORECASE)
 
 
-def list_entries(path: Path) -> list[str]:
+def list_entries(path: Path, encoding: str | None = None) -> list[str]:
     """The paths of a list. The number after each is dropped: the folder names the class."""
-    lines = (line.strip() for line in read_text(path, MAX_CLOUD_BYTES).splitlines())
+    lines = (line.strip() for line in read_text(path, MAX_CLOUD_BYTES, encoding).splitlines())
     return [re.sub(r"\s+-?\d+$", "", line).replace("\\", "/").removeprefix("./") for line in lines if line]
 
 
-def _listed_rows(path: Path, rows: dict[str, int]) -> tuple[list[int], list[str]]:
+def _listed_rows(path: Path, rows: dict[str, int], encoding: str | None) -> tuple[list[int], list[str]]:
     """The rows that a list names, and its entries that are no sample."""
     found, missing = [], []
-    for entry in dict.fromkeys(list_entries(path)):
+    for entry in dict.fromkeys(list_entries(path, encoding)):
         parts = entry.split("/")
         tails = ("/".join(parts[start:]) for start in range(len(parts)))
         row = next((rows[tail] for tail in tails if tail in rows), None)
@@ -41,7 +41,11 @@ def _listed_rows(path: Path, rows: dict[str, int]) -> tuple[list[int], list[str]
 def _split_domain(part: Index, lists: dict[str, Path], settings: Settings) -> list[Index]:
     domain, classes = part.domains[0], set(part.meta["label"].unique())
     rows = {name.removeprefix(f"{domain}/"): row for row, name in enumerate(part.meta["name"])}
-    listed = {split: _listed_rows(lists[split], rows) for split in ("train", "validation", "test") if split in lists}
+    listed = {
+        split: _listed_rows(lists[split], rows, settings.encoding)
+        for split in ("train", "validation", "test")
+        if split in lists
+    }
     sets = {split: {*found, *missing} for split, (found, missing) in listed.items()}
     if sets.get("test") == sets.get("train", set()) | sets.get("validation", set()):
         del listed["test"]

@@ -1,4 +1,4 @@
-"""Text files in the encodings that editors and spreadsheets save."""
+"""Bytes as text."""
 
 import io
 import os
@@ -8,31 +8,41 @@ from charset_normalizer import from_bytes
 
 from farshore.errors import UsageError
 
-_RANKS = {"utf_32": 0, "utf_16": 0, "utf_8": 1, "cp1252": 2, "utf_16_le": 3, "utf_16_be": 3}
-"""Among the encodings that fit, the lowest rank wins. By looks alone, `São Paulo` becomes `Săo` or `SÃ£o Paulo`."""
 
-
-def open_text(path: Path, limit: int | None = None) -> io.TextIOWrapper:
-    """A file of at most `limit` bytes as text, with every kind of line end turned into a line feed."""
+def decode(data: bytes, where: object, encoding: str | None = None) -> str:
+    """Unicode is read as such. Other encodings cannot be told apart, so `encoding` must name the one in use."""
+    unicode = ["utf_8", "utf_16", *(["utf_32", "utf_16_le", "utf_16_be"] if b"\0" in data else [])]
+    match = from_bytes(data, cp_isolation=unicode, threshold=100, preemptive_behaviour=False).best()
     try:
-        if limit is not None and path.stat().st_size > limit:
-            raise UsageError(f"{path} is longer than the limit of {limit:,} bytes. Shorten or split it.")
-        matches = from_bytes(path.read_bytes(), cp_isolation=list(_RANKS), threshold=100, preemptive_behaviour=False)
+        text = data.decode(encoding or "utf-8") if match is None else str(match)
+    except UnicodeDecodeError as error:
+        line = len(data[: error.start + 1].splitlines())
+        raise UsageError(
+            f"{where}:{line} is not {encoding or 'UTF-8'} text: line {line} has the byte 0x{data[error.start]:02x}. "
+            "Save the file as UTF-8, or name its encoding, such as --encoding cp1252 (or cp1251, gbk, shift_jis)."
+        ) from None
+    if 100 * text.count("\0") > len(text):
+        raise UsageError(f"{where} is not a text file. Save it as UTF-8 text, or give it its true extension.")
+    return text
+
+
+def read_text(path: Path, limit: int | None = None, encoding: str | None = None) -> str:
+    """The whole of a file that has at most `limit` characters, with every kind of line end as a line feed."""
+    too_long = UsageError(f"{path} is longer than the limit of {limit or 0:,} characters. Shorten or split it.")
+    try:
+        if limit is not None and path.stat().st_size > 4 * limit:
+            raise too_long
+        text = decode(path.read_bytes(), path, encoding)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
-    texts = [match for match in matches if 100 * str(match).count("\0") <= len(str(match))]
-    if not texts:
-        raise UsageError(f"{path} is not a text file. Save it as UTF-8 text, or give it its true extension.")
-    best = min(texts, key=lambda match: _RANKS[match.encoding])
-    return io.TextIOWrapper(io.BytesIO(str(best).encode()), "utf-8")
+    if limit is not None and len(text) > limit:
+        raise too_long
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def read_text(path: Path, limit: int) -> str:
-    """The whole of a file that has at most `limit` characters."""
-    text = open_text(path, 4 * limit).read()
-    if len(text) > limit:
-        raise UsageError(f"{path} is longer than the limit of {limit:,} characters. Shorten or split it.")
-    return text
+def open_text(path: Path, limit: int | None = None, encoding: str | None = None) -> io.TextIOWrapper:
+    """`read_text`, to be read line by line."""
+    return io.TextIOWrapper(io.BytesIO(read_text(path, limit, encoding).encode()), "utf-8")
 
 
 def printable(name: str) -> str:

@@ -104,12 +104,12 @@ def class_folders(tree: Tree, domain: str) -> tuple[list[File], dict[str, Any], 
     return files, meta, pattern
 
 
-def read_class_list(folder: Path) -> list[str] | None:
+def read_class_list(folder: Path, encoding: str | None = None) -> list[str] | None:
     """The names in a folder's classes.txt, whose first line names index 0."""
     path = folder / "classes.txt"
     if not path.is_file():
         return None
-    names = [line.strip() for line in read_text(path, MAX_ROW_CHARACTERS).splitlines() if line.strip()]
+    names = [line.strip() for line in read_text(path, MAX_ROW_CHARACTERS, encoding).splitlines() if line.strip()]
     numbered = [re.fullmatch(rf"{place}[\s:,]+(.+)", name) for place, name in enumerate(names)]
     names = [match[1] for match in numbered if match] if all(numbered) else names
     if not names or len(set(names)) < len(names):

@@ -1,11 +1,9 @@
 """CSV, TSV, JSON, Parquet and xlsx files as sheets."""
 
-import csv
 import json
 import re
 import warnings
 import zipfile
-from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -16,71 +14,13 @@ import numpy as np
 import pandas as pd
 
 from farshore.data.columns import cell_text
-from farshore.data.encoding import open_text
+from farshore.data.delimited import Delimited
+from farshore.data.encoding import read_text
 from farshore.data.items import cause
-from farshore.data.limits import MAX_JSON_ARRAY_CHARACTERS, MAX_ROW_CHARACTERS, MAX_WORKBOOK_BYTES
+from farshore.data.limits import MAX_JSON_ARRAY_CHARACTERS, MAX_WORKBOOK_BYTES
 from farshore.data.sheets import CHUNK_CELLS, HEAD_ROWS, Record, Sheet, check_width, from_frame, from_records
 from farshore.errors import UsageError, unknown
 from farshore.spelling import fold
-
-_MARKDOWN = re.compile(r"```\w*\s*|[-|: ]*--:? ?\|[-|: ]*\s*")
-"""A code fence, or the rule below a table's header."""
-
-
-def _lines(path: Path) -> list[str]:
-    lines = [line.rstrip("\x1a") for line in open_text(path)]
-    for number, line in enumerate(lines, 1):
-        if len(line) > MAX_ROW_CHARACTERS:
-            raise UsageError(f"{path}:{number} is past the limit of {MAX_ROW_CHARACTERS:,} characters. Shorten it.")
-    return lines
-
-
-def _delimiter(lines: list[str], usual: str, wanted: Collection[str]) -> str:
-    """The one that shows the wanted columns, or else parts the first rows most evenly."""
-    head = [line[:200_000] for line in islice(filter(str.strip, lines), HEAD_ROWS)] or [""]
-    if hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE):
-        return hint[1]
-    if fold(head[0]) in wanted:
-        return "\x1f"  # One column, so commas are text.
-    if re.fullmatch(r'("[^"]*" )+"[^"]*"\s*', head[0]):
-        return " "  # As R's write.table parts cells.
-
-    def score(delimiter: str) -> tuple[int, int]:
-        rows = list(csv.reader(head, delimiter=delimiter, skipinitialspace=True))
-        width, count = Counter(map(len, rows)).most_common(1)[0]
-        named = max((sum(fold(cell) in wanted for cell in set(row[:500])) for row in rows[:20] if row[1:]), default=0)
-        return named, count * (width > 1)
-
-    return max(usual, key=score)
-
-
-def _csv_records(lines: list[str], delimiter: str, strict: bool) -> Iterator[Record]:
-    """Unless `strict`, stray quotes are forgiven where they cannot have swallowed a row."""
-    quoting: Any = csv.QUOTE_NONE if delimiter in "\t\x1f" and not strict else csv.QUOTE_MINIMAL
-    reader, done = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict, quoting=quoting), 0
-    try:
-        for cells in reader:
-            if not strict and (reader.line_num > done + 1 or (cells and cells[-1].endswith("\n"))):
-                raise csv.Error
-            if not _MARKDOWN.fullmatch(lines[done][:2000]):
-                yield done + 1, cells
-            done = reader.line_num
-    except csv.Error:
-        raise csv.Error(done + 1) from None
-
-
-def _read_csv(path: Path, wanted: Collection[str]) -> Sheet:
-    lines, host_limit, failures = _lines(path), csv.field_size_limit(MAX_ROW_CHARACTERS), []
-    try:
-        delimiter = _delimiter(lines, ",;\t|" if path.suffix.lower() == ".csv" else "\t;,|", wanted)
-        for strict in (True, False):
-            try:
-                return from_records(_csv_records(lines, delimiter, strict), path, wanted, delimiter)
-            except csv.Error as line:
-                failures.append(f"{path}:{line} has a stray or unclosed quote.")
-    finally:
-        csv.field_size_limit(host_limit)
-    raise UsageError(f"{failures[0]} Put the cell in quotes and double the quotes inside it.")
 
 
 def _page_records(page: Any) -> Iterator[Record]:
@@ -128,9 +68,9 @@ def _json(text: str) -> Any:
     )
 
 
-def _json_items(path: Path) -> list[str]:
+def _json_items(path: Path, encoding: str | None) -> list[str]:
     """The lines of a file, or the rows of its one document: an array, an object around one, or one as pandas writes."""
-    text = re.sub(r"(?m)^(```|//|#).*", "", open_text(path).read().strip("\x1a"))
+    text = re.sub(r"(?m)^(```|//|#).*", "", read_text(path, encoding=encoding))
     is_array, document = text.lstrip().startswith("["), None
     if is_array and len(text) > MAX_JSON_ARRAY_CHARACTERS:
         raise UsageError(f"{path} is past the limit of {MAX_JSON_ARRAY_CHARACTERS:,} characters. Use JSON Lines.")
@@ -152,11 +92,11 @@ def _json_items(path: Path) -> list[str]:
     return list(map(json.dumps, document)) if isinstance(document, list) else text.split("\n")
 
 
-def _read_json(path: Path) -> Sheet:
+def _read_json(path: Path, encoding: str | None) -> Sheet:
     rows, lines, faults = [], [], {}
     keys: set[str] = set()
     frames: list[pd.DataFrame] = []
-    for number, line in enumerate(_json_items(path), 1):
+    for number, line in enumerate(_json_items(path, encoding), 1):
         if not (line := line.strip().lstrip("\ufeff")) or line.startswith(("#", "//")):
             continue
         try:
@@ -196,21 +136,24 @@ def _read_parquet(path: Path) -> Sheet:
     return from_frame(frame, path)
 
 
-def read_sheet(path: Path, wanted: Collection[str], sheet: str | None = None, strict: bool = True) -> Sheet:
+def read_sheet(
+    path: Path, wanted: Collection[str], sheet: str | None = None, strict: bool = True, encoding: str | None = None
+) -> Sheet:
     """Read a table by what its bytes are. `wanted` are folded column names that mark the header."""
     try:
-        with path.open("rb") as file:
-            head = file.read(8)
+        with path.open("rb") as opened:
+            head = opened.read(8)
         if head.startswith(b"PAR1"):
             return _read_parquet(path)
         if head.startswith(b"PK\x03\x04"):
             return _read_workbook(path, wanted, sheet, strict)
         if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-            return _read_json(path)
+            return _read_json(path, encoding)
     except (UsageError, MemoryError):
         raise
     except Exception as error:  # openpyxl, pyarrow and pandas raise errors of many types on damaged files.
         raise UsageError(f"Cannot read {path}: {cause(error)}. Save it again as xlsx, Parquet or CSV.") from None
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise UsageError(f"{path} is an old or password-protected workbook. Save it as xlsx or CSV, with no password.")
-    return _read_csv(path, wanted)
+    file = Delimited(path, encoding, wanted)
+    return from_records(file.records(), path, wanted, file.delimiter)

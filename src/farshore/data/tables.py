@@ -66,7 +66,7 @@ def _sheet(table: Path | pd.DataFrame, settings: Settings, strict: bool) -> Shee
     possible = [layout_of(settings.modality)] if settings.modality else layouts().values()
     content = [settings.recording_column, *(word for layout in possible for word in layout.header_words)]
     wanted = {fold(name) for name in ("label", "domain", *content, *named) if name}
-    return read_sheet(table, wanted, settings.sheet, strict)
+    return read_sheet(table, wanted, settings.sheet, strict, settings.encoding)
 
 
 def _domains(cells: pd.Series, sheet: Sheet, settings: Settings) -> tuple[pd.Series, list[Problem]]:

@@ -48,7 +48,7 @@ class SparseLayout(Layout):
         )
 
     def read_file(self, path: Path, name: str, settings: Settings, **meta: str) -> Index:
-        return read_sparse(path, name, **meta)
+        return read_sparse(path, name, encoding=settings.encoding, **meta)
 
     def align(self, parts: Sequence[Index], deciding: Sequence[bool]) -> list[Index]:
         width = max(part.extras["width"] for part in parts)

@@ -33,10 +33,10 @@ def _features(cells: list[str]) -> tuple[np.ndarray, np.ndarray]:
     return indices[values != 0], values[values != 0]
 
 
-def read_sparse(path: Path, name: str, domain: str = "", split: str = "") -> Index:
+def read_sparse(path: Path, name: str, domain: str = "", split: str = "", encoding: str | None = None) -> Index:
     """Indices are kept as written, so files agree whether they count from 0 or from 1."""
     names, labels, rows, problems = [], [], [], []
-    with open_text(path) as file:
+    with open_text(path, encoding=encoding) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), ""), 1):
             if len(line) > MAX_ROW_CHARACTERS:
                 raise UsageError(f"{path}:{number} is past the limit of {MAX_ROW_CHARACTERS:,} characters. Shorten it.")

@@ -53,7 +53,7 @@ class TextLayout(Layout):
         texts, problems = [], []
         for path, name in zip(paths, names, strict=True):
             try:
-                texts.append(read_text(Path(path), MAX_ROW_CHARACTERS).strip())
+                texts.append(read_text(Path(path), MAX_ROW_CHARACTERS, settings.encoding).strip())
             except UsageError as error:
                 texts.append("")
                 problems.append(Problem(name, printable(str(error)), "Replace or remove it.", fatal=True))

@@ -31,7 +31,7 @@ def is_list(table: Table) -> bool:
 def _lines(table: Table) -> dict[int, str]:
     """Each text by the number of its line, the first too."""
     if _is_ragged(table):
-        with open_text(Path(table.folder, os.path.basename(table.name))) as file:
+        with open_text(Path(table.folder, os.path.basename(table.name)), encoding=table.settings.encoding) as file:
             return {number: line.strip() for number, line in enumerate(file, 1) if line.strip()}
     ((first, cells),) = table.columns.frame.items()
     numbers = table.sheet.lines.tolist()

@@ -1,0 +1,171 @@
+"""Text files of rows and cells: tables, recordings and point clouds."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from farshore.data.columns import MISSING
+from farshore.data.encoding import read_text
+from farshore.data.limits import MAX_ROW_CHARACTERS
+from farshore.data.sheets import HEAD_ROWS, Record
+from farshore.errors import UsageError
+from farshore.spelling import fold
+
+BLANKS = " "
+"""The delimiter that stands for any run of spaces and tabs."""
+ONE_COLUMN = "\x1f"
+"""The delimiter of a file whose commas are text or decimal marks."""
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d+|\.)?|\.\d+)([eE][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_MARKDOWN = re.compile(r"```\w*\s*|[-|: ]*--:? ?\|[-|: ]*\s*")
+"""A code fence, or the rule below a table's header."""
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    host_limit = csv.field_size_limit(MAX_ROW_CHARACTERS)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(host_limit)
+
+
+def _reader(lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
+    if delimiter == BLANKS:
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **dialect)
+
+
+def _usual_width(rows: Sequence[list[str]]) -> int:
+    """Of the later rows, since notes may stand above a table. It is 1 where nothing parts them."""
+    later = rows[len(rows) // 2 :]
+    if 2 * sum(any(map(str.strip, cells[1:])) for cells in later) < len(later) and not any(rows[0][1:]):
+        return 1
+    return Counter(map(len, later)).most_common(1)[0][0]
+
+
+def _guess_delimiter(head: list[str], wanted: Collection[str]) -> str:
+    """The one that shows the wanted columns, or else parts the first lines most evenly."""
+    if hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE):
+        return hint[1]
+    later = head[len(head) // 2 :]
+    decimal_commas = "," not in head[0] and all(re.fullmatch(r"-?\d+(,\d+)?\s*", line) for line in later)
+    if fold(head[0]) in wanted or (decimal_commas and any("," in line for line in later)):
+        return ONE_COLUMN
+    if re.fullmatch(r'("[^"]*" )+"[^"]*"\s*', head[0]):
+        return BLANKS  # As R's write.table parts cells.
+    rows = {delimiter: list(_reader(head, delimiter)) for delimiter in "\t;|, "}
+    widths = {delimiter: _usual_width(each) for delimiter, each in rows.items()}
+
+    def score(delimiter: str) -> tuple[int, int, bool]:
+        parted, width = [cells for cells in rows[delimiter] if cells[1:]], widths[delimiter]
+        named = max((sum(fold(cell) in wanted for cell in set(cells[:500])) for cells in parted[:20]), default=0)
+        return named, sum(len(cells) == width for cells in parted), width == 1 and delimiter == ","
+
+    best = max("\t;|,", key=score)
+    words = [word for line in later for word in line.split()[:500]]
+    numeric = sum(bool(_NUMBER.fullmatch(word)) for word in words) / max(1, len(words))
+    by_blanks = numeric >= (0.5 if widths[best] == 1 else 1) and widths[BLANKS] > widths["\t"]
+    return BLANKS if by_blanks and score(BLANKS)[1] > len(rows[BLANKS]) / 3 else best
+
+
+class Delimited:
+    """A file whose cells are parted by commas, semicolons, tabs, bars or blanks.
+
+    `wanted` are folded column names that the header may have.
+    """
+
+    def __init__(self, path: Path, encoding: str | None = None, wanted: Collection[str] = ()) -> None:
+        self.path, self._data = path, read_text(path, encoding=encoding).encode()
+        with _long_cells():
+            head = [line[:200_000] for line in islice(filter(str.strip, self._lines()), HEAD_ROWS)]
+            self.delimiter = _guess_delimiter(head, wanted) if head else ","
+
+    def _lines(self) -> Iterator[str]:
+        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(self._data), "utf-8"), 1):
+            if len(line) > MAX_ROW_CHARACTERS:
+                limit = f"the limit of {MAX_ROW_CHARACTERS:,} characters"
+                raise UsageError(f"{self.path}:{number} is past {limit}. Shorten it.")
+            yield "\n" if _MARKDOWN.fullmatch(line[:2000]) else line
+
+    def _parse(self, **dialect: Any) -> Iterator[tuple[int, int, list[str]]]:
+        """Each row's first line, its last line and its cells. A `csv.Error` holds the number of its row's line."""
+        reader, done = _reader(self._lines(), self.delimiter, **dialect), 0
+        with _long_cells():
+            try:
+                for cells in reader:
+                    yield done + 1, reader.line_num, cells
+                    done = reader.line_num
+            except csv.Error:
+                raise csv.Error(done + 1) from None
+
+    def _stray_quote(self) -> int | None:
+        """The line of a quote that is never closed, or that a quote in a later row seems to close."""
+        try:
+            spans = [(first, last) for first, last, _ in self._parse(strict=True) if last > first]
+        except csv.Error as error:
+            return error.args[0]
+        if not spans:
+            return None
+        counts = [line.count(self.delimiter) if line.strip() else None for line in self._lines()]
+        usual = Counter(filter(None, counts)).most_common(1)
+        whole_row = {None, *(count for count, _ in usual)}
+        swallowing = [(first, last) for first, last in spans if set(counts[first - 1 : last]) <= whole_row]
+        # The lines of a true cell hardly hold tabs, but now and then they hold as many commas as a row.
+        convincing = swallowing == spans and any(last > first + 2 for first, last in spans)
+        return swallowing[0][0] if swallowing and (self.delimiter == "\t" or convincing) else None
+
+    @cached_property
+    def _quoting(self) -> Any:
+        """Stray quotes are text where they cannot hide a delimiter, and forgiven where they swallow no row."""
+        if b'"' not in self._data or (line := self._stray_quote()) is None:
+            return csv.QUOTE_MINIMAL
+        if self.delimiter in ("\t", ONE_COLUMN):
+            return csv.QUOTE_NONE
+        try:
+            if not any(last > first or "".join(cells[-1:]).endswith("\n") for first, last, cells in self._parse()):
+                return csv.QUOTE_MINIMAL
+        except csv.Error:
+            pass
+        what = f"{self.path}:{line} has a stray or unclosed quote."
+        raise UsageError(f"{what} Put the cell in quotes and double the quotes inside it.")
+
+    def records(self) -> Iterator[Record]:
+        """Each row's first line, counted from 1, and its cells."""
+        return ((first, cells) for first, _, cells in self._parse(quoting=self._quoting))
+
+    @cached_property
+    def head(self) -> list[Record]:
+        """The first rows that are not empty, with their cells trimmed."""
+        trimmed = ((line, [cell.strip() for cell in cells]) for line, cells in self.records())
+        return list(islice(((line, cells) for line, cells in trimmed if any(cells)), HEAD_ROWS))
+
+    @property
+    def decimal_mark(self) -> str:
+        """As the later rows of the head show it."""
+        cells = (cell for _, row in self.head[len(self.head) // 2 :] for cell in row)
+        return "," if self.delimiter != "," and any("," in each and _NUMBER.fullmatch(each) for each in cells) else "."
+
+    def frame(self, start: int, names: Sequence[Any], **options: Any) -> pd.DataFrame:
+        """The rows from line `start` on, with numbers typed: the fast way through many readings.
+
+        `options` go to `pandas.read_csv`, whose `ValueError` tells of a row with too many cells.
+        """
+        dialect = {
+            "sep": r"\s+" if self.delimiter == BLANKS else self.delimiter,
+            "decimal": self.decimal_mark,
+            "quoting": self._quoting,
+            "skipinitialspace": True,
+        }
+        file = io.BytesIO(self._data)
+        for _ in range(start - 1):
+            file.readline()
+        return pd.read_csv(file, names=list(names), na_values=MISSING, low_memory=False, **dialect | options)
