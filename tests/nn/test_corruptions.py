@@ -95,3 +95,10 @@ def test_fourier_corruptions_match_numpy():
     ):
         expected = (np.fft.ifft2(amplitude * np.exp(1j * phase)).real * 255).astype(int) % 256
         assert (np.abs(result.numpy() * 255 - expected) < 1.5).mean() > 0.999
+
+
+@pytest.mark.parametrize(("size", "share"), [((37, 50), 0.6), ((32, 32), 0.25), ((3, 9), 0.25)])
+def test_pixelate_averages_over_areas_that_need_not_divide_the_image(size, share):
+    x = torch.rand(2, 3, *size)
+    small = F.interpolate(x, [max(1, int(side * share)) for side in size], mode="area")
+    torch.testing.assert_close(corruptions.pixelate(x, share), F.interpolate(small, size, mode="nearest-exact"))

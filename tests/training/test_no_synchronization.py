@@ -13,6 +13,7 @@ from farshore.features import reader
 from farshore.features.store import Store
 from farshore.methods import Method, registry
 from farshore.nn import corruptions
+from farshore.nn.tensors import send
 from farshore.testing.contract import toy_loop
 from farshore.training import device_store, pools
 from farshore.training.optimizer import Optimizer
@@ -48,7 +49,7 @@ class SimulatedDevice(TorchFunctionMode):
             return not on_device
         names_device = any(isinstance(each, torch.device) for each in (*args, *kwargs.values()))
         if name == "to" and args[0] not in self.held and (on_device or names_device):
-            waits, result = not kwargs.get("non_blocking"), result.clone()
+            waits, result = "non_blocking" not in kwargs, result.clone()  # `send` names it, and on CUDA sets it.
         elif on_device:
             indices = tensors_in(args[1]) if name == "__getitem__" else []
             waits = name in READS | DATA_DEPENDENT_SHAPES or any(each.dtype == torch.bool for each in indices)
@@ -117,6 +118,12 @@ def test_a_method_that_would_wait_or_mix_devices_is_found(monkeypatch, fault):
 
     monkeypatch.setitem(registry.METHODS.members, "faulty", Faulty)
     assert len(waits_in_a_step("faulty", "table", monkeypatch)) == 1
+
+
+@pytest.mark.parametrize(("device", "non_blocking"), [("cuda", True), ("mps", False), ("cpu", False)])
+def test_only_copies_to_cuda_do_not_wait(device, non_blocking):
+    tensor = SimpleNamespace(to=lambda _, **options: options)
+    assert send(tensor, torch.device(device)) == {"non_blocking": non_blocking}
 
 
 @pytest.mark.parametrize(("free", "place"), [(10**9, "meta"), (10, "cpu")])

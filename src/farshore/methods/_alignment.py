@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from farshore.console import log
 from farshore.methods import Batch, Context, Forward
 from farshore.nn.adversarial import reverse_gradient
+from farshore.nn.tensors import send
 
 
 def with_unlabeled(batch: Batch, run: Context) -> Batch:
@@ -21,7 +22,7 @@ def by_domain(out: Forward) -> dict[int, Tensor]:
     """The features of each labeled domain in the batch under its number, and the unlabeled ones under -1."""
     domain, features = out.batch.domain, out.encoded.features
     numbers, counts = domain.unique(return_counts=True)
-    ordered = features[domain.argsort(stable=True).to(features.device, non_blocking=True)]
+    ordered = features[send(domain.argsort(stable=True), features.device)]
     groups = dict(zip(numbers.tolist(), ordered.split(counts.tolist()), strict=True))
     if "unlabeled" in out.also:
         groups[-1] = out.also["unlabeled"].features

@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from farshore.methods import Context, Forward, Method, Needs, Options, Stage
+from farshore.nn.tensors import send
 
 NEEDS = Needs(domains="several-labeled", traits=frozenset(), classes=False)
 
@@ -40,7 +41,7 @@ def domain_rows(out: Forward) -> list[Tensor]:
 
 def loss_on(rows: Tensor, logits: Tensor, out: Forward, run: Context) -> Tensor:
     """The supervised loss of some rows of the batch, from the logits of all of them."""
-    batch, rows = out.batch, rows.to(logits.device, non_blocking=True)
+    batch, rows = out.batch, send(rows, logits.device)
     part = replace(batch, y=batch.labels[rows], mix=batch.mix and (batch.mix[0][rows], batch.mix[1]))
     return run.criterion(part)(logits[rows])
 

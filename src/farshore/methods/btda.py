@@ -8,6 +8,7 @@ from farshore.methods import Context, Method, Needs, Update, register
 from farshore.methods._alignment import domain_loss, warn_if_frozen
 from farshore.nn.adversarial import perceptron, reversal_ramp, reverse_gradient
 from farshore.nn.embedded_clustering import EmbeddedClustering
+from farshore.nn.tensors import send
 
 
 @register
@@ -53,7 +54,7 @@ class BTDA(Method):
         unlabeled = run.unlabeled.draw()
         out = run.supervised(run.labeled.draw(), unlabeled=unlabeled.x)
         encoded, coefficient = out.also["unlabeled"], self.options.weight * reversal_ramp(run.progress)
-        targets = self.state["targets"][unlabeled.rows].to(run.device, non_blocking=True)
+        targets = send(self.state["targets"][unlabeled.rows], run.device)
         domain = domain_loss(self.adversary, [(0, out.encoded.features), (1, encoded.features)], coefficient)
         guesses = self.cluster_adversary(reverse_gradient(encoded.features, self.options.cluster_weight * coefficient))
         hidden = F.cross_entropy(guesses, targets.argmax(1))

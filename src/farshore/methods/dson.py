@@ -9,6 +9,7 @@ from farshore.methods import Batch, Context, Method, Needs, register
 from farshore.methods._batchnorm import ADVICE, trained_norms
 from farshore.nn.domain_norm import DomainNorm
 from farshore.nn.portable import NotPortableError, describe
+from farshore.nn.tensors import send
 
 
 @register
@@ -59,7 +60,7 @@ class DSON(Method):
         return layer
 
     def view(self, batch: Batch, run: Context) -> Batch:
-        domain = batch.domain.to(run.device, non_blocking=True)
+        domain = send(batch.domain, run.device)
         for layer in run.net.branched():
             layer.branch = domain
         return batch

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from farshore.methods import Batch, Context, Method, Options, Update, register
 from farshore.nn.fictitious import ascend
-from farshore.nn.tensors import concat
+from farshore.nn.tensors import concat, send
 
 _FIELDS = ("x", "y", "domain", "rows")
 
@@ -71,7 +71,7 @@ class GUD(Method):
         made = self.state["made"]
         rows = torch.randint(len(made["y"]), (count,))
         x, y, domain, origin = (made[name][rows] for name in _FIELDS)
-        return Batch(x.to(run.device, non_blocking=True), y.to(run.device, non_blocking=True), domain, origin)
+        return Batch(send(x, run.device), send(y, run.device), domain, origin)
 
     def _with_fictitious(self, batch: Batch, run: Context) -> Batch:
         """Give fictitious samples their share of the grown training set, and at least one row."""
@@ -80,7 +80,7 @@ class GUD(Method):
         made, size = len(self.state["made"]["y"]), len(batch.x)
         count = max(1, min(size - 1, round(size * made / (made + len(run.labeled)))))
         kept, new = torch.randperm(size)[count:], self.fictitious(count, run)
-        places = kept.to(run.device, non_blocking=True)
+        places = send(kept, run.device)
         return Batch(
             concat([run.net.continuous(batch.x)[places], new.x]),
             torch.cat([batch.labels[places], new.labels]),

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 from farshore.errors import UsageError
 from farshore.methods import Batch, Context, Forward, Method, Needs, register
 from farshore.nn.jigsaw import gray_tiles, orders, shuffle_tiles
+from farshore.nn.tensors import send
 
 
 @register
@@ -39,15 +40,15 @@ class JiGen(Method):
     def view(self, batch: Batch, run: Context) -> Batch:
         batch.x = gray_tiles(batch.x, self.options.gray)
         count = max(1, round(len(batch.x) * (1 / self.options.intact - 1)))
-        rows = torch.randperm(len(batch.x))[:count].to(run.device, non_blocking=True)
+        rows = send(torch.randperm(len(batch.x))[:count], run.device)
         self._answers = torch.randint(1, self.options.orders + 1, (count,))
-        order = orders(self.options.orders)[self._answers].to(run.device, non_blocking=True)
+        order = send(orders(self.options.orders)[self._answers], run.device)
         batch.also[self.name] = shuffle_tiles(batch.x[rows], order)
         return batch
 
     def extra_loss(self, out: Forward, run: Context) -> Tensor:
         logits = self.solver(torch.cat([out.encoded.features, out.also[self.name].features]))
-        answers = F.pad(self._answers, (len(out.batch.x), 0)).to(run.device, non_blocking=True)
+        answers = send(F.pad(self._answers, (len(out.batch.x), 0)), run.device)
         loss = F.cross_entropy(logits, answers)
         run.log("puzzle", loss)
         return self.options.weight * loss

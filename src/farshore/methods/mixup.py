@@ -4,6 +4,7 @@ from torch import Tensor
 
 from farshore.methods import Batch, Context, Method, Needs, register
 from farshore.methods._views import VIEW
+from farshore.nn.tensors import send
 
 
 @register
@@ -39,7 +40,7 @@ class Mixup(Method):
     def _pair(self, batch: Batch) -> tuple[Tensor, float]:
         """Draw partners and mix the targets. A row keeps the larger share, so its label and domain still fit it."""
         share = float(torch.distributions.Beta(self.options.alpha, self.options.alpha).sample())
-        partner = torch.randperm(len(batch.x)).to(batch.x.device, non_blocking=True)
+        partner = send(torch.randperm(len(batch.x)), batch.x.device)
         batch.mix = batch.labels[partner], min(share, 1 - share)
         return partner, batch.mix[1]
 

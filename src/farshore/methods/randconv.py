@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from farshore.methods import Batch, Context, Forward, Method, Needs, register
 from farshore.methods._views import add_views, disagreement
+from farshore.nn.tensors import send
 
 
 @register
@@ -44,6 +45,6 @@ class RandConv(Method):
         if torch.rand(()) >= self.options.p:
             return x
         size = 2 * int(torch.randint(4, ())) + 1
-        weight = (torch.randn(3, 3, size, size) / math.sqrt(3 * size**2)).to(x.device, non_blocking=True)
+        weight = send(torch.randn(3, 3, size, size) / math.sqrt(3 * size**2), x.device)
         result = F.conv2d(x - 0.5, weight, padding=size // 2).to(x.dtype) + 0.5
         return x.lerp(result, float(torch.rand(()))) if self.options.mix else result

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from farshore.nn.image_ops import gray, pixel_centres
+from farshore.nn.tensors import send
 
 _SIDE = 224
 _QUANTILES = 1024
@@ -148,8 +149,8 @@ def jpeg(x: Tensor, quality: int) -> Tensor:
 
 
 def pixelate(x: Tensor, share: float) -> Tensor:
-    small = F.interpolate(x, [max(1, int(side * share)) for side in x.shape[2:]], mode="area")
-    return F.interpolate(small, x.shape[2:], mode="nearest-exact")
+    down, across = (_area_weights(side, max(1, int(side * share)), x.device) for side in x.shape[2:])
+    return F.interpolate(down.T @ x @ across, x.shape[2:], mode="nearest-exact")
 
 
 def elastic(x: Tensor, strength: float) -> Tensor:
@@ -221,7 +222,7 @@ def _uniform(low: float, high: float) -> float:
 
 
 def _rgb(x: Tensor, *channels: int) -> Tensor:
-    return (torch.tensor(channels) / 255).to(x.device, non_blocking=True).view(3, 1, 1)
+    return send(torch.tensor(channels) / 255, x.device).view(3, 1, 1)
 
 
 def _noise(x: Tensor, side: int = _SIDE) -> Tensor:
@@ -281,7 +282,13 @@ def _blur(x: Tensor, sigma: float) -> Tensor:
 def _band_weights(sigma: float, reach: int, device: torch.device) -> Tensor:
     distance = (torch.arange(_BAND)[:, None] - torch.arange(-reach, _BAND + reach)).abs()
     weights = (-(distance / sigma).square() / 2).masked_fill(distance > reach, -math.inf).softmax(1)
-    return weights.to(device, non_blocking=True)
+    return send(weights, device)
+
+
+@lru_cache(maxsize=32)
+def _area_weights(before: int, after: int, device: torch.device) -> Tensor:
+    """Shrinks an axis as `mode="area"` does, which on MPS takes only sizes that divide."""
+    return send(F.adaptive_avg_pool1d(torch.eye(before), after), device)
 
 
 @lru_cache(maxsize=16)

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from farshore.nn.tensors import token_mask
+from farshore.nn.tensors import send, token_mask
 
 Layout = Literal["channels", "tokens", "flat"]
 _EPS = 1e-6
@@ -61,7 +61,7 @@ class MixedStyle(StyleLayer):
     def shares(self, x: Tensor) -> Tensor:
         """1 - lambda: how much each sample takes from its partner, (N, 1, 1)."""
         shares = torch.distributions.Beta(self.alpha, self.alpha).sample((len(x), 1, 1))
-        return shares.to(x.device, non_blocking=True)
+        return send(shares, x.device)
 
     def restyle(self, x: Tensor, real: Tensor | None) -> Tensor:
         mean, std = _statistics(x.detach(), real)
@@ -107,4 +107,4 @@ def _statistics(x: Tensor, real: Tensor | None, eps: float = _EPS) -> tuple[Tens
 
 
 def _partners(x: Tensor) -> Tensor:
-    return torch.randperm(len(x)).to(x.device, non_blocking=True)
+    return send(torch.randperm(len(x)), x.device)

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from farshore.nn.tensors import send
+
 Operation = Callable[[Tensor, Tensor], Tensor]
 Policy = Mapping[Operation, Callable[[Tensor], Tensor]]
 """Operations, each with the function that turns levels into its amounts."""
@@ -53,7 +55,7 @@ def to_bytes(x: Tensor) -> Tensor:
 
 def per_image(values: Tensor, images: Tensor) -> Tensor:
     """(N,) on the CPU as (N, 1, 1, 1) beside the images."""
-    return values.to(images.device, non_blocking=True).view(-1, 1, 1, 1)
+    return send(values, images.device).view(-1, 1, 1, 1)
 
 
 def gray(x: Tensor) -> Tensor:
@@ -121,7 +123,7 @@ def rotate(x: Tensor, degrees: Tensor) -> Tensor:
     height, width = x.shape[2:]
     cos, sin = degrees.deg2rad().cos(), degrees.deg2rad().sin()
     along, down = torch.stack([cos, sin * width / height], 1), torch.stack([-sin * height / width, cos], 1)
-    along, down = (each.repeat(1, width)[:, None].to(x.device, non_blocking=True) for each in (along, down))
+    along, down = (send(each.repeat(1, width)[:, None], x.device) for each in (along, down))
     columns, rows = pixel_centres(x)
     grid = (down * rows).add_(along * columns.repeat_interleave(2)).unflatten(2, (width, 2))
     return F.grid_sample(x.float(), grid, align_corners=False).round_().short().byte()
@@ -163,7 +165,7 @@ def _shear(x: Tensor, slope: Tensor, along: int, across: int) -> Tensor:
         moved.append(torch.cat([band.narrow(along, start, length + 1) for band, start in bands], across))
     lines = torch.stack(moved).short()
     near, far = lines.narrow(along, 0, length), lines.narrow(along, 1, length)
-    share = (shifts % 1 * 128).round().short()[:, None].unsqueeze(along).to(x.device, non_blocking=True)
+    share = send((shifts % 1 * 128).round().short()[:, None].unsqueeze(along), x.device)
     return (far - near).mul_(share).add_(64).bitwise_right_shift_(7).add_(near).byte()
 
 

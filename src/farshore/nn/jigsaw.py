@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from farshore.nn.image_ops import gray
+from farshore.nn.tensors import send
 
 _CANDIDATES = 5000
 
@@ -31,7 +32,7 @@ def shuffle_tiles(x: Tensor, order: Tensor) -> Tensor:
 def gray_tiles(x: Tensor, p: float) -> Tensor:
     """Take the colour out of each tile with chance `p`."""
     result = x.clone()
-    chosen = (torch.rand(len(x), 3, 3) < p).nonzero().to(x.device, non_blocking=True).unbind(1)
+    chosen = send((torch.rand(len(x), 3, 3) < p).nonzero(), x.device).unbind(1)
     _tiles(result)[chosen] = gray(_tiles(x)[chosen])
     return result
 

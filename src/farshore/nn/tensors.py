@@ -1,4 +1,4 @@
-"""Batches whose samples differ in length. Padding is zero: a token id of 0, or a token vector of zeros."""
+"""Moving tensors, and batching samples of any length. Padding is zero: a token id of 0, or a vector of zeros."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 Samples = Tensor | list[Tensor]
 """Stacked where all samples have one shape, otherwise a list."""
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy to the device, on CUDA without waiting. MPS would read a temporary after it is freed, so there it waits."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 def stack(samples: Samples) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from farshore.features.store import Store
-from farshore.nn.tensors import Samples
+from farshore.nn.tensors import Samples, send
 
 _MEMORY_SHARE = 0.125
 """Of the card's free memory, for one role's samples. The rest is for the network, and for runs that share the card."""
@@ -22,7 +22,7 @@ class DeviceStore(Store):
 
     def samples(self, rows: Tensor) -> Samples:
         if isinstance(self._samples, Tensor):
-            rows = rows.to(self._samples.device, non_blocking=True)
+            rows = send(rows, self._samples.device)
         return super().samples(rows)
 
 
