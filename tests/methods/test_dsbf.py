@@ -8,6 +8,7 @@ from farshore.methods.dsbf import WeightNormalized, aligned_rows
 from farshore.nn.bias_filtering import information_loss
 from farshore.nn.classifier import Classifier
 from farshore.testing import toy_context
+from farshore.training.optimizer import lr_factor
 
 A, B, C = {"backbone", "neck"}, {"projectors"}, {"head", "attention"}
 
@@ -58,7 +59,7 @@ def test_with_mad_only_the_general_branch_is_calibrated():
 @pytest.mark.parametrize(
     ("settings", "weight", "labeled_weight"),
     [
-        ({}, 0.3, 0),
+        ({}, 1, 0),
         ({"options": {"lambda": 2, "labeled_weight": 0.5}}, 2, 0.5),
         ({"labeled": "a,b", "unlabeled": ()}, 1, 0),
     ],
@@ -119,6 +120,7 @@ def test_calibration_is_skipped_with_one_warning_when_no_class_is_shared(monkeyp
 
 def test_the_second_stage_passes_over_the_first_unlabeled_domain():
     first, second = toy_context("dsbf").plan
+    assert first.keep == "last"
     assert (second.epochs, second.steps, second.keep, second.supervised) == (first.epochs, 2, "last", False)
     second = toy_context("dsbf", **{"dsbf.epochs": 7, "dsbf.lr_scale": 0.1}).plan[1]
     assert (second.epochs, second.lr_scale) == (7, 0.1)
@@ -151,6 +153,30 @@ def test_the_first_pseudo_labels_can_use_each_domains_own_statistics(monkeypatch
     norms.eval()
     torch.testing.assert_close(first_round, run.net.features(x), atol=1e-4, rtol=0)
     assert (first_round - second_round).abs().max() > 0.1
+
+
+def test_the_classifiers_step_normalizes_each_domain_by_its_own_batch():
+    run = toy_context("dsbf", "image", tune="all", image_size=40, **{"dsbf.debias": False})
+    run.stage_number, method, passes = 1, run.methods[0], []
+    run.set_mode(True)
+    pools = [run.labeled, *run.unlabeled.domains]
+    method.state.update(counts=torch.tensor([[4, 0, 0]] * 3), by_class=[torch.arange(len(pool)) for pool in pools])
+    norm = next(layer for layer in run.net.modules() if isinstance(layer, torch.nn.BatchNorm2d))
+    norm.register_forward_pre_hook(lambda layer, inputs: passes.append((layer.training, len(inputs[0]))))
+    moves(run, method)
+    assert passes == [(False, 12), (True, 4), (True, 4)]
+
+
+@pytest.mark.parametrize("epochs", [4, 6, 20, 30])
+@pytest.mark.filterwarnings("ignore:Detected call of")
+def test_the_rate_drops_where_a_scheduler_that_steps_before_each_epoch_drops_it(epochs):
+    stage = toy_context("dsbf", **{"dsbf.epochs": epochs}).plan[1]
+    scheduler = torch.optim.lr_scheduler.StepLR(torch.optim.SGD([torch.zeros(1)], lr=1), int(0.8 * epochs))
+    for epoch in range(epochs):
+        scheduler.step()
+        for step in range(epoch * stage.steps, (epoch + 1) * stage.steps):
+            factor = lr_factor(stage.schedule, 0, step, stage.length, stage.drop_at)
+            assert factor == pytest.approx(scheduler.get_last_lr()[0])
 
 
 def test_one_domain_alone_is_refused():

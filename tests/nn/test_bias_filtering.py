@@ -68,7 +68,7 @@ def test_attention_matches_its_formula_row_by_row(domains):
     expected = r.clone()
     for i, n, j, a in np.ndindex(domains, 4, domains, 5):
         weights = (attention.query[i](r[j, n])[a] * attention.key[i](r[i, n])).softmax(0)
-        expected[i, n, a] += attention.alpha[i] * weights @ attention.value[i](r[i, n]) / domains
+        expected[i, n, a] += attention.alpha[i] * weights @ attention.value[i](r[i, n]) / (domains + 1)
     torch.testing.assert_close(attention(r), expected)
 
 

@@ -46,6 +46,8 @@ class Stage:
     lr_scale: float = 1.0
     schedule: Schedule | None = None
     """In place of the run's."""
+    drop_at: float = 0.8
+    """The share of the stage after which the `step` schedule cuts the rate."""
     train_backbone: bool = True
     """If not, the backbone gets no gradient and stays in eval mode."""
     validations: int = 0

@@ -77,7 +77,7 @@ class Pool(ABC):
     def sweep(self, function: Callable[[Tensor], Tensor]) -> Tensor:
         """`function` of every sample, in order, in eval mode, without augmentation or gradients.
 
-        All processes must call it together, and all get the whole result.
+        It runs in the precision of training. All processes must call it together, and all get the whole result.
         """
 
 

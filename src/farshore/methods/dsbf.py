@@ -2,6 +2,7 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 import torch
 from pydantic import Field
@@ -14,7 +15,7 @@ from farshore.methods._batchnorm import statistics_of
 from farshore.methods.context import Pool
 from farshore.nn.bias_filtering import DomainAttention, bottleneck, cluster, information_loss
 from farshore.nn.classifier import Classifier
-from farshore.nn.tensors import concat
+from farshore.nn.tensors import concat, send
 
 _ALIGNED_CLASSES = 4
 _ALIGNED_SAMPLES = 4
@@ -52,17 +53,17 @@ class DSBF(Method):
     when = "One labeled domain and some unlabeled ones with a similar mix of classes, or several labeled domains."
     citation = "Yuan et al. (2021), Domain-Specific Bias Filtering for Single Labeled Domain Generalization"
     departures = (
-        "Stage 1 keeps its best weights on validation and stage 2 its last; the authors' code reports the best "
-        "score on the test domain. Tanh, weight normalization and the form of the attention follow that code, "
-        "for any number of domains; lambda and the length of stage 1 follow the paper. Empty clusters and "
-        "classes that a domain lacks are skipped, and both calibration steps share one pass in eval mode. "
+        "Where the paper and the authors' code differ, this follows the code, for any number of domains: lambda, tanh, "
+        "weight normalization, the attention, BatchNorm's modes, the drop of the rate, and a stage 2 that starts from "
+        "stage 1's last weights. Stage 2 keeps its last weights; that code reports the best score on the test domain. "
+        "Empty clusters and classes that a domain lacks are skipped. "
         "When all domains are labeled, the first is the one that the others are projected onto."
     )
     first_stage_options = ("bottleneck",)
 
     class Options(Method.Options):
-        lambda_: float | None = Field(None, ge=0, alias="lambda")
-        """The weight of the debiasing loss: 0.3 with unlabeled domains, otherwise 1. AdamW all but cancels it."""
+        lambda_: float = Field(1.0, ge=0, alias="lambda")
+        """The weight of the debiasing loss; 0.3 in the paper's text. AdamW all but cancels it."""
         gamma: float = Field(1.0, ge=0)
         """The weight of the two calibration losses. AdamW all but cancels it."""
         debias: bool = True
@@ -88,6 +89,7 @@ class DSBF(Method):
         net, width = run.net, self.options.bottleneck
         net.set_neck(bottleneck(net.backbone.width, width), width)
         net.head = WeightNormalized(Classifier(width, net.classes))
+        nn.init.zeros_(net.head.layer.bias)
 
     def build(self, run: Context) -> None:
         domains, width = len(_others(run)), self.options.bottleneck
@@ -95,15 +97,18 @@ class DSBF(Method):
         self.attention = DomainAttention(domains, width) if self.options.attention else nn.Identity()
 
     def stages(self, stages: list[Stage], run: Context) -> list[Stage]:
+        first, steps = replace(stages[-1], keep="last"), run.steps_for(len(_others(run)[0]))
+        stages = [*stages[:-1], first]
         if not (self.options.debias or self.options.calibrate):
             return stages
-        first, steps = stages[-1], run.steps_for(len(_others(run)[0]))
         epochs = self.options.epochs or min(first.epochs, math.ceil(_LONGEST * first.length / steps))
+        # The authors' scheduler cuts the rate after 80% of the epochs, and runs one epoch ahead.
+        drop_at = max(int(0.8 * epochs) - 1, 1) / epochs
         if self.options.rounds:  # Each round is an epoch of the stage, which keeps about its length.
             rounds = min(self.options.rounds, epochs * steps)
             epochs, steps = rounds, round(epochs * steps / rounds)
-        scale = self.options.lr_scale
-        return [*stages, Stage("filter", epochs, steps, keep="last", supervised=False, lr_scale=scale, schedule="step")]
+        second = Stage("filter", epochs, steps, keep="last", supervised=False, lr_scale=self.options.lr_scale)
+        return [*stages, replace(second, schedule="step", drop_at=drop_at)]
 
     def on_epoch_start(self, run: Context) -> None:
         """Label each domain, and sort its rows by class for the aligned batches."""
@@ -135,13 +140,10 @@ class DSBF(Method):
         batch = pool.draw()
         logits = run.net(batch.x)
         information = information_loss(logits)
-        clustering = F.cross_entropy(logits, labels[batch.rows].to(logits.device, non_blocking=True))
+        clustering = F.cross_entropy(logits, send(labels[batch.rows], logits.device))
         run.log("information", information)
         run.log("clustering", clustering)
-        weight = self.options.lambda_
-        if weight is None:
-            weight = 0.3 if len(run.unlabeled) else 1.0
-        loss = weight * (information + clustering)
+        loss = self.options.lambda_ * (information + clustering)
         if (penalty := run.net.backbone.penalty()) is not None:
             loss = loss + penalty
         if self.options.labeled_weight:
@@ -156,15 +158,17 @@ class DSBF(Method):
             encoded = run.net.encode(concat(inputs))
         target, sources = encoded.features[: len(labels)], encoded.pooled.split(len(labels))[1:]
 
-        def project() -> Tensor:
-            return torch.stack([projector(x) for projector, x in zip(self.projectors, sources, strict=True)])
+        def project(pooled: Sequence[Tensor]) -> Tensor:
+            return torch.stack([projector(x) for projector, x in zip(self.projectors, pooled, strict=True)])
 
-        projection = (project().float() - target).square().mean()
+        projection = (project(sources).float() - target).square().mean()
         run.log("projection", projection)
         yield Update(self.options.gamma * projection, list(self.projectors.parameters()))
 
-        logits = run.net.head(self.attention(project().detach()).flatten(0, 1))
-        filtering = F.cross_entropy(logits, labels.repeat(len(sources)).to(logits.device, non_blocking=True))
+        with torch.no_grad():  # In training mode, so BatchNorm uses and records each domain's own statistics.
+            projections = project([run.net.encode(x).pooled for x in inputs[1:]])
+        logits = run.net.head(self.attention(projections).flatten(0, 1))
+        filtering = F.cross_entropy(logits, send(labels.repeat(len(sources)), logits.device))
         run.log("filtering", filtering)
         yield Update(self.options.gamma * filtering, [*run.net.head.parameters(), *self.attention.parameters()])
 

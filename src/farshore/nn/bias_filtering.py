@@ -41,6 +41,7 @@ class DomainAttention(nn.Module):
     """Lets each domain's projection attend to its own coordinates, with queries from every domain.
 
     Maps (J, N, D) to (J, N, D), where row n has the same class in every domain. It starts as the identity.
+    The authors' code divides the sum over its two domains by three, which is J + 1 here.
     """
 
     def __init__(self, domains: int, width: int) -> None:
@@ -57,5 +58,5 @@ class DomainAttention(nn.Module):
             parts = query(projections).transpose(0, 1).flatten(1), key(own), value(own)
             queries, keys, values = (part[:, None, :, None] for part in parts)
             answers = F.scaled_dot_product_attention(queries, keys, values, scale=1.0)
-            attended.append(answers.view(len(own), len(projections), -1).mean(1))
+            attended.append(answers.view(len(own), len(projections), -1).sum(1) / (len(projections) + 1))
         return projections + self.alpha[:, None, None] * torch.stack(attended)

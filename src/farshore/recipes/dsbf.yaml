@@ -1,5 +1,5 @@
 # Yuan et al. (2021), Domain-Specific Bias Filtering for Single Labeled Domain Generalization.
-# Where the paper and its code differ, lambda and the length of stage 1 follow the paper, and the rest the code.
+# Where the paper and its code differ, these follow the code.
 
 _dsbf:
   extends: _resnet18
@@ -7,9 +7,11 @@ _dsbf:
   lr: 0.01
   backbone_lr_scale: 0.1
   schedule: constant
-  epochs: 20
+  epochs: 30
   dsbf.epochs: 20
+  dsbf.lambda: 1
   dsbf.gamma: 1
+  dsbf.labeled_weight: 0
   reduced: {dsbf.epochs: 2, dsbf.lr_scale: 0.3}
 
 _dsbf-pacs:
@@ -26,11 +28,10 @@ _dsbf-office:
 
 _dsbf-office-home:
   extends: _dsbf-office
-  epochs: 30
+  epochs: 45
   dsbf.epochs: 30
 
 _single-labeled:
-  dsbf.lambda: 0.3
   study:
     protocol: single-labeled
     methods: [erm, mean-teacher, fixmatch, dan, mcd, mdd, ocda, btda, gud, jigen, rsc, m-ada, dsbf]
@@ -38,7 +39,6 @@ _single-labeled:
     study: {methods: [erm, dsbf]}
 
 _all-labeled:
-  dsbf.lambda: 1
   study: {protocol: leave-one-out, methods: [erm, mmd-aae, rsc, jigen, dson, dsbf]}
   reduced:
     study: {methods: [erm, dsbf]}

@@ -57,6 +57,7 @@ class Loop:
         self.objective = objective(self.run.methods)
         self.board = TensorBoardLogger(self.job.folder.tensorboard, self.job.settings)
         self.precision = MixedPrecision(choose_precision(self.job, self.group.device), self.group.device)
+        self.feed.autocast = lambda: self.precision.autocast()  # A checkpoint may bring another precision.
         self.optimizer: Optimizer | None = None
         self._optimizer_state: list[dict[str, Tensor]] | None = None
         self._unchecked: list[tuple[int, Tensor]] = []

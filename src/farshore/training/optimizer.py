@@ -12,13 +12,13 @@ from farshore.training.group import Group
 from farshore.training.precision import MixedPrecision
 
 
-def lr_factor(schedule: Schedule, warmup: float, step: int, steps: int) -> float:
+def lr_factor(schedule: Schedule, warmup: float, step: int, steps: int, drop_at: float = 0.8) -> float:
     done = step / max(steps, 1)
     decay = {
         "constant": 1.0,
         "cosine": (1 + math.cos(math.pi * done)) / 2,
         "poly": (1 - done) ** 0.9,
-        "step": 1.0 if done < 0.8 else 0.1,
+        "step": 1.0 if done < drop_at else 0.1,
     }[schedule]
     return decay * min(1.0, (step + 1) / (warmup * steps + 1))
 
@@ -58,7 +58,7 @@ class Optimizer:
         run, settings = self._run, self._settings
         assert settings.schedule and settings.warmup is not None
         run.lr = self._lr * lr_factor(
-            run.stage.schedule or settings.schedule, settings.warmup, run.step, run.stage.length
+            run.stage.schedule or settings.schedule, settings.warmup, run.step, run.stage.length, run.stage.drop_at
         )
         for group in self._inner.param_groups:
             group["lr"] = run.lr * group["scale"]

@@ -23,6 +23,7 @@ class Feed:
     batch_size: int
     seed: int
     evaluating: Callable[[], AbstractContextManager[None]] = nullcontext
+    autocast: Callable[[], AbstractContextManager[object]] = nullcontext
     stage: int = 0
     drawn: dict[str, int] = field(default_factory=dict)
     """By pool, in this stage: all that a checkpoint needs to restore the order."""
@@ -71,10 +72,13 @@ class StorePool(Pool):
 
     def sweep(self, function: Callable[[Tensor], Tensor]) -> Tensor:
         store, group = self._store, self._feed.group
+        parts = []
         with self._feed.evaluating(), torch.no_grad():
-            parts = [
-                function(store.reader.inputs(store.samples(rows))) for rows in store.chunks(group.share(self._rows))
-            ]
+            for rows in store.chunks(group.share(self._rows)):
+                inputs = store.reader.inputs(store.samples(rows))
+                with self._feed.autocast():
+                    part = function(inputs)
+                parts.append(part.float() if part.is_floating_point() else part)
         if group.size > 1:
             parts = [part.to(group.device) for each in group.gather([part.cpu() for part in parts]) for part in each]
         return concat(parts) if parts[0].ndim > 1 else torch.cat(parts)
