@@ -153,8 +153,8 @@ class Settings(DataSettings):
     """Of training and of frozen features; `auto` chooses by what the device has."""
     report: bool = True
     """Write `report.html`, and the figures behind it."""
-    keep: Literal["previews", "features", "nothing"] = "previews"
-    """What the run keeps of some training samples, for `audit` and `update`; `previews` includes `features`."""
+    keep: Literal["summaries", "features", "previews", "nothing"] = "summaries"
+    """What the run keeps of its data: `summaries` hold no sample; `features` and `previews` add some."""
     curves: bool = False
     """Keep a snapshot at each validation, and draw curves on all domains after training."""
     figures: Names = ()

@@ -168,7 +168,7 @@ def test_a_run_of_format_1_gets_a_rough_audit(stored, tmp_path):
 
 def test_keep_nothing_keeps_nothing(tmp_path):
     run = trained(keep="nothing")
-    assert not list(run.path.rglob("samples.*")) and list(trained().path.rglob("samples.*"))
+    assert not list(run.path.rglob("summary.*")) and list(trained().path.rglob("summary.*"))
     found = run.audit({"like": rows(150, 1), "moved": rows(150, 2, moved=True)})["sites"]
     assert found["like"]["verdict"] == "holds" != found["moved"]["verdict"]
     like, moved = (run.predict(rows(60, 1, each), unfamiliar=True).columns["unfamiliar"] for each in (False, True))

@@ -56,7 +56,7 @@ def suggest(
     if out is not None:
         check_not_input(Path(out), inputs, index)
         suggesting.check_no_labels_lost(Path(out))
-    chosen = suggesting.choose(model, index, count, purpose, kept.added_keys if kept else [])
+    chosen = suggesting.choose(model, index, count, purpose, kept.learned_keys if kept else [])
     table = suggesting.suggestions(model, chosen, purpose)
     if out is not None:
         suggesting.write_suggestions(model, chosen, table, Path(out))

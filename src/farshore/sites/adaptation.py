@@ -15,9 +15,9 @@ from farshore.inference import adaptation
 from farshore.nn.class_mix import dominant_class
 from farshore.predictors import Predictor
 from farshore.predictors.network import NetworkPredictor
-from farshore.sites.kept import Kept
 from farshore.sites.observations import random_rows
 from farshore.sites.pseudo_labels import self_trained
+from farshore.sites.reference import ReferenceSummary as Kept
 from farshore.storage.folder import RunFolder
 
 METHODS = ("auto", "adabn", "tent")
@@ -62,9 +62,14 @@ def _adapted_members(model: Predictor, folder: RunFolder, index: Index) -> list[
         return None
     index = with_keys(index)
     index = index.take(index.meta["key"].to_numpy().argsort(kind="stable")[random_rows(len(index), _MOST_SAMPLES)])
-    site, kept = model.read(index, "Reading the site"), Kept.load(folder)
+    site, kept = model.read(index, "Reading the site"), Kept.load(folder, model.target)
     parts = site.members or [site]
-    home = [torch.std_mean(each, 0) for each in kept.known.features] if kept else [_stored_moments(folder)]
+    own = kept.home.features if kept else None
+    home = (
+        list(zip(own.split(own.variance.sqrt()), own.split(own.mean), strict=True))
+        if own
+        else [_stored_moments(folder)]
+    )
     if model.target.has_classes:
         if (top := _dominant(model, [part.matrix for part in parts], kept)) is not None:
             log.info("--adapt auto leaves the model as it is: the site seems to be mostly '%s'.", model.classes[top])
@@ -94,8 +99,9 @@ def _dominant(model: Predictor, outputs: list[Tensor], kept: Kept | None) -> int
     lead, classes = model.lead, len(model.classes)
     if kept is None or not isinstance(lead, NetworkPredictor):
         return dominant_class(outputs[0], outputs[0].std() * classes**0.5 * torch.eye(classes), torch.arange(classes))
-    known = lead.net.head(lead.net.neck(kept.known.features[0].to(lead.device))).cpu()
-    return dominant_class(outputs[0], known, kept.known.targets)
+    samples, labels = kept.home.features.simulate(600)
+    known = lead.net.head(lead.net.neck(kept.home.features.split(samples)[0].to(lead.device))).cpu()
+    return dominant_class(outputs[0], known, labels.argmax(1))
 
 
 def _is_offset(site: Tensor, spread: Tensor, mean: Tensor) -> bool:

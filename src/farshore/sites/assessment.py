@@ -14,9 +14,9 @@ from farshore.inference.shift import Moments, shift
 from farshore.sites import rule
 from farshore.sites.columns import Change
 from farshore.sites.intervals import labels_needed, mean_error
-from farshore.sites.kept import Kept
 from farshore.sites.neighbours import spread
 from farshore.sites.observations import Observations, is_numeric
+from farshore.sites.reference import ReferenceSummary as Kept
 from farshore.sites.rule import LIMIT, Loss
 from farshore.sites.signals import Signals, measure, unfamiliar_by_moments
 from farshore.targets import Metric, Target
@@ -53,7 +53,7 @@ class Scale:
             error = 1 - reference["accuracy"]
         else:
             assert kept, "callers refuse a run for tags that keeps no samples"
-            error = float(kept.validation.errors.mean())
+            error = float(kept.home.validation.errors.mean())
         smoothed = (error * count + 1) / (count + 2)
         deviation = (smoothed * (1 - smoothed)) ** 0.5 * (0.25 if target.dense else 1)  # An image has many pixels.
         return cls(ACCURACY, error, 1.0, deviation / count**0.5)
@@ -109,11 +109,11 @@ def _signals_from_averages(target: Target, reference: dict[str, Any], site: Obse
 
 
 def expected_loss(target: Target, kept: Kept | None, signals: Signals, scale: Scale, samples: int) -> Loss:
-    if kept and not kept.added and target.has_classes and not target.dense:
+    if kept and not kept.sites and target.has_classes and not target.dense:
         return rule.CLASSES.loss(signals)
     signals = {name: max(value, 0.0) for name, value in signals.items()}
     if kept:  # By chance alone, the mean of uniform ranks strays this far from a half.
-        chance = ((1 / len(kept.validation) + 1 / samples) / 12) ** 0.5
+        chance = ((1 / len(kept.home.validation) + 1 / samples) / 12) ** 0.5
         signals["strangeness"] = max(2 * (signals["unfamiliar"] - 0.5 - chance), 0.0)
     if not is_numeric(target):
         return rule.ROUGH.loss(signals)
@@ -203,13 +203,9 @@ def _reasons(target: Target, kept: Kept | None, signals: Signals, scale: Scale, 
         found.append(f"A simple model that was moved to fit the site contradicts {contradicted:.0%} more answers.")
     if signals.get("lopsidedness", 0) > 0.1:
         found.append("One class made up much of the training data, and may be rarer here.")
-    if kept and signals["shift_cost"] > 0.05 * scale.unit:
-        name = max(kept.shifts, key=lambda name: kept.shifts[name]["error"])
-        after = scale.show(scale.baseline + kept.shifts[name]["error"])
-        found.append(f"The model is sensitive to change: the made-up shift '{name}' alone took its score to {after}.")
     if kept is None:
         found.append("The run keeps only averages of its data, so this is a rough audit. A new run gives a better one.")
-    elif kept.added:
+    elif kept.sites:
         found.append("The model was updated, so an audit without labels is rough. Measure it with fresh labels.")
     return found
 

@@ -6,7 +6,7 @@ from farshore.errors import UsageError
 from farshore.report.page import Bar, Card, Page
 from farshore.report.scoring import Scoring
 from farshore.sites.auditing import Auditor, Site
-from farshore.sites.kept import PREVIEW_SIDE
+from farshore.sites.kept import PREVIEW_SIDE, KeptSamples
 from farshore.sites.neighbours import nearest, side_by_side
 from farshore.sites.previews import picture_of, previews
 
@@ -64,12 +64,12 @@ def _columns(page: Page, name: str, site: Site) -> None:
 
 
 def _unfamiliar_samples(page: Page, name: str, site: Site, auditor: Auditor) -> None:
-    kept, model, seen = auditor.kept, auditor.model, site.seen
-    rows = (kept.distance(seen) if kept else site.unfamiliar).topk(min(_SHOWN, len(seen))).indices
+    kept, model, seen = KeptSamples.load(auditor.folder), auditor.model, site.seen
+    rows = site.unfamiliar.topk(min(_SHOWN, len(seen))).indices
     index, cards = site.index.take(rows.numpy()), []
     shown, closest = kept.previews if kept else [], []
     if kept and shown:
-        training = kept.training.features
+        training = kept.features
         among = side_by_side([each[: len(shown)] for each in training], training)
         closest = nearest(side_by_side(seen.take(rows).features, training), among, 1)[1][:, 0].tolist()
     for place, preview in enumerate(previews(model.modality, index, 2 * PREVIEW_SIDE)):
@@ -77,7 +77,7 @@ def _unfamiliar_samples(page: Page, name: str, site: Site, auditor: Auditor) -> 
         pair = [("here", preview)]
         if kept and closest:
             known = model.target.has_classes and not model.target.dense
-            label = f": {model.classes[int(kept.training.targets[closest[place]])]}" if known else ""
+            label = f": {model.classes[int(kept.targets[closest[place]])]}" if known else ""
             pair.append((f"nearest in training{label}", shown[closest[place]]))
         card.pictures = [(caption, picture_of(each)) for caption, each in pair if "image" in each]
         card.text = " ⟷ ".join(f"{caption}: “{each['text']}”" for caption, each in pair if "text" in each)

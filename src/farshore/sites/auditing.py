@@ -18,9 +18,9 @@ from farshore.inference.evaluation import Evaluation, describe_metric
 from farshore.predictors import Predictor
 from farshore.sites.assessment import Assessment, Scale, assess, next_step, unfamiliar, with_labels
 from farshore.sites.columns import Change, changes, describe_columns
-from farshore.sites.kept import Kept
 from farshore.sites.labels import LabelFile, positions
 from farshore.sites.observations import Observations, is_numeric, observe, random_rows
+from farshore.sites.reference import ReferenceSummary
 from farshore.storage.folder import RunFolder
 
 _MOST_SAMPLES, _MOST_MASKS, _MOST_ANSWERS = 2000, 100, 4_000_000
@@ -65,7 +65,8 @@ class Site:
 class Auditor:
     def __init__(self, model: Predictor, folder: RunFolder, metrics: dict[str, Any]) -> None:
         self.model, self.metrics = model, metrics
-        self.kept, self.reference = Kept.load(folder), read_json(folder.reference)
+        self.folder = folder
+        self.kept, self.reference = ReferenceSummary.load(folder, model.target), read_json(folder.reference)
 
     @cached_property
     def scale(self) -> Scale:
@@ -100,7 +101,7 @@ class Auditor:
         most = _MOST_MASKS if model.target.dense else min(_MOST_SAMPLES, max(_MOST_ANSWERS // len(model.classes), 200))
         index = index.take(random_rows(total, most))
         seen = self._observe(index, f"Reading {name}")
-        moved = changes(self.kept.columns, describe_columns(model.modality, index)) if self.kept else []
+        moved = changes(self.kept.home.columns, describe_columns(model.modality, index)) if self.kept else []
         found = assess(model.target, self.kept, self.reference, scale, seen, moved, common_warnings(model, index))
         count = len(labeled) if labeled is not None else 0
         if labeled is not None and count:
@@ -142,7 +143,7 @@ class Auditor:
             log.warning("%d labels in %s belong to none of the sites, and are not used.", sum(places < 0), file.where)
         labeled = replace(labeled, meta=labeled.meta.assign(domain=sites.meta["domain"].to_numpy()[places]))
         labeled = labeled.take((places >= 0) & ~pd.Series(places).duplicated().to_numpy())
-        if (learned := labeled.meta["key"].isin(self.kept.added_keys if self.kept else ()).to_numpy()).any():
+        if (learned := labeled.meta["key"].isin(self.kept.learned_keys if self.kept else ()).to_numpy()).any():
             log.warning("The model has learned from %d of these labels, so they cannot measure it.", learned.sum())
             labeled = labeled.take(~learned)
         if not len(labeled):

@@ -8,9 +8,10 @@ from torch.nn import functional as F
 from farshore.inference.estimation import answer_shift
 from farshore.nn.least_squares import Ridge
 from farshore.nn.least_squares import spread as spread_labels
-from farshore.sites.kept import Kept
-from farshore.sites.neighbours import nearest, side_by_side, spread
+from farshore.sites.neighbours import nearest, spread
 from farshore.sites.observations import Observations, is_numeric
+from farshore.sites.reference import ReferenceSummary as Kept
+from farshore.sites.reference import distance as cluster_distance
 from farshore.targets import Target
 
 Signals = dict[str, float]
@@ -28,16 +29,18 @@ def measure(target: Target, kept: Kept, site: Observations) -> Signals:
     - `shift_cost`: what the made-up shifts would cost at this distance
     - `answer_shift`: the share of answers that would have to change to give the usual mix; a number's mean move
     """
-    validation = kept.validation
-    distance = float(kept.distance(site).mean() - kept.validation_distance.mean())
-    ratios = [spread(new) / (spread(old) or 1) for new, old in zip(site.features, kept.training.features, strict=True)]
+    validation, home = kept.home.validation, kept.home.features
+    distance = float(cluster_distance(home, site.features).mean() - kept.home.distances.mean())
+    ratios = [
+        spread(new) / (scale * len(home.scales) ** 0.5) for new, scale in zip(site.features, home.scales, strict=True)
+    ]
     found = {
         "unfamiliar": float(kept.unfamiliar(site).mean()),
         "distance": distance,
         "shrinkage": 1 - float(np.mean(np.minimum(ratios, 1))),
         "doubt": float(validation.confidence.mean() - site.confidence.mean()),
         "disagreement": float(site.disagreement.mean() - validation.disagreement.mean()),
-        "shift_cost": _shift_cost(kept, distance),
+        "shift_cost": 0.0,
     }
     if is_numeric(target):
         return found | {"answer_shift": float((site.answers.mean(0) - validation.answers.mean(0)).abs().max())}
@@ -47,15 +50,7 @@ def measure(target: Target, kept: Kept, site: Observations) -> Signals:
     counts = (each.answers.argmax(1).bincount(minlength=len(target.names)) for each in (validation, site))
     found["answer_shift"] = answer_shift(*counts)
     # An updated model has learned from its site what a model of the training data would contradict.
-    return found if kept.added else found | _class_signals(kept, site, found["unfamiliar"])
-
-
-def _shift_cost(kept: Kept, distance: float) -> float:
-    """By a line through the origin, and never more than the costliest shift."""
-    if not kept.shifts:
-        return 0.0
-    distances, costs = np.array([[each["distance"], each["error"]] for each in kept.shifts.values()]).clip(min=0).T
-    return float(min(costs.sum() / max(distances.sum(), 1e-3) * max(distance, 0), costs.max()))
+    return found if kept.sites else found | _class_signals(kept, site, found["unfamiliar"])
 
 
 def _class_signals(kept: Kept, site: Observations, unfamiliar: float) -> Signals:
@@ -69,16 +64,17 @@ def _class_signals(kept: Kept, site: Observations, unfamiliar: float) -> Signals
 
     Another mix of classes moves the mean too, so both opinions count only as far as the samples are unfamiliar.
     """
-    validation, known, classes = kept.validation, kept.known, site.answers.shape[1]
-    old, held, new = (side_by_side(each.features, known.features) for each in (known, validation, site))
+    validation, home, classes = kept.home.simulated_validation(), kept.home.features, site.answers.shape[1]
+    (old, labels), held, new = home.simulate(600), home.join(validation.features), home.join(site.features)
+    targets = labels.argmax(1)
     answers, usual = site.answers.argmax(1), validation.answers.argmax(1)
     voters = int(np.clip(min(len(old), len(new)) // (2 * classes), 1, _VOTERS))
-    weight, bias = Ridge(old, known.targets, classes).solve(_PENALTY)
+    weight, bias = Ridge(old, targets, classes).solve(_PENALTY)
     stretch = ((old.std(0, correction=0) + 1e-6) / (new.std(0, correction=0) + 1e-6)).clamp(1 / 3, 3)
     scores = ((new - new.mean(0)) * stretch + old.mean(0)) @ weight.T + bias
 
     def dissent(samples: Tensor, given: Tensor) -> float:
-        return float((known.targets[nearest(samples, old, voters)[1]] != given[:, None]).float().mean())
+        return float((targets[nearest(samples, old, voters)[1]] != given[:, None]).float().mean())
 
     def contradicted(opinion: Tensor, given: Tensor) -> float:
         return float((opinion.argmax(1) != given).float().mean())
@@ -86,12 +82,12 @@ def _class_signals(kept: Kept, site: Observations, unfamiliar: float) -> Signals
     def in_groups(opinion: Tensor, samples: Tensor, given: Tensor) -> float:
         return contradicted(spread_labels(opinion, samples, _GROUP, _GROUP_WEIGHT), given)
 
-    chances, truth = (3 * scores / scores.std().clamp(min=1e-9)).softmax(1), F.one_hot(known.targets, classes).float()
+    chances, truth = (3 * scores / scores.std().clamp(min=1e-9)).softmax(1), F.one_hot(targets, classes).float()
     moved = float(np.interp(unfamiliar, _FAMILIAR_TO_MOVED, (0, 1)))
     return {
         "dissent": dissent(new, answers) - dissent(held, usual),
         "second_opinion": moved * (contradicted(scores, answers) - contradicted(held @ weight.T + bias, usual)),
-        "group_opinion": moved * (in_groups(chances, new, answers) - in_groups(truth, old, known.targets)),
+        "group_opinion": moved * (in_groups(chances, new, answers) - in_groups(truth, old, targets)),
         "lopsidedness": (float(truth.mean(0).max()) - 1 / classes) * max(2 * unfamiliar - 1, 0),
         "luck": float(1 - validation.errors.nanmean() - validation.confidence.mean()),
     }

@@ -3,7 +3,7 @@
 import copy
 import os
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -24,8 +24,9 @@ from farshore.predictors.network import NetworkPredictor
 from farshore.predictors.stored import save_predictor
 from farshore.report import try_report
 from farshore.report.analysis import Analysis
-from farshore.sites.kept import Kept, Labeled
 from farshore.sites.observations import is_numeric, observe, of_outputs, random_rows
+from farshore.sites.reference import DomainSummary
+from farshore.sites.reference import ReferenceSummary as Kept
 from farshore.sites.refit import Refit
 from farshore.storage.folder import RunFolder
 from farshore.targets.confusion import ConfusionMatrix
@@ -33,6 +34,12 @@ from farshore.targets.confusion import ConfusionMatrix
 MOST_LABELS, _MOST_UNLABELED = 1000, 2000
 _NEVER = -30.0
 """The constant answer's logit for a new class."""
+
+
+@dataclass
+class Labeled:
+    features: list[Tensor]
+    targets: Tensor
 
 
 def check_updatable(model: Predictor, kept: Kept | None, out: RunFolder) -> Kept:
@@ -100,7 +107,11 @@ def refit(
     for number, old in enumerate(_networks(model)):
         head = _new_head(old, site.features[number], names, total)
         member = _with_names(old, names)
-        training, truth = kept.training.features[number], member.target.as_matrix(kept.training.targets)
+        samples, truth = kept.home.features.simulate(1000)
+        training, truth = (
+            kept.home.features.split(samples)[number],
+            nn.functional.pad(truth, (0, len(names) - truth.shape[1])),
+        )
         fit = Refit(head, training, truth, unlabeled[number] if unlabeled else None)
         outputs.append(fit.fit(site.features[number], member.target.as_matrix(site.targets)))
         member.net.classes, member.net.width = len(names), head.width
@@ -125,22 +136,12 @@ def _with_names(member: NetworkPredictor, names: list[str]) -> NetworkPredictor:
     return new
 
 
-def _with_earlier(kept: Kept, site: Labeled, keys: list[str]) -> tuple[Labeled, list[str]]:
-    """The new labels, then those of earlier updates for other samples."""
-    if kept.added is None:
-        return site, keys
-    rows = [row for row, key in enumerate(kept.added_keys) if key not in keys]
-    features = [torch.cat([new, old[rows]]) for new, old in zip(site.features, kept.added.features, strict=True)]
-    targets = torch.cat([site.targets, kept.added.targets[rows]])
-    return Labeled(features, targets), keys + [kept.added_keys[row] for row in rows]
-
-
 def update(
     model: Predictor, kept: Kept, labeled: Index, unlabeled: Index | None, parent: RunFolder, metrics: dict[str, Any]
 ) -> tuple[Predictor, Kept, Evaluation, dict[str, Any]]:
     """The new model, what it keeps, its scores on the kept validation samples, and its `metrics.json`."""
     started, labeled = time.monotonic(), with_keys(labeled)
-    if len(labeled) + len(kept.added_keys) > MOST_LABELS:
+    if len(labeled) + len(kept.learned_keys) > MOST_LABELS:
         raise UsageError(
             f"update learns from at most {MOST_LABELS:,} labels, those of earlier updates included. "
             "With more, train a new run that has the site as a labeled domain."
@@ -152,7 +153,8 @@ def update(
         observe(model, labeled, "Reading labeled samples").features,
         target.encode(labeled.meta["label"]),
     )
-    site, keys = _with_earlier(kept, Labeled(features, targets), labeled.meta["key"].tolist())
+    site, keys = Labeled(features, targets), labeled.meta["key"].tolist()
+    home = kept.home.simulated_validation()
     others = None
     if unlabeled is not None:
         unlabeled = with_keys(unlabeled.take(random_rows(len(unlabeled), _MOST_UNLABELED)))
@@ -164,16 +166,16 @@ def update(
         outputs = outputs_from_features(model, samples).matrix
         return target.score(nn.functional.pad(outputs, (0, len(new)), value=float(outputs.min()) + _NEVER), truth)
 
-    held = outputs_from_features(updated, kept.validation.features)
-    validation = _evaluation(updated, held, kept.validation_targets, labeled)
+    held = outputs_from_features(updated, home.features)
+    validation = _evaluation(updated, held, kept.home.targets, labeled)
     scores = {
         "site": (before(features, targets), target.score(left_out[: len(labeled)], targets)),
-        "old_domain": (before(kept.validation.features, kept.validation_targets), validation.scores.score()),
+        "old_domain": (before(home.features, kept.home.targets), validation.scores.score()),
     }
     gains = {name: target.metric.sign * (after - first) for name, (first, after) in scores.items()}
     summary = {
         "labeled": len(labeled),
-        "earlier_labeled": len(keys) - len(labeled),
+        "earlier_labeled": len(kept.learned_keys),
         "unlabeled": len(others[0]) if others else 0,
         "new_classes": new,
         **{name: {"before": first, "after": after} for name, (first, after) in scores.items()},
@@ -183,8 +185,17 @@ def update(
     }
     metrics = metrics | summarize({}, updated) | {"parent": os.path.abspath(parent.path), "update": summary}
     metrics |= {"validation": validation.scores.score(), "validation_details": validation.details(updated)}
-    seen = of_outputs(updated, held, kept.validation_targets)
-    kept = replace(kept, validation=seen, shifts={}, added=site, added_keys=keys)
+    seen = of_outputs(updated, held, kept.home.targets)
+    new_site = DomainSummary.of(
+        target,
+        features,
+        target.as_matrix(targets),
+        seen.take(slice(0)),
+        kept.home.targets[:0],
+        scales=kept.home.features.scales,
+    )
+    sites = kept.sites + [new_site] * bool(new_site)
+    kept = Kept(replace(kept.home, validation=replace(seen, features=[])), sites, kept.learned_keys + keys)
     return updated, kept, validation, metrics | {"seconds": time.monotonic() - started}
 
 

@@ -22,7 +22,7 @@ from farshore.storage import migrations
 from farshore.storage.checksums import checksum, damaged, file_checksum
 from farshore.storage.tensor_file import load_tensors, save_tensors
 
-FORMAT = 2
+FORMAT = 3
 _PLACES = ("data", "domains", "splits", "plugins", "backbone")
 """Paths in `config.yaml`, which may be edited when files move."""
 
@@ -54,6 +54,9 @@ class RunFolder:
         self.predictor = self.preprocess / "predictor.json"
         self.calibration = self.preprocess / "calibration.json"
         self.reference = self.preprocess / "reference.json"
+        self.summary = self.preprocess / "summary.safetensors"
+        self.samples = self.preprocess / "samples.safetensors"
+        """Only where users asked for samples to be kept, and in runs of format 2."""
         self.checkpoint = path / "checkpoint" / "last.safetensors"
         self.members = path / "members"
         self.analysis = path / "analysis"

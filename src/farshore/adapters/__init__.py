@@ -1,0 +1,1 @@
+"""Adapters change a trained model for one site."""
