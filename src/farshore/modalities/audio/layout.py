@@ -23,7 +23,7 @@ MAX_SECONDS = 30
 WINDOW_RATE = 16_000
 """`--window` and `--stride` count at this rate, so that they mean the same time in every file."""
 _SILENT = 1e-4
-_MAGIC = re.compile(rb"RIFF....WAVE|fLaC|OggS|ID3|\xff[\xe3\xf3\xfb]", re.DOTALL)
+_MAGIC = re.compile(rb"RIFF....WAVE|fLaC|OggS|ID3|\xff[\xe3\xf3\xfb\xf1]|....ftypM4A|\x1aE\xdf\xa3", re.DOTALL)
 _UNREADABLE = Clip(np.zeros(0, np.float32), WINDOW_RATE, 0)
 
 
@@ -32,8 +32,10 @@ class AudioLayout(Layout):
     """`Index.inputs` has `source`, a `Clip`."""
 
     name = "audio"
-    suffixes = (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".m4a", ".aac")
-    """AAC cannot be decoded, but is listed so that such files are named and not passed over."""
+    suffixes = (
+        *(".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".webm", ".weba"),
+        *(".aif", ".aiff", ".aifc", ".au", ".caf", ".amr"),
+    )
     file_columns = ("path", "audio", *Layout.file_columns[1:], "audio_path", "audio_filepath", "wav")
     header_words = ("path", "audio")
     lazy = False
@@ -57,7 +59,8 @@ class AudioLayout(Layout):
         return 2.0 if isinstance(content, bytes) and _MAGIC.match(content) else super().score_value(value)
 
     def from_files(self, paths: Sequence[Any], names: Sequence[str], settings: Settings) -> Content:
-        require("soundfile", "audio")  # Or its absence would be every file's problem.
+        for library in ("soundfile", "av"):  # Or its absence would be every file's problem.
+            require(library, "audio")
         clips, problems, silent = [], [], []
         for source, name in zip(paths, names, strict=True):
             try:

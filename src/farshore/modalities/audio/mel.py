@@ -1,6 +1,7 @@
 """Log-mel frames, their statistics, and their augmentation. Batches are marked, as in `models.temporal`."""
 
 import math
+import warnings
 
 import torch
 from torch import Tensor, nn
@@ -15,10 +16,6 @@ _RANGE = 12.0
 """How far below a clip's loudest cell its frames are cut off, in nats of power: 52 dB."""
 
 
-def _mel(hertz: Tensor) -> Tensor:
-    return torch.log1p(hertz / 700)
-
-
 class LogMel(nn.Module):
     """From waveforms (N, T) to natural logs of power, (N, frames, BANDS).
 
@@ -28,12 +25,14 @@ class LogMel(nn.Module):
     filters: Tensor
 
     def __init__(self, rate: int, pool: int = 1) -> None:
+        from transformers.audio_utils import mel_filter_bank
+
         super().__init__()
         size, self.pool = 2 ** round(math.log2(0.03 * rate)), pool
         self.spectrum = PowerSpectrum(size, rate // 100)
-        bins = _mel(torch.linspace(0, rate / 2, size // 2 + 1))
-        centres = bins[:, None] / bins[-1] * (BANDS + 1) - torch.arange(1, BANDS + 1)
-        self.register_buffer("filters", (1 - centres.abs()).clamp(min=0) / size**2, persistent=False)
+        with warnings.catch_warnings(action="ignore"):  # At a very low rate, some bands are empty.
+            filters = mel_filter_bank(size // 2 + 1, BANDS, 0, rate / 2, rate, triangularize_in_mel_space=True)
+        self.register_buffer("filters", torch.from_numpy(filters).float() / size**2, persistent=False)
 
     def forward(self, waves: Tensor) -> Tensor:
         size, hop = self.spectrum.size, self.spectrum.hop

@@ -19,6 +19,7 @@ from farshore.modalities.audio import mel, portfolio, whisper
 from farshore.modalities.audio.clips import Clip, as_wav, resample
 from farshore.modalities.base import FROZEN, Defaults, Modality, Trait
 from farshore.modalities.export_input import ExportInput
+from farshore.modalities.ranges import covering_range
 from farshore.models import hub
 from farshore.models.backbone import Backbone
 from farshore.models.temporal import fixed_backbone, marked, temporal_network
@@ -41,7 +42,7 @@ class Schema:
     seconds: float
     """The median length."""
     levels: list[float]
-    """The quietest and the loudest peak, in decibels."""
+    """The range of the clips' peaks, in decibels."""
     encoder: dict[str, Any] | None
     """Whisper's configuration."""
     revision: str | None
@@ -97,7 +98,7 @@ class Audio(Modality):
         self.schema = Schema(
             min(rate, whisper.RATE) if folder else rate,
             float(np.median([clip.seconds for clip in clips])),
-            [min(levels), max(levels)],
+            list(covering_range(levels)),
             whisper.read_config(folder, name) if folder else None,
             hub.revision_of(folder) if folder else None,
         )

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from farshore.nn.classifier import IGNORE
+from farshore.nn.tensors import send
 
 _LUMA = (0.299, 0.587, 0.114)
 _MOST_CANDIDATES = 2**18
@@ -34,7 +35,7 @@ def resized_crop(x: Tensor, area: float, flip: bool, degrees: float = 0.0, scale
         angle, shape = _uniform(count, -degrees, degrees).deg2rad(), x.shape[2] / x.shape[3]
         turn = torch.stack([angle.cos(), -angle.sin() * shape, angle.sin() / shape, angle.cos()], 1)
         linear = turn.view(count, 2, 2) * box[:, None]
-    theta = torch.cat([linear, centre[:, :, None]], 2).to(x.device, non_blocking=True)
+    theta = send(torch.cat([linear, centre[:, :, None]], 2), x.device)
     with torch.autocast(x.device.type, enabled=False):
         grid = F.affine_grid(theta, list(x.shape), align_corners=False)
         return F.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
@@ -47,7 +48,7 @@ def other_camera(x: Tensor, strength: float, sigma: float) -> Tensor:
     gamma = _factor(count, 1.8**strength).view(count, 1, 1, 1)
     sigmas = _uniform(count, -sigma, sigma).clamp(min=0)
     noise = _uniform(count, 0, 0.03 * strength).view(count, 1, 1, 1)
-    mixing, gamma, noise = (each.to(x.device, non_blocking=True) for each in (mixing, gamma, noise))
+    mixing, gamma, noise = (send(each, x.device) for each in (mixing, gamma, noise))
     with torch.autocast(x.device.type, enabled=False):
         pixels = x.clamp(min=1e-4).log_().mul_(gamma).exp_().flatten(2)
         # Mixing about the mean colour keeps bright images, such as stained slides, from clipping to white.
@@ -60,7 +61,7 @@ def other_camera(x: Tensor, strength: float, sigma: float) -> Tensor:
 def shade(x: Tensor, strength: float) -> Tensor:
     """Uneven light, as from vignetting or a shadow: each image is darkened by a smooth random field."""
     depth = _uniform(len(x), 0, 1.5 * strength).view(-1, 1, 1, 1)
-    field = (-depth * torch.rand(len(x), 1, 3, 3)).exp().to(x.device, non_blocking=True)
+    field = send((-depth * torch.rand(len(x), 1, 3, 3)).exp(), x.device)
     return x * F.interpolate(field, x.shape[2:], mode="bicubic").clamp(0, 1)
 
 
@@ -68,7 +69,7 @@ def blur(x: Tensor, sigmas: Tensor) -> Tensor:
     """A Gaussian blur with its own width for each image; 0 is none. `sigmas` is on the CPU."""
     reach = max(math.ceil(2.5 * sigmas.max()), 1)
     weights = (-(torch.arange(-reach, reach + 1) / sigmas.clamp(min=1e-3)[:, None]).square() / 2).softmax(1)
-    weights = weights.repeat_interleave(x.shape[1], 0).to(x.device, non_blocking=True)
+    weights = send(weights.repeat_interleave(x.shape[1], 0), x.device)
     planes = F.pad(x, (reach,) * 4, mode="replicate").flatten(0, 1)[None]
     for kernel in weights[:, None, None], weights[:, None, :, None]:
         planes = F.conv2d(planes, kernel, groups=len(weights))
@@ -77,7 +78,7 @@ def blur(x: Tensor, sigmas: Tensor) -> Tensor:
 
 def invert(x: Tensor, chance: float) -> Tensor:
     """Some images as their negatives."""
-    chosen = (torch.rand(len(x), 1, 1, 1) < chance).to(x.device, non_blocking=True)
+    chosen = send(torch.rand(len(x), 1, 1, 1) < chance, x.device)
     return torch.where(chosen, 1 - x, x)
 
 
@@ -94,7 +95,7 @@ def colour_jitter(x: Tensor, jitter: float, hue: float = 0.0, greyscale: float =
     with torch.autocast(x.device.type, enabled=False):
         matrix = brightness * contrast * (grey + saturation * (identity - grey) @ turn)
         level = brightness * (1 - contrast) * grey
-        matrix, level = (each.to(x.device, non_blocking=True) for each in (matrix, level))
+        matrix, level = (send(each, x.device) for each in (matrix, level))
         pixels = x.flatten(2)
         return torch.baddbmm(level @ pixels.mean(2, keepdim=True), matrix, pixels).clamp(0, 1).view(x.shape)
 
@@ -105,7 +106,7 @@ def relight(x: Tensor, strength: float) -> Tensor:
     gamma = _factor(count, 2**strength).view(count, 1, 1, 1)
     gain = 2 ** (strength * _uniform(count, -1.5, 0.5)).view(count, 1, 1, 1)
     gain = gain * _factor(3 * count, 1.15**strength).view(count, 3, 1, 1)
-    gamma, gain = (each.to(x.device, non_blocking=True) for each in (gamma, gain))
+    gamma, gain = (send(each, x.device) for each in (gamma, gain))
     return (x.pow(gamma) * gain).clamp(0, 1)
 
 
