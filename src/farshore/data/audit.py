@@ -29,11 +29,17 @@ def _repeats(index: Index) -> Iterator[Problem]:
             "This leak flatters the score of one if the other is trained on.",
             "Remove them from one of the domains.",
         )
-    for domain, rows in meta[meta["split"] != ""].drop_duplicates(["key", "domain", "split"]).groupby("domain"):
-        shared = rows[rows["key"].isin(rows["key"][rows["split"] == "train"]) & (rows["split"] == "validation")]
-        if len(shared):
-            what = f"{len(shared):,} validation samples are also in the train split: {listing(shared['name'], 3)}."
-            yield Problem(str(domain), what, "Remove them from one split.")
+    splits = meta.assign(split=meta["split"].replace("", "train"))
+    for domain, rows in splits.groupby("domain"):
+        for seen, held in (("train", "validation"), ("train", "test"), ("validation", "test")):
+            originals = rows[rows["split"] == seen].drop_duplicates("key")
+            copies = rows[rows["split"] == held].merge(originals, on="key", suffixes=("", "_first"))
+            if len(copies):
+                examples = listing((copies["name"] + " = " + copies["name_first"])[:3], 3)
+                what = f"{len(copies):,} {held} samples are identical to samples of the {seen} split: {examples}."
+                yield Problem(
+                    str(domain), f"{what} This leak flatters the {held} score.", "Remove them from one split."
+                )
     if not layout_of(index.modality).equal_by_chance:
         labeled = meta[meta["label"] != ""].drop_duplicates(["key", "domain", "label"])
         torn = labeled[labeled.duplicated(["key", "domain"], keep=False)].sort_values("key", kind="stable")

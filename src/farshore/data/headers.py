@@ -1,16 +1,21 @@
 """A table's columns, found by their names."""
 
+import os
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from operator import methodcaller
 from pathlib import Path
 
 import pandas as pd
 
 from farshore.data.columns import as_text
+from farshore.data.nearby import find_nearby
 from farshore.data.registry import best_layout
 from farshore.errors import UsageError, listing, unknown
 from farshore.spelling import fold
+
+_NAMED_AS_FILES = re.compile(r"file|path|fname|image|img|photo|audio|clip|wav|cloud|scan|recording")
 
 
 def _plain(name: str) -> str:
@@ -20,8 +25,9 @@ def _plain(name: str) -> str:
 class Columns:
     """Finds columns by name, whatever their case; those not asked for are the features."""
 
-    def __init__(self, frame: pd.DataFrame, where: str, ignored: Iterable[str]) -> None:
-        self.frame, self.where = frame, where
+    def __init__(self, frame: pd.DataFrame, where: str, ignored: Iterable[str], folder: Path | None = None) -> None:
+        """`folder` holds the table's file, if it has one."""
+        self.frame, self.where, self.folder = frame, where, folder
         self.left = {name: _plain(name) for name in frame.columns}
         self.folded = dict(self.left)
         self.ignored = set(map(self.find, ignored))
@@ -59,9 +65,23 @@ class Columns:
         """The columns with these names that are not yet taken."""
         return [name for name in map(self.find, names) if name is not None and name in self.left]
 
-    def listing_files(self, modality: str, names: Iterable[str]) -> str | None:
-        """The first of these columns whose cells are files of this data type."""
-        return next((name for name in self.among(names) if _kind_of_sources(self.frame[name]) == modality), None)
+    def listing_files(self, modality: str, names: Iterable[str], any_name: bool = True) -> str | None:
+        """The first of these columns whose cells are files of this data type, or else one whose files are found."""
+        named = (name for name in self.among(names) if _kind_of_sources(self.frame[name]) == modality)
+        return next(named, None) or (self._other_lists.get(modality) if any_name else None)
+
+    @cached_property
+    def _other_lists(self) -> dict[str | None, str]:
+        """By data type, a column such as `slice_file_name` in which each row has a file of its own."""
+        found: dict[str | None, str] = {}
+        for name in [name for name, plain in self.left.items() if _NAMED_AS_FILES.search(plain)]:
+            if self.folder and name not in self.ignored and (kind := _kind_of_sources(self.frame[name])):
+                cells = as_text(self.frame[name])
+                first = cells[cells != ""].iloc[:20].tolist()
+                beside = any(os.path.isfile(self.folder / cell) for cell in first)
+                if cells.nunique() > 0.9 * len(cells) and (beside or find_nearby(first, self.folder)):
+                    found.setdefault(kind, name)
+        return found
 
 
 def _kind_of_sources(column: pd.Series) -> str | None:

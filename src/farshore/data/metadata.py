@@ -24,7 +24,7 @@ def metadata_files(tree: Tree) -> list[File]:
     return [file for file in tree.files if file[-1].casefold() in _NAMES]
 
 
-def _listing(layout: Layout) -> Layout:
+def listing_layout(layout: Layout) -> Layout:
     """A layout that takes each row's path as `layout` would, and opens no file."""
 
     class Listing(Layout):
@@ -57,7 +57,7 @@ class Metadata:
         for file in metadata_files(tree):
             name = tree.name(file)
             try:
-                table = read_table(Path(tree.path(file)), name, lenient, layout=_listing(layout))
+                table = read_table(Path(tree.path(file)), name, lenient, layout=listing_layout(layout))
             except UsageError as error:
                 found.problems.append(Problem(name, "The table was not used.", str(error)))
                 continue

@@ -8,6 +8,7 @@ from pathlib import Path
 from farshore.data.benchmarks import SPLIT_LIST, apply_lists
 from farshore.data.domain_names import with_existing_names
 from farshore.data.encoding import printable
+from farshore.data.file_lists import label_lists
 from farshore.data.file_names import domain_and_split
 from farshore.data.folders import are_splits
 from farshore.data.index import Index, Problem
@@ -84,6 +85,15 @@ def _read_files(tree: Tree, settings: Settings, own_name: str, fixed: bool) -> l
         domain = own_name if fixed or not domain else _domain_name(domain, settings)
         parts.append(read_file(Path(tree.path(file)), tree.name(file), settings, domain, fixed, split))
     return parts
+
+
+def _read_lists(lists: Tree, settings: Settings, own_name: str, fixed: bool) -> list[Index]:
+    """A folder that holds all the lists, such as `meta/`, is no domain, and neither is the name of the only list."""
+    if len(lists.files) == 1:
+        return [read_file(Path(lists.path(lists.files[0])), lists.name(lists.files[0]), settings, own_name, fixed)]
+    if len(folders := lists.folders()) == 1 and all(len(file) > 1 for file in lists.files):
+        (lists,) = folders.values()
+    return _read_files(lists, settings, own_name, fixed)
 
 
 def _without_metadata(tree: Tree) -> Tree:
@@ -171,6 +181,11 @@ def _read_folder(whole: Tree, settings: Settings, own_name: str, fixed: bool) ->
     used = set(tree.files)
     if layout is None:
         parts, notes = _read_files(tree, settings, own_name, fixed), []
+    elif (settings.label_column or not fixed) and (found := label_lists(whole, tree, layout, settings))[0].files:
+        lists, unlisted = found
+        parts = _read_lists(lists, settings.model_copy(update={"modality": layout.name}), own_name, fixed)
+        notes = misplaced_files(unlisted, [])
+        used.update(lists.files)
     else:
         beside = whole.keep(()) if layout.target else whole
         metadata = Metadata.read(beside, layout, settings, fixed)

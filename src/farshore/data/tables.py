@@ -19,6 +19,7 @@ from farshore.data.index import Index, Problem
 from farshore.data.label_cells import join_lists, plain_labels
 from farshore.data.layout import Layout
 from farshore.data.names import NO_DOMAIN, merged
+from farshore.data.nearby import find_nearby
 from farshore.data.parts import SPLITS
 from farshore.data.registry import best_layout, layout_of, layouts
 from farshore.data.remarks import without_remarks
@@ -128,14 +129,25 @@ class Table:
 
     def file_column(self, modality: str, names: Sequence[str]) -> str:
         """The column that lists each row's file."""
+        if listed := self.columns.listing_files(modality, names):
+            return listed
         if not (found := self.columns.among(names)):
             called = " or ".join(map(repr, names[:2]))
             raise UsageError(f"{self.columns.where} has no column {called}. Add one that names each row's file.")
-        return self.columns.listing_files(modality, names) or found[0]
+        return found[0]
 
     def sources(self, column: str) -> list[Any]:
-        """What each cell points to or holds; `""` for an empty one."""
-        return [_source(cell, self.folder) for cell in self.columns.frame[column]]
+        """What each cell points to or holds; `""` for an empty one. Files may also lie in a folder nearby."""
+        cells = self.columns.frame[column]
+        sources = [_source(cell, self.folder) for cell in cells]
+        paths = {row: cell.strip() for row, cell in enumerate(cells) if isinstance(cell, str) and sources[row]}
+        absent = {row: cell for row, cell in paths.items() if not os.path.exists(sources[row])}
+        if self.columns.folder is None or 2 * len(absent) <= len(paths):
+            return sources
+        if found := find_nearby(list(absent.values()), self.folder):
+            shared = os.path.commonpath([os.path.dirname(path) for path in found.values()])
+            self.pattern += f", '{column}' found in {printable(os.path.relpath(shared, self.folder))}/"
+        return [found.get(absent.get(row, ""), source) for row, source in enumerate(sources)]
 
     def files(self, column: str) -> list[Any]:
         """The `sources` that are the samples: each row needs one, and is named by its path unless it has an ID."""
@@ -216,7 +228,7 @@ def read_table(
     frame = sheet.frame.reset_index(drop=True)
     if frame.empty:
         raise UsageError(f"{where} has no rows. Give a table with a header and at least one row.")
-    columns = Columns(frame, where, settings.ignore_columns)
+    columns = Columns(frame, where, settings.ignore_columns, None if isinstance(table, pd.DataFrame) else table.parent)
     _blank_placeholders(columns, settings, main)
     domains = columns.take(settings.domain_column, "--domain-column", main and not fixed, "domain")
     if domains is None or fixed or predicting:
@@ -240,7 +252,7 @@ def read_table(
             f"{where} has no column 'label'. Name the column of labels with --label-column; "
             f"it has: {listing(frame.columns, 30)}."
         )
-    folder = Path() if isinstance(table, pd.DataFrame) else table.parent
+    folder = columns.folder or Path()
     meta = {"domain": domains, "label": labels, "split": splits, "group": groups}
     prefix = f"{domain}/" if fixed else ""
     trained = trained & trains

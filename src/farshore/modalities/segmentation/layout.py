@@ -46,8 +46,8 @@ class SegmentationLayout(ImageLayout):
         return 0.0
 
     def score_table(self, columns: Columns, settings: Settings) -> float:
-        listed = all(columns.listing_files(ImageLayout.name, names) for names in (self.file_columns, ["mask"]))
-        return 3.0 * listed
+        masks = columns.listing_files(ImageLayout.name, ["mask"], any_name=False)
+        return 3.0 * bool(masks and columns.listing_files(ImageLayout.name, self.file_columns))
 
     def score_value(self, value: Any) -> float:
         return 0.0

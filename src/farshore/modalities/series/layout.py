@@ -134,7 +134,7 @@ class SeriesLayout(Layout):
         """A long table. Without a column of recordings, each domain in it is one."""
         columns, settings = table.columns, table.settings
         ids = columns.take(settings.recording_column, "--recording-column", bool(table.trained.any()))
-        if ids is None and columns.among(self.file_columns):
+        if ids is None and (columns.among(self.file_columns) or columns.listing_files(self.name, ())):
             return super().from_table(table)
         frame = columns.frame[columns.features()]
         rows = pd.DataFrame({name: cells for name, cells in table.meta.items() if cells is not None}, frame.index)
