@@ -9,14 +9,20 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import soundfile
 from fastapi.testclient import TestClient
 from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families as parse
 from target_data import relabeled
 from tiny_runs import ROOT, data, run
 
 import farshore
+from farshore.run.opened import OpenRun
 from farshore.serving import service as service_module
 from farshore.serving.app import make_app
 from farshore.serving.service import Request, Service
@@ -29,7 +35,7 @@ ROW = {"x": 0.5, "y": 2, "z": None, "kind": "p"}
 
 @cache
 def client(path):
-    return TestClient(make_app(Service(path, "cpu")))
+    return TestClient(make_app(Service(OpenRun(path, "cpu"))))
 
 
 def upload(path, *files, **query):
@@ -115,7 +121,7 @@ def outcomes(service, requests):
 
 @pytest.mark.parametrize("stored", [None, FORMATS / "1" / "run-table"], ids=["format 2", "format 1"])
 def test_a_row_s_answer_does_not_depend_on_other_requests(stored):
-    service, draw = Service(stored or run("table").path, "cpu"), random.Random(0)
+    service, draw = Service(OpenRun(stored or run("table").path, "cpu")), random.Random(0)
     columns = [each.name for each in service.model.modality.columns]
     cells = [1, 0.25, 1.234, None, True, "1,5", "1.234", "2,345", "1.234.567", "007", "p", "kg", "Total", "", 10**400]
     requests = [
@@ -141,7 +147,7 @@ def test_requests_share_a_pass_and_a_bad_file_fails_only_its_own(tmp_path, monke
         (path := tmp_path / f"{number:032x}.png").write_bytes(content)
         return Request({str(path): f"sent {number}.png"})
 
-    service, good = Service(run("convnet").path, "cpu"), [request(n, each.read_bytes()) for n, each in enumerate(files)]
+    service, good = Service(run("convnet")._opened), [request(n, each.read_bytes()) for n, each in enumerate(files)]
     clean = outcomes(service, good)
     assert sizes == [len(files)] and [rows[0]["label"] for rows in clean] == run("convnet").predict(files).labels
     first, bad, *others = service.answer([good[0], request(99, files[0].read_bytes()[:60]), *good[1:]])
@@ -150,7 +156,7 @@ def test_requests_share_a_pass_and_a_bad_file_fails_only_its_own(tmp_path, monke
 
 
 def test_a_warning_goes_only_to_the_request_that_drew_it():
-    service = Service(run("table").path, "cpu")
+    service = Service(run("table")._opened)
     usual, far = service.answer([Request(values=[ROW]), Request(values=[ROW | {"x": 1e9}])])
     assert "warnings" not in usual and "'x': 1 of 1 rows hold values far outside" in far["warnings"][0]
 
@@ -231,8 +237,81 @@ def test_odd_input_is_answered_or_refused_with_its_cause(kind):
         assert response.json().get("predictions") or len(response.json()["detail"]) > 20
 
 
-def test_a_warning_goes_to_the_request_that_drew_it():
-    service, requests = Service(run("table").path, "cpu"), [Request(values=[ROW]), Request(values=[ROW | {"x": 1e9}])]
-    usual, odd = service.answer(requests)
-    assert "warnings" not in usual and odd["warnings"] == service.answer(requests[1:])[0]["warnings"]
-    assert "Column 'x': 1 of 1 rows" in odd["warnings"][0]
+@pytest.mark.parametrize("kind", ["table", "words", "convnet", "segmentation", "points", "series", "audio"])
+def test_the_run_accepts_its_example(kind):
+    trained = signals if kind in ("series", "audio") else run
+    served = client(FORMATS / "1" / "run-segmentation" if kind == "segmentation" else trained(kind).path)
+    content = served.get("/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]["content"]
+    response = served.post("/predict", json=content["application/json"]["example"])
+    assert response.status_code == 200 and response.json()["predictions"], response.text
+    assert "farshore_inputs_total 0" not in served.get("/metrics").text
+
+
+def test_metrics_count_answers_and_unfamiliar_inputs_from_one_pass(monkeypatch):
+    table, passes = run("table"), []
+    rows = json.loads(pd.read_csv(data("table")).head(30)[list(ROW)].to_json(orient="records"))
+    rows += [{"x": 1e3, "y": -1e3, "z": 1e3, "kind": "secret"}] * 10
+    expected = table.predict(rows, unfamiliar=True)
+    service = Service(OpenRun(table.path, "cpu"))
+    served, batches = TestClient(make_app(service)), service.model.batches
+    monkeypatch.setattr(service.model, "batches", lambda index: passes.append(len(index)) or batches(index))
+    assert_same(served.post("/predict?unfamiliar=1", json={"inputs": rows}), expected)
+    served.post("/predict", json={})
+    text = served.get("/metrics").text
+    found = {(each.name, *each.labels.values()): each.value for part in parse(text) for each in part.samples}
+    assert passes == [40] and "secret" not in text
+    assert found["farshore_requests_total", "200"] == found["farshore_requests_total", "422"] == 1
+    assert found["farshore_request_seconds_count",] == 2 and found["farshore_inputs_total",] == 40
+    assert all(found["farshore_answers_total", name] == expected.labels.count(name) for name in set(expected.labels))
+    assert found["farshore_unfamiliar_share",] == (expected.columns["unfamiliar"] > 0.95).mean() >= 0.25
+
+
+def saved(write, value, **options):
+    write(value, file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def merged_workbook():
+    (book := openpyxl.Workbook()).active.append(list(ROW))
+    book.active.merged_cells.add("A2:ZZ90000")
+    return saved(openpyxl.Workbook.save, book)
+
+
+def repeated_text(**options):
+    texts = pa.DictionaryArray.from_arrays(np.zeros(400, np.int32), ["a" * 5000])
+    texts = texts if options.get("use_dictionary", True) else texts.cast(pa.string())
+    return saved(pq.write_table, pa.table({"kind": texts}), store_schema=False, **options)
+
+
+def zeros_in_hdf5(_, file):
+    with h5py.File(file, "w") as opened:
+        opened.create_dataset("data", (100, 10_000, 3), "f4", compression="gzip")
+
+
+SILENCE = np.zeros(600_000, np.int16)
+PACKED = {
+    "rows.parquet": ("table", lambda: pd.DataFrame({"x": np.zeros(100_001)}).to_parquet()),
+    "repeated.csv": ("table", repeated_text),
+    "delta.parquet": ("table", lambda: repeated_text(use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY")),
+    "merged.xlsx": ("table", merged_workbook),
+    "lines.csv": ("table", lambda: b"x\n" + b"1\n" * 300_000),
+    "ragged.csv": ("table", lambda: b"x," * 10_000 + b"\n1" * 3000),
+    "keys.jsonl": ("table", lambda: b"".join(b'{"%d": 1}\n' % key for key in range(5000))),
+    "wide.png": ("convnet", lambda: saved(Image.Image.save, Image.new("1", (600, 600)), format="PNG")),
+    "wide.tif": ("convnet", lambda: saved(Image.Image.save, Image.new("1", (600, 600)), format="TIFF")),
+    "held.parquet": ("convnet", lambda: parquet(image=[{"bytes": PACKED["wide.png"][1](), "path": "a.png"}])[1]),
+    "zeros.npz": ("points", lambda: saved(lambda a, file: np.savez_compressed(file, a), np.zeros((50_000, 3)))),
+    "zeros.h5": ("points", lambda: saved(zeros_in_hdf5, None)),
+    "long.flac": ("audio", lambda: saved(lambda a, file: soundfile.write(file, a, 8000, format="FLAC"), SILENCE)),
+}
+
+
+@pytest.mark.parametrize("name", PACKED)
+def test_a_small_file_that_unpacks_to_a_large_one_is_refused_unread(name, monkeypatch):
+    kind, make = PACKED[name]
+    monkeypatch.setattr(service_module, "unpacked_megabytes", lambda _: 1)
+    service = Service((signals if kind == "audio" else run)(kind)._opened)
+    if name != "held.parquet":
+        monkeypatch.setattr(service.reader, "read", None)
+    response = TestClient(make_app(service)).post("/predict", files={"files": (name, make())})
+    assert response.status_code == 413 and "farshore-" not in response.text, response.text

@@ -1,6 +1,10 @@
 """The command, and a real server on a loopback port of its own."""
 
+import asyncio
 import gc
+import html
+import json
+import re
 import socket
 import tempfile
 import threading
@@ -14,8 +18,10 @@ import uvicorn
 from runs import cli
 from tiny_runs import data, run
 
+from farshore.serving import limits
 from farshore.serving.app import make_app
 from farshore.serving.batching import Batcher
+from farshore.serving.server import Server
 from farshore.serving.service import Service
 
 ROWS = {"inputs": [{"x": 0.5, "y": 2, "z": 1, "kind": "p"}]}
@@ -39,13 +45,13 @@ _RUN = uvicorn.Server.run
 
 @pytest.fixture(scope="module")
 def service():
-    return Service(run("table").path, "cpu")
+    return Service(run("table")._opened, megabytes=0.1)
 
 
 @pytest.fixture(scope="module")
 def client(service):
-    config = uvicorn.Config(make_app(service, megabytes=0.1), log_config=None)
-    with running(uvicorn.Server(config), socket.create_server(("127.0.0.1", 0))) as made:
+    app = make_app(service, hosts=["Proxy.test"], origins=["https://app.test/"])
+    with running(Server(app), socket.create_server(("127.0.0.1", 0))) as made:
         yield made
 
 
@@ -93,7 +99,65 @@ def test_the_openapi_document_has_both_bodies_and_the_limit(client):
     assert set(document["paths"]["/predict"]["post"]["requestBody"]["content"]) == {
         *("multipart/form-data", "application/json")
     }
-    assert "0.1 MB" in document["info"]["description"] and client.get("/docs").status_code == 200
+    assert "0.1 MB" in document["info"]["description"]
+
+
+def test_health_names_the_columns_and_the_checksum(client, service):
+    health, stored = client.get("/health").json(), json.loads(service.run.folder.checksums.read_text())
+    assert sorted(health["columns"]) == sorted(ROWS["inputs"][0]) and health["checksum"] == stored["checksum"]
+
+
+def test_the_page_needs_no_other_site_and_its_example_is_answered(client):
+    page = client.get("/").text
+    assert page == client.get("/docs").text and set(re.findall(r"https?://([^:/]+)", page)) == {"127.0.0.1"}
+    example = html.unescape(re.search(r"<textarea[^>]*>(.*)</textarea>", page)[1])
+    assert list(client.post("/predict", content=example).json()) == ["predictions"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"host": "other.test"}, 403),
+        ({"host": "127.0.0.1.other.test:PORT"}, 403),
+        ({"host": "[::1"}, 403),
+        ({"origin": "http://other.test:PORT"}, 403),
+        ({"origin": "http://127.0.0.1:1"}, 403),
+        ({"origin": "null"}, 403),
+        ({"host": "LOCALHOST:PORT", "origin": "http://localhost:PORT"}, 200),
+        ({"host": "[::1]:PORT"}, 200),
+        ({"host": "proxy.test", "origin": "https://proxy.test"}, 200),
+        ({"origin": "https://app.test"}, 200),
+    ],
+)
+def test_only_this_machine_and_allowed_sites_are_answered(client, headers, status):
+    headers = {name: value.replace("PORT", str(client.base_url.port)) for name, value in headers.items()}
+    response = client.post("/predict", json=ROWS, headers=headers)
+    assert response.status_code == client.get("/health", headers=headers).status_code == status
+    assert ("access-control-allow-origin" in response.headers) == ("app.test" in str(headers))
+
+
+def stalled(client, start=b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{"):
+    connection = socket.create_connection(("127.0.0.1", client.base_url.port), timeout=20)
+    connection.sendall(start)
+    return connection
+
+
+def test_stalled_requests_block_nobody_and_are_dropped(client, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_REQUESTS", 2)
+    with stalled(client), stalled(client), stalled(client):
+        assert client.post("/predict", json=ROWS).status_code == 200
+    monkeypatch.setattr(limits, "SILENCE_SECONDS", 0.3)
+    with stalled(client) as in_body, stalled(client, b"POST /pre") as in_headers:
+        assert in_body.recv(1000).startswith(b"HTTP/1.1 408") and in_headers.recv(1000) == b""
+
+
+def test_a_stalled_upload_does_not_hold_up_the_shutdown(service, monkeypatch):
+    monkeypatch.setattr(limits, "SHUTDOWN_SECONDS", 0.2)
+    with running(Server(make_app(service)), socket.create_server(("127.0.0.1", 0))) as client:
+        connection = stalled(client)
+        assert client.post("/predict", json=ROWS).status_code == 200
+    with connection:
+        assert connection.recv(1000).startswith(b"HTTP/1.1 503")
 
 
 @pytest.mark.parametrize(
@@ -108,6 +172,7 @@ def test_the_openapi_document_has_both_bodies_and_the_limit(client):
         ({"json": {"inputs": []}}, 422, "empty"),
         ({"json": ROWS | {"abstain": 1}}, 422, "query"),
         ({"json": ROWS, "params": {"abstain": "nan"}}, 422, "`abstain`"),
+        ({"json": ROWS, "params": {"adapt": "auto"}}, 422, "Unknown option 'adapt'"),
         ({"json": {"inputs": [{"x": 1}]}}, 422, "lacks columns"),
         ({"files": {"file": ("a.csv", b"x\n1")}}, 422, "called `files`"),
         ({"files": {"files": (None, "a.csv")}}, 422, "must be a file"),
@@ -125,7 +190,9 @@ def test_a_large_body_is_refused_before_it_ends(client, kind, chunked):
     start = b'--b\r\nContent-Disposition: form-data; name="files"; filename="a.csv"\r\n\r\n' + bytes(110_000)
     length = "Transfer-Encoding: chunked" if chunked else f"Content-Length: {10**12}"
     with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=5) as connection:
-        connection.sendall(f"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Type: {kind}\r\n{length}\r\n\r\n".encode())
+        connection.sendall(
+            f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\n{length}\r\n\r\n".encode()
+        )
         connection.sendall(b"%x\r\n%s\r\n" % (len(start), start) if chunked else b"")
         assert connection.recv(1000).startswith(b"HTTP/1.1 413")
 
@@ -158,11 +225,14 @@ def test_what_arrives_during_one_batch_forms_the_next():
         may_end.wait(20)
         return [ValueError() if job == 2 else -job for job in jobs]
 
-    batcher = Batcher(work)
-    futures = [batcher.submit(0)]
-    assert began.wait(20)
-    futures += map(batcher.submit, range(1, 5))
-    futures.pop().cancel()
-    may_end.set()
-    assert isinstance(futures.pop(2).exception(), ValueError) and [each.result() for each in futures] == [0, -1, -3]
-    assert batches == [[0], [1, 2, 3]]
+    async def submit_all():
+        batcher = Batcher(work)
+        futures = [batcher.submit(0)]
+        assert await asyncio.to_thread(began.wait, 20)
+        futures += map(batcher.submit, range(1, 5))
+        futures.pop().cancel()
+        may_end.set()
+        return await asyncio.gather(*futures, return_exceptions=True)
+
+    results = asyncio.run(submit_all())
+    assert isinstance(results.pop(2), ValueError) and results == [0, -1, -3] and batches == [[0], [1, 2, 3]]

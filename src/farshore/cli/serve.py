@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from farshore.cli.options import DEVICE, PLUGIN, ROWS, RunPath, keywords, with_flags
+from farshore.cli.opening import open_run
+from farshore.cli.options import DEVICE, PLUGIN, ROWS, RunPath, with_flags
 from farshore.cli.output import working
 from farshore.console import log
 from farshore.errors import UsageError, require
@@ -21,33 +22,43 @@ def serve(
     max_body: Annotated[
         float, typer.Option(min=0.001, metavar="MB", help="Larger requests are refused.")
     ] = DEFAULT_MEGABYTES,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A name by which requests may come, as through a proxy.")
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="A site whose pages may call the server.")
+    ] = None,
     **flags: Any,
 ) -> None:
-    """Answer POST /predict and GET /health over HTTP, until stopped. /docs describes both.
+    """Answer POST /predict, GET /health and GET /metrics over HTTP, until stopped. /docs describes them.
 
     \b
     farshore serve runs/photo
     curl -F files=@cat.jpg http://127.0.0.1:8000/predict
     """
-    *_, uvicorn = (require(name, "serve") for name in ("fastapi", "python_multipart", "uvicorn"))
+    for name in ("fastapi", "prometheus_client", "python_multipart", "uvicorn"):
+        require(name, "serve")
+    if strange := [url for url in allow_origin or () if url != "*" and "://" not in url]:
+        raise UsageError(f"--allow-origin {strange[0]} has no scheme. Write it as https://{strange[0]}.")
     with _listening(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        on_loopback = ipaddress.ip_address(address).is_loopback
         with working():
-            from farshore.plugins import load_plugins
             from farshore.serving.app import make_app
+            from farshore.serving.server import run_server
             from farshore.serving.service import Service
 
-            given = keywords(flags)
-            load_plugins(given.pop("plugins", ()))
-            app = make_app(Service(run, **given), max_body)
-        address, port = listener.getsockname()[:2]
-        if not ipaddress.ip_address(address).is_loopback:
+            loaded, given = open_run(run, flags)
+            hosts = [host, *(allow_host or ())] if on_loopback or allow_host else None
+            app = make_app(Service(loaded._opened, max_body, **given), hosts, allow_origin or ())
+        if not on_loopback:
             log.warning("Anyone who can reach this machine can use the model: there is no password or encryption.")
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         print(f"Serving {run} at {url}, for bodies up to {max_body:g} MB. See {url}/docs", flush=True)
         gc.freeze()
         gc.set_threshold(10_000)  # The command line's threshold suits imports, but would let garbage pile up here.
         with working():
-            uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+            run_server(app, listener)
 
 
 def _listening(host: str, port: int) -> socket.socket:

@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -14,7 +14,7 @@ from farshore.console import log
 from farshore.data.index import Index
 from farshore.errors import UsageError, listing
 from farshore.files import as_cell, atomic
-from farshore.predictors import Predictor
+from farshore.predictors import Outputs, Predictor
 from farshore.targets.multilabel import NO_TAG
 
 _MOST_ANSWERS = 50_000_000
@@ -111,11 +111,18 @@ def as_text(cell: Any) -> str:
     )
 
 
-def predict(model: Predictor, index: Index, readable: np.ndarray | None = None, abstain: float = 0.0) -> Predictions:
-    """`readable` marks the inputs to predict, if not all."""
+def predict(
+    model: Predictor,
+    index: Index,
+    readable: np.ndarray | None = None,
+    abstain: float = 0.0,
+    on_batch: Callable[[Outputs], None] = lambda batch: None,
+) -> Predictions:
+    """`readable` marks the inputs to predict, if not all. `on_batch` sees the model's outputs and features."""
     places = np.arange(len(index)) if readable is None else np.flatnonzero(readable)
     answers = None
-    for batch in model.stream(index.take(places), "Predicting"):
+    for batch in model.stream(index if readable is None else index.take(places), "Predicting"):
+        on_batch(batch)
         found = model.answers(batch.matrix.cpu()).numpy()
         if answers is None:
             answers = np.full((len(index), len(model.classes)), np.nan, found.dtype)

@@ -1,1 +1,1 @@
-"""A run behind HTTP. Only `app` and `server` need the extra `serve`."""
+"""A run behind HTTP."""

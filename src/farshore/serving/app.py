@@ -2,143 +2,129 @@
 
 import asyncio
 import json
-import shutil
+import shlex
+import time
+from collections.abc import Collection
+from functools import lru_cache
 from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Any
+from urllib.parse import parse_qsl
 
 import fastapi
-from fastapi import FastAPI, HTTPException, Query, Response
-from fastapi.exceptions import RequestValidationError
-from starlette.datastructures import UploadFile
+import jinja2
+from fastapi import FastAPI, HTTPException, Response
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import HTMLResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException as StarletteError
 from starlette.requests import ClientDisconnect
-from starlette.types import Message
 
 from farshore.console import log
-from farshore.data.items import cause
-from farshore.errors import UsageError
-from farshore.serving import schema
+from farshore.errors import UsageError, unknown
+from farshore.serving import limits, schema
 from farshore.serving.batching import Batcher
-from farshore.serving.limits import DEFAULT_MEGABYTES, MAX_FILES, MAX_REQUESTS, TooLarge
-from farshore.serving.reading import stored_path
-from farshore.serving.service import Options, Request, Service
+from farshore.serving.bodies import Bodies, json_values, store_files, try_again
+from farshore.serving.example import example_body
+from farshore.serving.origins import OriginCheck
+from farshore.serving.schema import Options
+from farshore.serving.service import Json, Request, Service
 
-_SEND = 'Send JSON as {"inputs": [...]}, or files in the multipart field `files`.'
-_SMALL_BYTES = 2**20
+_ENCODER = json.JSONEncoder(allow_nan=False, separators=(",", ":"))
 
 
-def make_app(service: Service, megabytes: float = DEFAULT_MEGABYTES) -> FastAPI:
-    """Predictions run in a thread of their own, so that the event loop stays free to answer `/health`."""
-    app = FastAPI(title="farshore", version=version("farshore"), description=schema.describe(service.about, megabytes))
-    batcher, open_requests = Batcher(service.answer), asyncio.Semaphore(MAX_REQUESTS)
+def make_app(service: Service, hosts: Collection[str] | None = None, origins: Collection[str] = ()) -> FastAPI:
+    """Predictions run in a thread of their own, so that the event loop stays free to answer `/health`.
+
+    `hosts` are the names that requests may use beside those of loopback; with None, neither `Host` nor `Origin` is
+    checked. `origins` are the sites whose pages may call the server.
+    """
+    description, example = schema.describe(service.about, service.megabytes), example_body(service.model)
+    app = FastAPI(title="farshore", version=version("farshore"), description=description, docs_url=None, redoc_url=None)
+    app.state.batcher = batcher = Batcher(service.answer)
+    bodies, origins = Bodies(service.megabytes), [each.lower().rstrip("/") for each in origins]
+    if origins:
+        app.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"])
+    if hosts is not None:
+        app.add_middleware(OriginCheck, hosts=hosts, origins=origins)
+
+    @app.post("/predict", openapi_extra=schema.operation(example), responses=schema.RESPONSES)
+    async def predict(http: fastapi.Request) -> Response:
+        """One prediction for each sample, in order, with the columns of `farshore predict`."""
+        started = time.perf_counter()
+        try:
+            with bodies.limited(http) as limited:
+                response = _json(await _answer(limited, batcher))
+        except (Exception, asyncio.CancelledError) as error:
+            refusal = _as_http_error(error)
+            response = _json({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+        service.metrics.count_request(response.status_code, time.perf_counter() - started)
+        return response
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        """Answers as long as the server runs, and says what its model predicts."""
+        """Answers as long as the server runs, and says what its model reads and predicts."""
         return {"status": "ok", **service.about}
 
-    @app.post("/predict", openapi_extra=schema.BODY, responses=schema.RESPONSES)
-    async def predict(
-        http: fastapi.Request,
-        abstain: Annotated[float, Query(ge=0, le=1, description="Give no label below this confidence.")] = 0.0,
-        probabilities: Annotated[bool, Query(description="Add `p_<class>` for each class.")] = False,
-        unfamiliar: Annotated[bool, Query(description="Add how unlike the training data an input is.")] = False,
-    ) -> Response:
-        """One prediction for each sample, in order, with the columns of `farshore predict`."""
-        if open_requests.locked():
-            raise HTTPException(503, f"{MAX_REQUESTS} requests are waiting. Try again soon.", {"Retry-After": "1"})
-        options, http = Options(abstain, probabilities, unfamiliar), _limited(http, megabytes)
-        async with open_requests:
-            if not http.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-                request = Request(values=_values(await http.body()), options=options)
-                return await _respond(batcher, request)
-            with TemporaryDirectory(prefix="farshore-") as folder:
-                return await _respond(batcher, Request(await _store_files(http, Path(folder)), options=options))
+    @app.get("/metrics", response_class=Response)
+    def metrics() -> Response:
+        """Requests, latency, the mix of answers and the share of unfamiliar inputs, for Prometheus."""
+        return Response(service.metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
 
-    @app.exception_handler(RequestValidationError)
-    async def bad_option(_: fastapi.Request, error: RequestValidationError) -> Response:
-        return _json({"detail": " ".join(f"`{each['loc'][-1]}`: {each['msg']}." for each in error.errors())}, 422)
+    template = jinja2.Template(files(__package__).joinpath("page.html").read_text("utf-8"), autoescape=True)
 
-    @app.exception_handler(ClientDisconnect)
-    async def cut_short(*_: Any) -> Response:
-        return _json({"detail": "The body was cut short. Send it again."}, 400)
+    @app.get("/", include_in_schema=False)
+    @app.get("/docs", include_in_schema=False)
+    async def page(http: fastapi.Request) -> Response:
+        body = json.dumps(example, ensure_ascii=False) if example else ""
+        values = {"about": service.about, "options": Options.model_fields, "errors": schema.ERRORS}
+        values |= {"name": service.run.path.resolve().name, "description": description, "url": http.base_url}
+        return HTMLResponse(template.render(values, example=body, quoted_example=shlex.quote(body)))
 
     return app
 
 
-def _json(value: Any, status: int = 200) -> Response:
-    return Response(json.dumps(value, allow_nan=False, separators=(",", ":")), status, media_type="application/json")
+async def _answer(http: fastapi.Request, batcher: Batcher[Request, Json]) -> Json:
+    """A request takes a place in the queue only once it is whole, so a stalled upload keeps nobody waiting."""
+
+    def submit(request: Request) -> asyncio.Future[Json]:
+        if len(batcher.waiting) >= limits.MAX_REQUESTS:
+            raise try_again(f"{limits.MAX_REQUESTS} requests are waiting.")
+        return batcher.submit(request)
+
+    options = _options(http.scope["query_string"])
+    if not http.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        return await submit(Request(values=json_values(await http.body()), options=options))
+    with TemporaryDirectory(prefix="farshore-", ignore_cleanup_errors=True) as folder:
+        return await submit(Request(await store_files(http, Path(folder)), options=options))
 
 
-async def _respond(batcher: Batcher[Request, dict[str, Any]], request: Request) -> Response:
+@lru_cache(64)
+def _options(query: bytes) -> Options:
+    given = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
+    if strange := [name for name in given if name not in Options.model_fields]:
+        raise unknown("option", strange[0], Options.model_fields)
     try:
-        return _json(await asyncio.wrap_future(batcher.submit(request)))
-    except UsageError as error:
-        return _json({"detail": str(error)}, 413 if isinstance(error, TooLarge) else 422)
-    except Exception as error:
-        log.warning("A prediction failed: %s: %s", type(error).__name__, error)
-        return _json({"detail": "The prediction failed. The server's log has the cause."}, 500)
+        return Options.model_validate(given)
+    except ValidationError as error:
+        raise UsageError(" ".join(f"`{each['loc'][0]}`: {each['msg']}." for each in error.errors())) from None
 
 
-def _limited(http: fastapi.Request, megabytes: float) -> fastapi.Request:
-    """Refuses a body by its declared length, or else as soon as too much of it has come."""
-    received = 0
-
-    def check(size: int) -> None:
-        if size > megabytes * 1e6:
-            raise HTTPException(
-                413, f"The body is past the limit of {megabytes:g} MB. Send less, or serve with a larger --max-body."
-            )
-
-    async def receive() -> Message:
-        nonlocal received
-        message = await http.receive()
-        check(received := received + len(message.get("body", b"")))
-        return message
-
-    check(int(http.headers.get("content-length", 0)))
-    return fastapi.Request(http.scope, receive)
+def _as_http_error(error: BaseException) -> StarletteError:
+    if isinstance(error, StarletteError):
+        return error
+    if isinstance(error, UsageError):
+        return HTTPException(413 if isinstance(error, limits.TooLarge) else 422, str(error))
+    if isinstance(error, ClientDisconnect):
+        return HTTPException(400, "The body was cut short. Send it again.")
+    if isinstance(error, asyncio.CancelledError):
+        return try_again("The server is stopping.")
+    log.warning("A prediction failed: %s: %s", type(error).__name__, error)
+    return HTTPException(500, "The prediction failed. The server's log has the cause.")
 
 
-def _values(body: bytes) -> list[Any]:
-    try:
-        document = json.loads(body)
-        if b"\\ud" in body.lower():  # Half an emoji, as a cut-off message leaves it, cannot be encoded later.
-            document = json.loads(json.dumps(document, ensure_ascii=False).encode("utf-8", "replace"))
-    except (ValueError, RecursionError) as error:
-        raise HTTPException(400, f"The body is not JSON: {cause(error)}. {_SEND}") from None
-    if not isinstance(document, dict) or not isinstance(document.get("inputs"), list):
-        raise HTTPException(422, f"The body has no list `inputs`. {_SEND}")
-    if len(document) > 1:
-        raise HTTPException(422, "The body has other keys than `inputs`. Put options in the query: ?abstain=0.8.")
-    if not document["inputs"]:
-        raise HTTPException(422, "`inputs` is empty. Send at least one sample.")
-    return document["inputs"]
-
-
-async def _store_files(http: fastapi.Request, folder: Path) -> dict[str, str]:
-    """Each file's path in `folder`, and its given name."""
-    try:
-        form = await http.form(max_files=MAX_FILES)
-    except ValueError as error:
-        raise HTTPException(400, f"The multipart body is malformed: {cause(error)}. {_SEND}") from None
-    try:
-        uploads = [each for each in form.getlist("files") if isinstance(each, UploadFile)]
-        if not uploads or len(uploads) < len(form.multi_items()):
-            raise HTTPException(422, "Every field must be a file, called `files`. With curl: -F files=@cat.jpg")
-        if sum(each.size or 0 for each in uploads) < _SMALL_BYTES:
-            return _copy(uploads, folder)
-        return await asyncio.to_thread(_copy, uploads, folder)
-    finally:
-        await form.close()
-
-
-def _copy(uploads: list[UploadFile], folder: Path) -> dict[str, str]:
-    files = {}
-    for number, upload in enumerate(uploads, 1):
-        name = upload.filename or f"file {number}"
-        with (path := stored_path(folder, name)).open("wb") as file:
-            shutil.copyfileobj(upload.file, file)
-        files[str(path)] = name
-    return files
+def _json(value: Any, status: int = 200, headers: Any = None) -> Response:
+    return Response(_ENCODER.encode(value), status, headers, "application/json")

@@ -14,18 +14,24 @@ from typing import Any, Literal, cast
 import numpy as np
 import pandas as pd
 
+from farshore.data.columns import cell_text
 from farshore.data.index import Index
 from farshore.data.layout import Layout
 from farshore.data.parts import TABLES, suffix
 from farshore.data.registry import layout_of
 from farshore.data.tables import Table, read_table
 from farshore.errors import UsageError
-from farshore.serving.limits import MAX_CELLS, TooLarge, check_samples
+from farshore.serving.limits import check_cells, check_samples
+from farshore.serving.unpacking import Budget
 from farshore.settings import Settings
 
 _UPLOAD = "Upload the files themselves, as the multipart field `files`."
 _ROWS = "input"
 _MOST_TO_JOIN = 256
+_MOST_KEY_SETS = 32
+_NESTED = frozenset((dict, list))
+_SOUND = frozenset(("array", "sampling_rate"))
+_META = pd.Index(["name", "part", "domain", "label", "split", "group"], dtype=object)
 Kind = Literal["samples", "packed", "rows", "texts", "arrays"]
 
 
@@ -48,6 +54,8 @@ def stored_path(folder: Path, given_name: str) -> Path:
 class _SealedTable(Table):
     """Its cells may hold files, as Parquet's can, but may not name any."""
 
+    budget: Budget
+
     def sources(self, column: str) -> list[Any]:
         paths = []
         for cell in self.columns.frame[column]:
@@ -56,6 +64,7 @@ class _SealedTable(Table):
                 raise UsageError(f"The column '{column}' names files, and the server opens no path. {_UPLOAD}")
             paths.append(stored_path(self.folder, str(name)))
             paths[-1].write_bytes(content)
+            self.budget.admit(str(paths[-1]))
         return list(map(str, paths))
 
 
@@ -64,24 +73,12 @@ class _Sealing:
     """Takes a layout's place in `read_table`."""
 
     layout: Layout
+    budget: Budget
 
     def from_table(self, table: Table) -> Index:
-        return self.layout.from_table(_SealedTable(*(getattr(table, field.name) for field in fields(table))))
-
-
-def _refuse_links(path: str) -> None:
-    """An HDF5 file can take its content from other files, in three ways."""
-    import h5py
-
-    def leads_outside(name: str, link: Any) -> bool | None:
-        if not isinstance(link, h5py.HardLink):
-            return isinstance(link, h5py.ExternalLink) or None
-        return (isinstance(item := file[name], h5py.Dataset) and bool(item.external or item.is_virtual)) or None
-
-    if h5py.is_hdf5(path):
-        with h5py.File(path, "r", locking=False) as file:
-            if file.visititems_links(leads_outside):
-                raise UsageError(f"{path} links to other files, and the server opens no path. Save the data inside it.")
+        sealed = _SealedTable(*(getattr(table, field.name) for field in fields(table)))
+        sealed.budget = self.budget
+        return self.layout.from_table(sealed)
 
 
 def _array(value: Any, place: int) -> np.ndarray:
@@ -93,15 +90,22 @@ def _array(value: Any, place: int) -> np.ndarray:
 
 
 class RequestReader:
-    """`joins_rows` is false where a run leaves the reading of a cell to its neighbours, as those of format 1 do."""
+    """`joins_rows` is false where a run leaves the reading of a cell to its neighbours, as those of format 1 do.
 
-    def __init__(self, settings: Settings, joins_rows: bool) -> None:
-        self.settings, self.layout = settings, layout_of(str(settings.modality))
+    `megabytes` is the most that a file may unpack to.
+    """
+
+    def __init__(self, settings: Settings, joins_rows: bool, megabytes: float) -> None:
+        self.settings, self.layout, self._megabytes = settings, layout_of(str(settings.modality)), megabytes
+        self._features: dict[Hashable, list[str]] = {}
+        """For the keys of earlier rows, those that the table reader passed on as features."""
         self.takes_texts = not self.layout.is_path("two words")
         self._joins_rows = joins_rows and (self.takes_texts or not self.layout.sample_per_file)
 
     def parts_of_files(self, paths: Sequence[str]) -> list[Part]:
-        parts = []
+        parts, budget = [], Budget(self._megabytes)
+        for path in paths:
+            budget.admit(path, rows_are_samples=self.takes_texts or not self.layout.sample_per_file)
         for are_samples, group in groupby(paths, lambda path: self.layout.is_sample_file(path, self.settings)):
             files = list(group)
             parts += [_part("samples", files)] if are_samples else [Part("packed", [path]) for path in files]
@@ -109,11 +113,13 @@ class RequestReader:
 
     def part_of_values(self, values: Sequence[Any]) -> Part:
         check_samples(len(values))
+        if all(isinstance(value, dict) and value.keys() == _SOUND for value in values):
+            sounds = [(_array(each["array"], place), each["sampling_rate"]) for place, each in enumerate(values)]
+            return _part("arrays", sounds)
         if all(isinstance(value, dict) for value in values):
             columns = frozenset().union(*values)
-            if len(columns) * len(values) > MAX_CELLS:
-                raise TooLarge(f"The rows are past the limit of {MAX_CELLS:,} cells. Send them in several requests.")
-            flat = not any(isinstance(cell, dict | list) for row in values for cell in row.values())
+            check_cells(len(columns) * len(values))
+            flat = all(_NESTED.isdisjoint(map(type, row.values())) for row in values)
             return _part("rows", values, columns) if flat and self._joins_rows else Part("rows", values)
         if all(isinstance(value, list) for value in values):
             return _part("arrays", [_array(value, place) for place, value in enumerate(values)])
@@ -127,12 +133,15 @@ class RequestReader:
     def read(self, parts: Sequence[Part]) -> Index:
         """Parts with one key. `meta["part"]` tells them apart, and a file is named by its stored path."""
         layout, kind, values = self.layout, parts[0].kind, [value for part in parts for value in part.values]
-        numbers = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
+        numbers = [number for number, part in enumerate(parts) for _ in part.values]
         places = [place for part in parts for place in range(len(part.values))]
+        if features := self._features.get(parts[0].key):
+            return self._known_rows(values, features, numbers, places)
         if kind == "packed":
             index = self._read_packed(values[0])
         elif kind == "rows":
             index = self._read_rows(values, places)
+            self._remember(parts[0].key, index)
         else:
             names = values if kind == "samples" else [f"input:{place}" for place in places]
             content, problems = (layout.from_files if kind == "samples" else layout.from_values)(
@@ -142,12 +151,33 @@ class RequestReader:
         index = replace(index, meta=index.meta.assign(part=numbers if len(parts) > 1 else 0, label="", domain=""))
         return layout.expand(index, self.settings)
 
+    def _remember(self, key: Any, index: Index) -> None:
+        """Where the reader only picked some keys of the rows, later rows with these keys can go around it."""
+        if key is None or self.layout.file_columns or self.settings.missing or index.problems:
+            return
+        keys, named = key[1], self.settings.id_column
+        if keys >= set(index.inputs) and (named is None or named in keys) and len(self._features) < _MOST_KEY_SETS:
+            self._features[key] = list(index.inputs)
+
+    def _known_rows(self, rows: Sequence[Any], features: list[str], numbers: list[int], places: list[int]) -> Index:
+        """Each frame is one block of objects, which pandas builds and slices many times as fast as typed columns."""
+        ids = (cell_text(row.get(self.settings.id_column)).strip() for row in rows)
+        meta = [
+            (name or f"{_ROWS}:{place + 1}", number, "", "", "", "")
+            for name, number, place in zip(ids, numbers, places, strict=True)
+        ]
+        cells = np.array([list(map(row.get, features)) for row in rows], object)
+        return Index(
+            self.layout.name,
+            pd.DataFrame(np.array(meta, object), columns=_META, dtype=object, copy=False),
+            pd.DataFrame(cells, columns=pd.Index(features, dtype=object), dtype=object, copy=False),
+        )
+
     def _read_packed(self, path: str) -> Index:
         layout, ending = self.layout, suffix(path)
         own = ending in layout.packed_suffixes or (bool(layout.packed_suffixes) and ending not in TABLES)
         if not own:
             return self._read_table(Path(path), path)
-        _refuse_links(path)
         return layout.read_file(Path(path), path, self.settings)
 
     def _read_rows(self, rows: Sequence[Mapping[str, Any]], places: Sequence[int]) -> Index:
@@ -164,7 +194,8 @@ class RequestReader:
         return replace(index, meta=index.meta.assign(name=[own.get(name, name) for name in index.meta["name"]]))
 
     def _read_table(self, table: Path | pd.DataFrame, name: str) -> Index:
-        return read_table(table, name, self.settings, predicting=True, layout=cast(Layout, _Sealing(self.layout)))
+        layout = cast(Layout, _Sealing(self.layout, Budget(self._megabytes)))
+        return read_table(table, name, self.settings, predicting=True, layout=layout)
 
 
 def _part(kind: Kind, values: Sequence[Any], columns: Hashable = None) -> Part:

@@ -1,10 +1,23 @@
-"""What the OpenAPI document says. Bodies are not validated by it, since `/predict` takes two media types."""
+"""The options of a request, and what the OpenAPI document says.
+
+Bodies are not validated by it, since `/predict` takes two media types.
+"""
 
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from farshore.serving.limits import MAX_FILES, MAX_REQUESTS, MAX_SAMPLES
+from farshore.serving import limits
+
+
+class Options(BaseModel):
+    """The query of `/predict`: the flags of `farshore predict` of the same names."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    abstain: float = Field(default=0.0, ge=0, le=1, description="Give no label below this confidence.")
+    probabilities: bool = Field(default=False, description="Add `p_<class>` for each class.")
+    unfamiliar: bool = Field(default=False, description="Add how unlike the training data an input is, from 0 to 1.")
 
 
 class Prediction(BaseModel):
@@ -37,29 +50,41 @@ def _holding(name: str, items: dict[str, Any]) -> dict[str, Any]:
     return {"schema": {"type": "object", "required": [name], "properties": {name: listed}}}
 
 
-BODY = {
-    "requestBody": {
-        "required": True,
-        "content": {
-            "multipart/form-data": _holding("files", {"type": "string", "format": "binary"}),
-            "application/json": _holding(
-                "inputs", {"oneOf": [{"type": "string"}, {"type": "object"}, {"type": "array", "items": {}}]}
-            ),
+def operation(example: Any) -> dict[str, Any]:
+    """The options and the bodies of `/predict`. `example` is a JSON body, or None."""
+    values = _holding("inputs", {"oneOf": [{"type": "string"}, {"type": "object"}, {"type": "array", "items": {}}]})
+    return {
+        "parameters": [
+            {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+            for name, schema in Options.model_json_schema()["properties"].items()
+        ],
+        "requestBody": {
+            "required": True,
+            "content": {
+                "application/json": values | ({"example": example} if example else {}),
+                "multipart/form-data": _holding("files", {"type": "string", "format": "binary"}),
+            },
         },
     }
+
+
+ERRORS = {
+    400: f"The body is neither JSON nor multipart, or has over {limits.MAX_FILES:,} files.",
+    403: "The Host or Origin header names another site.",
+    408: f"The body paused for {limits.SILENCE_SECONDS} seconds, or came too slowly.",
+    413: "The body, or a file once it is unpacked, is past a limit.",
+    422: "An input or an option cannot be used.",
+    503: f"{limits.MAX_REQUESTS} requests are waiting, too many large ones are open, or the server is stopping.",
 }
 RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {"model": Predictions},
-    400: {"model": Error, "description": f"The body is neither JSON nor multipart, or has over {MAX_FILES:,} files."},
-    413: {"model": Error, "description": "The request is past a limit."},
-    422: {"model": Error, "description": "An input or an option cannot be used."},
-    503: {"model": Error, "description": f"{MAX_REQUESTS} requests are waiting."},
+    **{status: {"model": Error, "description": text} for status, text in ERRORS.items()},
 }
 
 
 def describe(about: dict[str, Any], megabytes: float) -> str:
     return (
         f"A model for {about['modality']} data, with the target type `{about['target_type']}`. A body may have "
-        f"{megabytes:g} MB and {MAX_FILES:,} files, and a file or a list {MAX_SAMPLES:,} samples. "
+        f"{megabytes:g} MB and {limits.MAX_FILES:,} files, and a file or a list {limits.MAX_SAMPLES:,} samples. "
         "No path or address in a request is ever opened."
     )

@@ -16,24 +16,23 @@ from farshore.console import quiet
 from farshore.data.index import Index, Problem
 from farshore.data.items import cause
 from farshore.errors import UsageError
+from farshore.files import digest, read_json
 from farshore.inference.masks import palette_image
 from farshore.inference.predictions import predict, segment
 from farshore.inference.screening import find_problems
+from farshore.predictors import Outputs
 from farshore.run.opened import OpenRun
-from farshore.serving.limits import check_samples
+from farshore.serving.example import table_columns
+from farshore.serving.limits import DEFAULT_MEGABYTES, check_samples, unpacked_megabytes
+from farshore.serving.metrics import Metrics
 from farshore.serving.reading import Part, RequestReader
+from farshore.serving.schema import Options
+from farshore.sites.assessment import unfamiliar
+from farshore.sites.observations import of_outputs
+from farshore.storage.checksums import file_checksum
 
 _NAMED = 20
 Json = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Options:
-    """The flags of `predict` of the same names."""
-
-    abstain: float = 0.0
-    probabilities: bool = False
-    unfamiliar: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Request:
     files: dict[str, str] = field(default_factory=dict)
     """Each stored file's path, and the name that its sender gave it."""
     values: Sequence[Any] = ()
-    options: Options = Options()
+    options: Options = field(default_factory=Options)
 
     def as_sent(self, text: str) -> str:
         """With the senders' names in place of stored paths."""
@@ -58,16 +57,20 @@ class _Answer:
     warnings: list[str]
 
 
-class Service(OpenRun):
-    """Call it from one thread at a time."""
+class Service:
+    """Call `answer` from one thread at a time. `megabytes` is the limit of a body."""
 
-    def __init__(self, path: Path, device: str = "auto", **reading: Any) -> None:
-        super().__init__(path, device)
-        target, settings = self.model.target, self.reading(reading | {"modality": self.model.modality.name})
-        self.reader = RequestReader(settings, joins_rows=self.config.version > 1)
+    def __init__(self, run: OpenRun, megabytes: float = DEFAULT_MEGABYTES, **reading: Any) -> None:
+        self.run, self.model, self.classes, self.megabytes = run, run.model, run.classes, megabytes
+        target, settings = self.model.target, run.reading(reading | {"modality": self.model.modality.name})
+        self.reader = RequestReader(settings, run.config.version > 1, unpacked_megabytes(megabytes))
+        self.metrics = Metrics(self._unfamiliar)
         self.about: Json = {"modality": settings.modality, "target_type": target.name}
         if target.link != "identity":
             self.about["classes"] = self.classes
+        if columns := table_columns(self.model):
+            self.about["columns"] = list(columns)
+        self.about["checksum"] = _checksum(run)
 
     def answer(self, requests: list[Request]) -> list[Json | Exception]:
         """Each request's response, or its own error."""
@@ -159,24 +162,41 @@ class Service(OpenRun):
         return self._warnings(self._read([part]) if batch.problems else batch.take(own))
 
     def _rows(self, index: Index, options: Options) -> list[Json]:
-        result = predict(self.model, index, None, options.abstain)
+        batches: list[Outputs] = []
+        result = predict(self.model, index, None, options.abstain, batches.append)
         if len(failed := np.flatnonzero(np.isnan(result.answers).any(1))):
             raise UsageError(f"The model's output is no number for {result.inputs[failed[0]]}. Check its values.")
         columns = {"input": result.inputs, **result.columns}
         if "start" in columns:
             columns["start"] = list(map(json.loads, columns["start"]))
         if options.unfamiliar:
-            columns["unfamiliar"] = self.auditor.unfamiliar(index)
+            order = np.concatenate([batch.rows for batch in batches]).argsort()
+            columns["unfamiliar"] = np.concatenate([self._unfamiliar(batch) for batch in batches])[order]
         if options.probabilities:
             columns |= {f"p_{name}": each for name, each in zip(self.classes, result.answers.T, strict=True)}
-        return list(replace(result, columns=columns).rows())
+        rows = list(replace(result, columns=columns).rows())
+        self.metrics.count_answers(rows, batches)
+        return rows
+
+    def _unfamiliar(self, batch: Outputs) -> np.ndarray:
+        auditor = self.run.auditor
+        return unfamiliar(auditor.kept, auditor.reference, of_outputs(self.model, batch)).float().numpy()
 
     def _masks(self, index: Index, options: Options) -> list[Json]:
         masks = {}
         for row, mask in segment(self.model, index, options.abstain):
             palette_image(mask).save(file := io.BytesIO(), "PNG")
+            self.metrics.count_mask(mask, self.classes)
             masks[row] = base64.b64encode(file.getvalue()).decode()
         return [{"input": name, "mask": masks[row]} for row, name in enumerate(index.meta["name"])]
+
+
+def _checksum(run: OpenRun) -> str:
+    """Of all the run's checksums. A run of format 1 has none, so its weights stand for it."""
+    folder = run.folder
+    return (
+        read_json(folder.checksums)["checksum"] if folder.checksums.is_file() else digest(file_checksum(folder.model))
+    )
 
 
 def _sentence(problem: Problem) -> str:
