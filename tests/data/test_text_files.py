@@ -78,4 +78,4 @@ def test_readings_are_found_under_any_delimiter_and_mark(tmp_path_factory, seed,
     lines = [delimiter.join(f"{value:.3f}".replace(".", mark) for value in row) for row in values]
     text = notes + delimiter.join("wxyz"[:width]) + "\n" + "\n".join(lines)
     file = Delimited(write(tmp_path_factory.getbasetemp() / "log.txt", text))
-    np.testing.assert_allclose(file.frame(notes.count("\n") + 2, range(width)), values)
+    np.testing.assert_allclose(list(file.columns(notes.count("\n") + 2, range(width)).values()), values.T)

@@ -32,7 +32,7 @@ CELLS = [
     "1e3",
     "12%",
 ]
-CELLS += ["01/02/2024", "13/02/2024", "02/13/2024", "2024-02-01", "45000", "order 50 is late", "(3)", "-", "inf"]
+CELLS += ["01/02/2024", "13/02/2024", "2024-02-01", "45000", "order 50 is late", "(3)", "-", "inf"]
 NAMES = ["income", "rate", "paid", "answer", "when", "note"]
 
 
@@ -93,7 +93,6 @@ def test_spellings_of_one_value(folder, name, spellings):
     [
         ("income", ["3000", "5000000", "4"], "2 of 3 rows hold values far outside the training range of 1100 to 8155"),
         ("income", ["8,000"], "'8,000' are read as 8000"),
-        ("when", ["01/02/2024", "02/13/2024"], "'01/02/2024' is read with the day first, as in training"),
         ("when", ["soon", "2024-02-01"], "1 of 2 rows hold no date"),
     ],
 )

@@ -3,23 +3,26 @@
 import csv
 import io
 import re
+import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import pandas as pd
+import numpy as np
 
 from farshore.data.columns import MISSING
 from farshore.data.encoding import read_text
 from farshore.data.limits import MAX_ROW_CHARACTERS
+from farshore.data.numbers import other_mark
 from farshore.data.sheets import HEAD_ROWS, Record
 from farshore.errors import UsageError
 from farshore.spelling import fold
 
+Name = TypeVar("Name")
 BLANKS = " "
 """The delimiter that stands for any run of spaces and tabs."""
 ONE_COLUMN = "\x1f"
@@ -154,18 +157,31 @@ class Delimited:
         cells = (cell for _, row in self.head[len(self.head) // 2 :] for cell in row)
         return "," if self.delimiter != "," and any("," in each and _NUMBER.fullmatch(each) for each in cells) else "."
 
-    def frame(self, start: int, names: Sequence[Any], **options: Any) -> pd.DataFrame:
-        """The rows from line `start` on, with numbers typed: the fast way through many readings.
-
-        `options` go to `pandas.read_csv`, whose `ValueError` tells of a row with too many cells.
+    def columns(self, start: int, names: Sequence[Name], comments: tuple[str, ...] = ("#",)) -> dict[Name, np.ndarray]:
+        """The first columns of the rows from line `start` on: as float64 where each cell is a number or missing, and
+        else as strings. Empty lines, and those that start with one of `comments`, are passed over.
         """
-        dialect = {
-            "sep": r"\s+" if self.delimiter == BLANKS else self.delimiter,
-            "decimal": self.decimal_mark,
-            "quoting": self._quoting,
-            "skipinitialspace": True,
-        }
-        file = io.BytesIO(self._data)
-        for _ in range(start - 1):
-            file.readline()
-        return pd.read_csv(file, names=list(names), na_values=MISSING, low_memory=False, **dialect | options)
+        mark, width = self.decimal_mark, len(names)
+        with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # Most files hold only numbers.
+            lines = islice(io.TextIOWrapper(io.BytesIO(self._data), "utf-8"), start - 1, None)
+            values = np.loadtxt(
+                (line.replace(",", ".") if "." not in line else "?" for line in lines) if mark == "," else lines,
+                delimiter=None if self.delimiter == BLANKS else self.delimiter,
+                comments=None,
+                ndmin=2,
+            )
+            if values.shape[1] == width:
+                return dict(zip(names, values.T, strict=True))
+        rows = []
+        for line, cells in self.records():
+            if line >= start and cells and not cells[0].startswith(comments if cells[0] not in MISSING else ()):
+                if "".join(cells[width:]).strip():
+                    raise UsageError(f"{self.path}:{line} has {len(cells)} cells, and the header {width}. Mend it.")
+                rows.append(cells[:width] + [""] * (width - len(cells)))
+        return {name: _typed([cells[place].strip() for cells in rows], mark) for place, name in enumerate(names)}
+
+
+def _typed(cells: list[str], mark: str) -> np.ndarray:
+    if all(cell in MISSING or (_NUMBER.fullmatch(cell) and other_mark(mark) not in cell) for cell in cells):
+        return np.array(["nan" if cell in MISSING else cell.replace(",", ".") for cell in cells], np.float64)
+    return np.array(["" if cell in MISSING else cell for cell in cells], object)

@@ -9,12 +9,18 @@ from charset_normalizer import from_bytes
 from farshore.errors import UsageError
 
 
+def as_unicode(data: bytes) -> str | None:
+    """None unless the bytes are UTF-8, UTF-16 or UTF-32."""
+    encodings = ["utf_8", "utf_16", *(["utf_32", "utf_16_le", "utf_16_be"] if b"\0" in data else [])]
+    match = from_bytes(data, cp_isolation=encodings, threshold=100, preemptive_behaviour=False).best()
+    return None if match is None else str(match)
+
+
 def decode(data: bytes, where: object, encoding: str | None = None) -> str:
     """Unicode is read as such. Other encodings cannot be told apart, so `encoding` must name the one in use."""
-    unicode = ["utf_8", "utf_16", *(["utf_32", "utf_16_le", "utf_16_be"] if b"\0" in data else [])]
-    match = from_bytes(data, cp_isolation=unicode, threshold=100, preemptive_behaviour=False).best()
     try:
-        text = data.decode(encoding or "utf-8") if match is None else str(match)
+        text = as_unicode(data)
+        text = data.decode(encoding or "utf-8") if text is None else text
     except UnicodeDecodeError as error:
         line = len(data[: error.start + 1].splitlines())
         raise UsageError(

@@ -1,6 +1,12 @@
-"""Numbers as people write them: `1,5`, `1.200,50`, `$1,200.50`, `12%`, `(3)`, `<5`, `true`."""
+"""Numbers as people write them: `1,5`, `1.200,50`, `$1,200.50`, `12%`, `(3)`, `<5`, `true`.
 
-from collections.abc import Sequence
+The rules are regular expressions. Arrow applies them to a column, and Python to one cell, as in an export's script.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,6 +16,7 @@ import pyarrow.compute as pc
 PLAIN = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 LIMIT = "^(?:<=?|>=?|[\u2264\u2265~\u2248])\\s*"
 """What stands before a value below or above an instrument's range."""
+_BARE = "[-+0-9.,eE]*[0-9]|"
 _NO_CODE = r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?"
 _WRITTEN = {
     ".": rf"{PLAIN}|[-+]?[1-9][0-9]{{0,2}}(,[0-9]{{2,3}})*,[0-9]{{3}}(\.[0-9]*)?",
@@ -39,11 +46,6 @@ def _matching(cells: pa.Array, pattern: str) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(cells, f"^(?:{pattern})$"), cells, None)
 
 
-def floats(cells: pd.Series) -> np.ndarray:
-    """The cells that match `PLAIN`, and NaN for the others."""
-    return _floats(_matching(pa.array(cells.array, pa.large_string()), PLAIN))
-
-
 def all_plain(cells: pd.Series, missing: Sequence[str], pattern: str = _NO_CODE) -> np.ndarray | None:
     """The numbers of a column of strings, if each matches `pattern` or is `missing`.
 
@@ -56,15 +58,42 @@ def all_plain(cells: pd.Series, missing: Sequence[str], pattern: str = _NO_CODE)
     return _floats(plain) if set(pc.unique(texts.filter(plain.is_null())).to_pylist()) <= {*missing, None} else None
 
 
-def readings(cells: pd.Series) -> dict[str, np.ndarray]:
-    """For each decimal mark, every cell's number under that mark, or NaN."""
+def _rewrites(unit: str, limits: bool) -> list[tuple[str, str]]:
+    """What leaves only the number of a cell, which is in Unicode's NFKC form."""
+    unit = re.escape(unicodedata.normalize("NFKC", unit))
+    return [(f"^{unit}\\s*|\\s*{unit}$", "")] * bool(unit) + [(LIMIT, "")] * limits + list(_DECORATIONS)
+
+
+def readings(cells: pd.Series, unit: str = "", limits: bool = False) -> dict[str, np.ndarray]:
+    """For each decimal mark, every cell's number under that mark, or NaN. With `limits`, `<5` is 5."""
     texts = pa.array(cells.array, pa.large_string())
-    if _matching(texts, "[-+0-9.,eE]*[0-9]|").null_count > texts.null_count:
+    if _matching(texts, _BARE).null_count > texts.null_count:
         texts = pc.utf8_normalize(texts, "NFKC")
-        for pattern, plain in _DECORATIONS:
+        for pattern, plain in _rewrites(unit, limits):
             texts = pc.replace_substring_regex(texts, pattern, plain)
     bare = {mark: pc.replace_substring(_matching(texts, _WRITTEN[mark]), other_mark(mark), "") for mark in ".,"}
     return {mark: _floats(pc.replace_substring(each, ",", ".")) for mark, each in bare.items()}
+
+
+def cell_readings(texts: Iterable[str], unit: str = "", limits: bool = False) -> dict[str, np.ndarray]:
+    """`readings` without Arrow, which is also the faster way through a few cells."""
+    found: dict[str, list[float]] = {".": [], ",": []}
+    rewrites = _rewrites(unit, limits)
+    for text in texts:
+        if not re.fullmatch(_BARE, text):
+            text = unicodedata.normalize("NFKC", text)
+            for pattern, plain in rewrites:
+                text = re.sub(pattern, plain, text, flags=re.ASCII)
+        for mark, values in found.items():
+            is_number = re.fullmatch(_WRITTEN[mark], text)
+            values.append(float(text.replace(other_mark(mark), "").replace(",", ".")) if is_number else math.nan)
+    return {mark: np.array(values, np.float64) for mark, values in found.items()}
+
+
+def from_texts(texts: Iterable[str], usual_mark: str = ".") -> np.ndarray:
+    """Each text as a number, or NaN. The texts together decide the decimal mark, or else it is the usual one."""
+    found = cell_readings(texts)
+    return under(found, decimal_mark(found) or usual_mark)
 
 
 def decimal_mark(found: dict[str, np.ndarray]) -> str:

@@ -1,7 +1,9 @@
 """How a column's cells are read. It is decided once, on the training rows, and then applied to one cell at a time."""
 
-from collections.abc import Callable, Collection, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import mode
 from typing import Any, Literal
 
 import numpy as np
@@ -40,10 +42,10 @@ class Format:
     """Written beside the numbers, as in `12 kg`."""
     day_first: bool = False
     pattern: str = ""
-    """How dates are written, for `strptime`."""
+    """How the days of dates are written, for `strptime`."""
     low: float | None = None
     high: float | None = None
-    """The range of the numbers."""
+    """The range of the numbers. A run stores the means of the five smallest and the five largest."""
     typical: float = 0.0
     """The median size of those that are not zero."""
     whole: bool = False
@@ -61,7 +63,9 @@ class Format:
             if numeric := given._as_numbers(cells, texts):
                 given = numeric
             else:
-                return given._as_dates(cells, texts) or replace(given, kind="text" if _is_prose(texts) else "category")
+                return given._as_dates(cells, texts) or replace(
+                    given, kind="text" if _is_prose(cells, texts) else "category"
+                )
         values = given.numbers(cells)
         values = values[~np.isnan(values)]
         if dates.are_numbered_dates(name, values):
@@ -84,7 +88,7 @@ class Format:
         if self.mark == "." and texts.str.fullmatch(numbers.PLAIN).all():
             return self
         tried = replace(self, unit=self.unit or _unit(texts))
-        found = numbers.readings(tried._undecorated(texts))
+        found = tried.readings(texts)
         tried = replace(tried, mark=numbers.decimal_mark(found) or self.mark)
         values, limits = numbers.under(found, tried.mark), texts.str.contains(numbers.LIMIT).to_numpy()
         distinct = len(np.unique(values[~np.isnan(values) & ~limits]))
@@ -98,37 +102,48 @@ class Format:
     def _as_dates(self, cells: pd.Series, texts: pd.Series) -> "Format | None":
         if not dates.look_like_dates(texts):
             return None
-        shown = dates.day_comes_first(texts)
-        day_first = self.day_first if shown is None else shown
-        read = ~np.isnat(dates.read_dates(texts, day_first))
+        listed = texts.tolist()
+        if (day_first := dates.day_comes_first(listed)) is None:
+            day_first = self.day_first or "%m.%d" in dates.guess_format(listed[0]).replace(" ", "")
+        pattern = mode(filter(None, (dates.guess_format(text, day_first) for text in listed[:200])))
+        read = ~np.isnat(dates.read_dates(listed, day_first, pattern))
         cells = known_text(cells).dropna()
         cells = cells[~cells.str.lower().isin(NO_NUMBER)]
         if not read.any() or cells.isin(texts[read]).mean() < _USUAL_SHARE:
             return None
-        pattern = dates.strptime_format(texts[read].iloc[0], day_first)
         return replace(self, kind="date", day_first=day_first, pattern=pattern)
 
     def spelling(self) -> dict[str, Any]:
         """What cells no longer show once they are read."""
         return {"mark": self.mark, "unit": self.unit, "day_first": self.day_first, "pattern": self.pattern}
 
-    def _undecorated(self, texts: pd.Series) -> pd.Series:
-        if self.unit:
-            texts = texts.str.removesuffix(self.unit).str.removeprefix(self.unit).str.strip()
-        return texts.str.replace(numbers.LIMIT, "", regex=True) if self.limits else texts
-
     def readings(self, texts: pd.Series) -> dict[str, np.ndarray]:
-        return numbers.readings(self._undecorated(texts))
+        return numbers.readings(texts, self.unit, self.limits)
 
-    def _read_numbers(self, texts: pd.Series) -> np.ndarray:
+    def _chosen(self, found: dict[str, np.ndarray], texts: Iterable[str]) -> np.ndarray:
         """`1,234` is read by the training mark, unless only the other mark puts it near the training range."""
-        found = self.readings(texts)
         values, other = numbers.under(found, self.mark), found[numbers.other_mark(self.mark)]
         possible = ~np.isnan(other) & (self.whole | (np.abs(other) < np.abs(values)))
         values = np.where(possible & self.is_far(values) & ~self.is_far(other), other, values)
-        if self.whole and (self.low, self.high) == (0, 1):
-            values = np.where(np.isnan(values), texts.str.lower().map(YES_OR_NO).to_numpy(np.float64), values)
-        return values
+        if self.whole and self.low is not None and self.high is not None and 0 <= self.low <= self.high <= 1:
+            values = np.where(np.isnan(values), [YES_OR_NO.get(text.lower(), np.nan) for text in texts], values)
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def numbers_from_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """`numbers` for trimmed texts, without pandas."""
+        return self._chosen(numbers.cell_readings(texts, self.unit, self.limits), texts)
+
+    def dates_from_texts(self, texts: Iterable[str]) -> np.ndarray:
+        """`dates` for trimmed texts, without pandas."""
+        return dates.as_array(
+            (dates.number_as_date(float(text)) if re.fullmatch(numbers.PLAIN, text) else None)
+            or dates.read_date(text, self.pattern, self.day_first)
+            for text in texts
+        )
+
+    def in_order(self, day_first: bool | None) -> "Format":
+        """For a file whose own dates may show their order."""
+        return self if day_first is None or self.kind != "date" else replace(self, day_first=day_first)
 
     def plain(self, cells: pd.Series) -> np.ndarray | None:
         """The numbers, if all are written plainly and none could hold a thousands mark."""
@@ -142,22 +157,17 @@ class Format:
         elif (plain := self.plain(cells)) is not None:
             values = plain
         else:
-            values = _each_distinct(cells, self._read_numbers, np.nan)
+            values = _each_distinct(cells, lambda texts: self._chosen(self.readings(texts), texts), np.nan)
             if cells.dtype == object:
                 typed = np.array([isinstance(cell, float | np.floating) for cell in cells], bool)
                 values[typed] = cells[typed].to_numpy(np.float64)
         return np.where(np.isfinite(values), values, np.nan)
 
-    def _read_dates(self, texts: pd.Series) -> np.ndarray:
-        read = dates.read_dates(texts, self.day_first)
-        counted = dates.numbers_as_dates(numbers.floats(texts))
-        return np.where(np.isnat(read), counted, read)
-
     def dates(self, cells: pd.Series) -> np.ndarray:
         """Each cell as a date and time, or NaT."""
         if pd.api.types.is_datetime64_any_dtype(cells.dtype) and not isinstance(cells.dtype, pd.ArrowDtype):
             return cells.dt.tz_localize(None).to_numpy(dates.DTYPE)
-        return _each_distinct(cells, self._read_dates, np.datetime64("NaT", "s"))
+        return _each_distinct(cells, lambda texts: self.dates_from_texts(texts.tolist()), np.datetime64("NaT", "s"))
 
     def read(self, cells: pd.Series) -> pd.Series:
         """As float64, datetime64 or strings, by the kind."""
@@ -185,10 +195,16 @@ def _unit(texts: pd.Series) -> str:
     return str(units.iloc[0]) if units.nunique() == 1 and (len(units) > 10 or len(units.iloc[0]) > 1) else ""
 
 
-def _is_prose(distinct: pd.Series) -> bool:
-    """Many different cells of several words. The fewer the words, the more different cells it takes."""
+def _is_prose(cells: pd.Series, distinct: pd.Series) -> bool:
+    """Many different cells of several words. The fewer the words, the more different cells it takes.
+
+    Short names that nearly all recur, such as those of towns or products, are categories.
+    """
     words = 1 + distinct.iloc[:2000].str.count(f"[\\s;,|]+|[{_CHARACTER_WORDS}]{{2}}").mean()
-    return bool((len(distinct) > 12 and words >= 3) or (len(distinct) > 30 and words >= 1.8))
+    if not ((len(distinct) > 12 and words >= 3) or (len(distinct) > 30 and words >= 1.8)):
+        return False
+    counts = known_text(cells).value_counts()
+    return bool(words >= 4 or counts[counts >= 5].sum() < _USUAL_SHARE * counts.sum())
 
 
 def without_placeholders(cells: pd.Series, placeholders: Collection[str], form: Format | None = None) -> pd.Series:
@@ -203,6 +219,22 @@ def without_placeholders(cells: pd.Series, placeholders: Collection[str], form: 
     if cells.dtype.kind == "M":
         found |= np.isin(plain.dates(cells), plain.dates(given))
     return cells.astype(object if cells.dtype.kind == "b" else cells.dtype).mask(found) if found.any() else cells
+
+
+def _order_doubts(form: Format, texts: list[str]) -> Iterator[tuple[str, str]]:
+    if not (unsure := dates.in_either_order(texts)):
+        return
+    read = dates.read_date(unsure[0], form.pattern, form.day_first)
+    day_first, shown = (
+        form.day_first or ("." in unsure[0][:6] and "." not in form.pattern),
+        dates.day_comes_first(texts),
+    )
+    first, other = ("day", "month") if day_first else ("month", "day")
+    what, fix = f"'{unsure[0]}' is read with the {first} first", "Write dates as 2024-01-31."
+    if read and shown == (not day_first):
+        yield f"{what}, as in training, but other dates here have the {other} first.", fix
+    elif read and shown is None and not re.match(r"%[dm]\W+%[dm]", form.pattern):
+        yield f"{what}, but it is ambiguous: neither the training dates nor these show the order.", fix
 
 
 def doubts(form: Format, cells: pd.Series, read: pd.Series) -> Iterator[tuple[str, str]]:
@@ -221,10 +253,7 @@ def doubts(form: Format, cells: pd.Series, read: pd.Series) -> Iterator[tuple[st
     first = (read.notna() & ~texts.duplicated()).to_numpy()
     texts, values = texts[first], read.to_numpy()[first]
     if form.kind == "date":
-        if dates.day_comes_first(texts) == (not form.day_first) and len(unsure := dates.in_either_order(texts)):
-            first_part, other = ("day", "month") if form.day_first else ("month", "day")
-            what = f"'{unsure.iloc[0]}' is read with the {first_part} first, as in training"
-            yield f"{what}, but other dates here have the {other} first.", "Write dates as 2024-01-31."
+        yield from _order_doubts(form, texts.tolist())
         return
     found = form.readings(texts)
     two_ways = np.abs(found["."] - found[","]) > 0

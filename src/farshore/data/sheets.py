@@ -1,15 +1,14 @@
 """Finds the header and the samples among the rows of a file, before any column has a meaning."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from statistics import mode
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from farshore.data.columns import cell_text
 from farshore.data.limits import MAX_COLUMNS
@@ -39,12 +38,13 @@ def check_width(columns: int, where: object) -> None:
         raise UsageError(f"{where} is past the limit of {MAX_COLUMNS:,} columns. Use svmlight files for such data.")
 
 
-def _column_names(header: Sequence[Any] | pd.Index, where: object) -> list[str]:
+def column_names(header: Sequence[str], where: object) -> list[str]:
     check_width(len(header), where)
-    names = pd.Index([tidy(cell_text(cell)) or f"Unnamed: {place}" for place, cell in enumerate(header)], dtype=object)
-    for name in names[names.duplicated()]:
-        raise UsageError(f"{where} has {sum(names == name)} columns called '{name}'. Rename or remove all but one.")
-    return list(names)
+    names = [tidy(name) or f"Unnamed: {place}" for place, name in enumerate(header)]
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise UsageError(f"{where} has {count} columns called '{name}'. Rename or remove all but one.")
+    return names
 
 
 def _header_row(rows: list[list[str]], wanted: Collection[str]) -> int:
@@ -67,41 +67,59 @@ def _header(rows: list[list[str]]) -> list[str]:
     return ["", *header] if named_rows and reach == len(header) + 1 else header[:reach]
 
 
-def from_records(records: Iterator[Record], where: object, wanted: Collection[str], delimiter: str = "") -> Sheet:
-    """`wanted` are folded column names that mark the header."""
-    head: list[Record] = []
-    for line, cells in islice((each for each in records if any(map(str.strip, each[1])) or each[1] == [""]), HEAD_ROWS):
-        check_width(len(cells) - 1, where)
-        head.append((line, cells))
-    if not any("".join(cells).strip() for _, cells in head):
-        raise UsageError(f"{where} is empty. Give a table with a header and at least one row.")
-    head = head[_header_row([cells for _, cells in head], wanted) :]
-    header = _header([cells for _, cells in head])
-    names, width, records = _column_names(header, where), len(header), chain(head[1:], records)
-    shapes, chunks = [np.empty((0, 3), np.int64)], [pa.array([], pa.large_string())]
-    while rows := list(islice(records, CHUNK_CELLS // width)):
-        shapes.append(np.array([(line, len(cells), any(map(str.strip, cells[width:]))) for line, cells in rows]))
-        flat = [cell for _, cells in rows for cell in (cells + [""] * (width - len(cells)))[:width]]
-        chunks.append(pc.utf8_trim(pc.utf8_trim_whitespace(pa.array(flat, pa.large_string())), "\ufeff"))
-    grid, (lines, lengths, overflowing) = pa.concat_arrays(chunks), np.concatenate(shapes).T
-    chunks.clear()
-    filled = pc.not_equal(grid, "").to_numpy(False).reshape(-1, width)
-    starts = np.arange(len(lines)) * width
-    frame = pd.DataFrame({name: pd.array(grid.take(starts + place), dtype="str") for place, name in enumerate(names)})
+class Rows:
+    """The samples among a file's records. `wanted` are folded column names that mark the header."""
 
-    # In a table of one column, an empty cell in quotes is a sample.
-    keep = filled.any(1) | (overflowing > 0) | ((lengths == 1) & (width == 1))
-    again = np.flatnonzero((frame.iloc[:, -1] == header[-1].strip()) & (width > 1))
-    plain_header = [cell.strip() for cell in header]
-    keep[again] &= np.array([grid.slice(start, width).to_pylist() != plain_header for start in starts[again]], bool)
-    # Short rows are faults, unless the file leaves out empty last cells as a rule, as a workbook does.
-    short = keep & (lengths < width) & bool(delimiter)
-    short &= short.sum() < 3 or (keep & (lengths == width) & ~filled[:, -1]).any()
-    footnote = (width > 2) & (lengths == 1 if delimiter else ~filled[:, 1:].any(1))
-    bad = keep & (short | footnote | (overflowing > 0))
-    counts = dict(zip(lines[bad].tolist(), lengths[bad], strict=True))
-    faults = {line: f"The row has {count} cells, and the header {width}." for line, count in counts.items()}
-    return Sheet(frame if keep.all() else frame[keep], lines[keep], faults, delimiter)
+    def __init__(self, records: Iterator[Record], where: object, wanted: Collection[str], delimiter: str = "") -> None:
+        head: list[Record] = []
+        for line, cells in islice((each for each in records if "".join(each[1]).strip() or each[1] == [""]), HEAD_ROWS):
+            check_width(len(cells) - 1, where)
+            head.append((line, cells))
+        if not any("".join(cells).strip() for _, cells in head):
+            raise UsageError(f"{where} is empty. Give a table with a header and at least one row.")
+        head = head[_header_row([cells for _, cells in head], wanted) :]
+        self._header = [cell.strip() for cell in _header([cells for _, cells in head])]
+        self._records, self._delimited = chain(head[1:], records), bool(delimiter)
+        self.names = column_names(self._header, where)
+        self.faults: dict[int, str] = {}
+        """What is wrong with the row of each number. It is complete once all rows are read."""
+
+    def __iter__(self) -> Iterator[Record]:
+        """Trimmed cells, as many as there are `names`. Empty rows and repeats of the header are passed over."""
+        width, short, last_cells_stay = len(self.names), {}, False
+        for line, given in self._records:
+            cells, count = list(map(str.strip, given)), len(given)
+            if cells and cells[0].startswith("\ufeff"):  # Of a second file that was appended.
+                cells[0] = cells[0][1:].strip('"')
+            # In a table of one column, an empty cell in quotes is a sample.
+            if not (any(cells) or count == width == 1) or (cells[:width] == self._header and width > 1):
+                continue
+            if count != width or not cells[-1]:
+                fault = f"The row has {count} cells, and the header {width}."
+                footnote = width > 2 and (count == 1 if self._delimited else not any(cells[1:]))
+                if footnote or any(cells[width:]):
+                    self.faults[line] = fault
+                if count < width and self._delimited:
+                    short[line] = fault
+                last_cells_stay |= count == width
+                cells = (cells + [""] * (width - count))[:width]
+            yield line, cells
+        # Short rows are faults, unless the file leaves out empty last cells as a rule, as a workbook does.
+        self.faults |= short if len(short) < 3 or last_cells_stay else {}
+
+
+def from_records(records: Iterator[Record], where: object, wanted: Collection[str], delimiter: str = "") -> Sheet:
+    rows = Rows(records, where, wanted, delimiter)
+    width, body = len(rows.names), iter(rows)
+    lines: list[int] = []
+    chunks = [pa.array([], pa.large_string())]
+    while some := list(islice(body, CHUNK_CELLS // width)):
+        lines += (line for line, _ in some)
+        chunks.append(pa.array([cell for _, cells in some for cell in cells], pa.large_string()))
+    grid, starts = pa.concat_arrays(chunks), np.arange(len(lines)) * width
+    chunks.clear()
+    columns = {name: pd.array(grid.take(starts + place), dtype="str") for place, name in enumerate(rows.names)}
+    return Sheet(pd.DataFrame(columns), np.array(lines, np.int64), rows.faults, delimiter)
 
 
 def _flat(name: str, cells: pd.Series) -> pd.DataFrame:
@@ -121,4 +139,6 @@ def from_frame(frame: pd.DataFrame, where: object = "The DataFrame") -> Sheet:
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     if any(dtype == np.dtype(object) for dtype in frame.dtypes):
         frame = pd.concat([_flat(cell_text(name), cells) for name, cells in frame.items()], axis=1)
-    return Sheet(frame.set_axis(_column_names(frame.columns, where), axis=1), np.arange(1, len(frame) + 1))
+    return Sheet(
+        frame.set_axis(column_names(list(map(cell_text, frame.columns)), where), axis=1), np.arange(1, len(frame) + 1)
+    )

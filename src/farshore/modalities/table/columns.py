@@ -25,7 +25,7 @@ def category_names(cells: pd.Series) -> pd.Categorical:
     """Each cell as a category. `1`, `01` and 1.0 are one, and so are `Red` and `red `."""
     codes, distinct = pd.factorize(known_text(cells))
     words = pd.Series(distinct, dtype="str")
-    values = pd.Series(numbers.floats(words))
+    values = pd.Series(pd.to_numeric(words.where(words.str.fullmatch(numbers.PLAIN))))
     names = (
         words.str.normalize("NFC").str.lower().mask(np.isfinite(values), values.astype("str").str.removesuffix(".0"))
     )

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from farshore.modalities.table.columns import ABSENT, DAY, LOG_GAIN, Column, Scaling
+from farshore.nn.tensors import send
 
 LIMIT = 3.0
 """Under robust scaling, numbers approach this size and never pass it."""
@@ -193,7 +194,7 @@ class Expand(nn.Module):
         self.register_buffer("mean", torch.tensor([each.mean for each in inputs]))
 
     def forward(self, rows: Tensor) -> Tensor:
-        source, code, mean = (each.to(rows.device, non_blocking=True) for each in (self.source, self.code, self.mean))
+        source, code, mean = (send(each, rows.device) for each in (self.source, self.code, self.mean))
         values = rows[:, source]
         centred = torch.where(code.isnan(), values, (values == code).float()) - mean
         return torch.where((values != MISSING) | (code == MISSING), centred, 0.0)

@@ -29,7 +29,7 @@ from farshore.modalities.table.reading import decide
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.mlp import Hidden, mlp
-from farshore.nn.tensors import Samples, stack
+from farshore.nn.tensors import Samples, send, stack
 from farshore.settings import Tune
 from farshore.spelling import fold
 
@@ -47,6 +47,12 @@ def _encode(encoder: Encoder, cells: dict[str, pd.Series]) -> Tensor:
     }
     parts = (np.column_stack([read[kind](each) for each in group]) for kind, group in encoder.groups.items())
     return encoder(*map(torch.from_numpy, parts))
+
+
+def _in_order(form: Format, cells: pd.Series) -> pd.Series:
+    """The dates of a file that shows its order, in ISO 8601. Other cells stay, to be named in a warning."""
+    read = form.read(cells)
+    return cells.mask(read.notna(), read.astype("str"))
 
 
 class Table(Modality):
@@ -169,7 +175,11 @@ class Table(Modality):
         if column.kind == "number" and not column.format.limits and cells.dtype == "str":
             values = read_numbers(cells, index.extras.get("decimal_mark") or ".")
             cells = cells.astype(object).mask(~np.isnan(values), values)
-        return without_placeholders(cells, self.placeholders(column.name), column.format)
+        order = index.extras.get("day_first", {}).get(cells.name)
+        cells = without_placeholders(cells, self.placeholders(column.name), column.format)
+        if column.kind == "date" and order is not None:
+            return _in_order(column.format.in_order(order), cells)
+        return cells
 
     def cells(self, index: Index) -> dict[str, pd.Series]:
         """The cells of each trained column; a name may differ in case and outer spaces."""
@@ -221,7 +231,7 @@ class Table(Modality):
 
     def _blank(self, x: Tensor, share: float) -> Tensor:
         kept = torch.rand(len(x), len(self.columns), device=x.device) >= share
-        return x * kept[:, self._owners.to(x.device, non_blocking=True)]
+        return x * kept[:, send(self._owners, x.device)]
 
     def preview(self, index: Index) -> list[str]:
         def text(cell: object) -> str:

@@ -4,7 +4,7 @@ Where some rows are trained on, they decide each column's format, which `extras[
 keeps its text, so that the format of the training data can be applied to it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -88,9 +88,9 @@ def _open_questions(name: str, form: Format, cells: pd.Series, table: Table, ord
         yield from _hidden_numbers(name, form, texts.iloc[:1000])
         return
     if form.kind == "date":
-        if not ordered and len(unsure := dates.in_either_order(texts)):
+        if not ordered and (unsure := dates.in_either_order(texts.tolist())):
             read, other = ("day", "month") if form.day_first else ("month", "day")
-            what = f"Dates such as '{unsure.iloc[0]}' are ambiguous, and are read with the {read} first."
+            what = f"Dates such as '{unsure[0]}' are ambiguous, and are read with the {read} first."
             yield Problem(name, what, f"If the {other} comes first, add --set table.date_order={other}-first.")
         return
     if len(limits := texts[texts.str.contains(numbers.LIMIT)]):
@@ -123,12 +123,14 @@ def read_features(table: Table) -> tuple[pd.DataFrame, list[Problem], dict[str, 
     given = dict(_single_cells(table.columns.frame[names], table.columns.where))
     if not table.trained.any():
         columns = {name: _undecided(cells) for name, cells in given.items()}
-        return pd.DataFrame(columns), [], {"decimal_mark": table.mark}
+        # Rows from Python or a request may have several writers, so only a file shows an order.
+        orders = dict(_orders(columns)) if table.sheet.delimiter else {}
+        return pd.DataFrame(columns), [], {"decimal_mark": table.mark, "day_first": orders}
     columns, formats, deciding = {}, {}, table.deciding
     problems: list[Problem] = []
     if table.mark == ".":
         given = {name: _if_plain(cells, deciding) for name, cells in given.items()}
-    day_first = _day_first(table, given.values())
+    day_first = _day_first(table, given)
     spelling = {"mark": table.mark or ".", "day_first": table.mark == "," if day_first is None else day_first}
     for name, cells in given.items():
         form = decide(name, cells[deciding], table.settings, **spelling)
@@ -137,14 +139,21 @@ def read_features(table: Table) -> tuple[pd.DataFrame, list[Problem], dict[str, 
     return pd.DataFrame(columns), problems, {"formats": formats}
 
 
-def _day_first(table: Table, columns: Iterable[pd.Series]) -> bool | None:
+def _orders(columns: Mapping[str, pd.Series]) -> Iterator[tuple[str, bool]]:
+    """Whether the day comes first, in each column of dates that shows it."""
+    for name, cells in columns.items():
+        texts = cells[cells != ""].dropna() if cells.dtype == "str" else cells.iloc[:0]
+        if dates.look_like_dates(texts) and (shown := dates.day_comes_first(texts.unique())) is not None:
+            yield name, shown
+
+
+def _day_first(table: Table, columns: Mapping[str, pd.Series]) -> bool | None:
     """As declared, or as any column of dates shows."""
     if order := _date_order(table.settings):
         return order == "day-first"
     deciding = table.deciding
-    texts = (cells[deciding].dropna() for cells in columns if cells.dtype == "str")
-    shown = (dates.day_comes_first(cells) for cells in texts if dates.look_like_dates(cells[cells != ""]))
-    return next((each for each in shown if each is not None), None)
+    texts = {name: cells[deciding] for name, cells in columns.items() if cells.dtype == "str"}
+    return next((shown for _, shown in _orders(texts)), None)
 
 
 def format_of(index: Index, name: str, settings: Settings) -> Format:
@@ -166,6 +175,8 @@ def align_features(parts: Sequence[Index], deciding: Sequence[bool]) -> list[Ind
     extras: dict[str, Any] = {"formats": {name: asdict(form) for name, form in formats.items() if form}}
     if not extras["formats"]:
         extras = {"decimal_mark": "," if all(part.extras.get("decimal_mark") == "," for part in parts) else ""}
+        orders = {pair for part in parts for pair in part.extras.get("day_first", {}).items()}
+        extras["day_first"] = {name: order for name, order in sorted(orders) if (name, not order) not in orders}
     return [_conform(part, formats, extras) for part in parts]
 
 
@@ -185,12 +196,13 @@ def _conform(part: Index, formats: dict[str, Format | None], extras: dict[str, A
     problems: list[Problem] = []
     for name, form in formats.items():
         cells = part.inputs[found[name]] if found[name] else pd.Series(np.nan, index=part.inputs.index)
-        columns[name] = _read(name, form, cells, problems) if form else cells
+        order = part.extras.get("day_first", {}).get(found[name])
+        columns[name] = _read(name, form.in_order(order), cells, problems) if form else cells
     if absent := [name for name in found if not found[name]]:
         what = f"These columns are not there, and are read as missing: {listing(absent)}."
         problems.append(Problem(where, what, "Add them, or use --ignore-columns."))
     if extra := sorted(set(part.inputs) - set(found.values())):
         what = f"These columns are not used, since the labeled data lacks them: {listing(extra)}."
         problems.append(Problem(where, what, "If one is a labeled column under another name, rename it."))
-    kept = {key: value for key, value in part.extras.items() if key not in ("formats", "decimal_mark")}
+    kept = {key: value for key, value in part.extras.items() if key not in ("formats", "decimal_mark", "day_first")}
     return replace(part, inputs=pd.DataFrame(columns), problems=(*part.problems, *problems), extras=kept | extras)
