@@ -19,9 +19,9 @@ from farshore.runner.execute import execute
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings, merge, parse
 from farshore.storage.folder import RunFolder
-from farshore.study.bench import Bench
 from farshore.study.cluster import Resources
-from farshore.study.conduct import Study, conduct
+from farshore.study.execute import Study, execute_study
+from farshore.study.executor import Executor
 from farshore.study.plan import check_no_study_settings
 from farshore.study.recipe import Design, Recipe, load_recipe
 
@@ -86,7 +86,6 @@ def compare(
     backbone: PathLike | nn.Module | None = None,
     recipe: PathLike | None = None,
     set: Mapping[str, Any] | None = None,
-    resume: bool = False,
     overwrite: bool = False,
     **settings: Any,
 ) -> Study:
@@ -110,12 +109,9 @@ def compare(
         backbone: as for `train`.
         recipe: a shipped recipe's name, or a YAML file. It may give the protocol, methods, seeds, tasks and grid.
         set: as for `train`.
-        resume: changes nothing, since a study always continues.
         overwrite: replace the study in `out`.
         settings: as for `train`. `labeled` and `test` narrow the tasks.
     """
-    if resume and overwrite:
-        raise UsageError("--resume and --overwrite contradict each other. Give one.")
     if "method" in merge(settings, set or {}):
         raise UsageError("A study has no single method. List them in --methods.")
     base = load_recipe(recipe)
@@ -129,8 +125,8 @@ def compare(
     if needs and not ray:
         raise UsageError(f"--ray-{next(iter(needs))} only applies on Ray. Add --ray.")
     cluster = parse(Resources, needs | {"address": "local" if ray is True else ray}, "--ray-") if ray else None
-    bench = Bench(base.notes.data if data is None else data, resolved, module, absolute=bool(ray))
-    return conduct(bench, design, base, Path(out), cluster, overwrite)
+    executor = Executor(base.notes.data if data is None else data, resolved, module, absolute=bool(ray))
+    return execute_study(executor, design, base, Path(out), cluster, overwrite)
 
 
 def _resolve(

@@ -12,7 +12,7 @@ from farshore.console import log
 from farshore.errors import UsageError
 from farshore.files import atomic
 from farshore.run import load
-from farshore.study.conduct import Study
+from farshore.study.execute import Study
 from farshore.study.folder import StudyFolder
 
 _SIDE = 16

@@ -6,7 +6,7 @@ import importlib.util
 import pkgutil
 import re
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -14,6 +14,9 @@ from typing import Any, Generic, TypeVar
 from farshore.errors import UsageError, unknown
 
 _PLUGIN = "farshore_plugin_"
+_PLUGIN_FILES: dict[str, Path] = {}
+"""By module name."""
+_REGISTRIES: dict[str, "Registry[Any]"] = {}
 Member = TypeVar("Member")
 AnyClass = TypeVar("AnyClass", bound=type)
 
@@ -23,27 +26,25 @@ class Registry(Generic[Member]):
 
     Built-in ones are the modules of `package`, or the module `inside` each of its folders. Installed ones are the
     entry points of the group called `package`.
-    A plugin may take the name of a built-in one unless that is `reserved`, so a new name never breaks a plugin.
+    A name belongs to one class. `shares_names_with` is the package of a registry whose names the same flag takes.
     """
 
-    def __init__(self, kind: str, package: str, reserved: Collection[str] = (), inside: str = "") -> None:
-        self.kind, self.package, self.reserved, self.inside = kind, package, reserved, inside
+    def __init__(self, kind: str, package: str, inside: str = "", shares_names_with: str = "") -> None:
+        self.kind, self.package, self.inside, self.shares_names_with = kind, package, inside, shares_names_with
         self.members: dict[str, Any] = {}
         self._loaded: set[str] = set()
+        _REGISTRIES[package] = self
 
     def register(self, member: AnyClass) -> AnyClass:
         """A class decorator that makes a class available under its `name`."""
         name, built_in = member.__dict__.get("name", ""), self.is_built_in(member)
         if not re.fullmatch(r"[a-z][a-z0-9_-]*", name) or (name == "auto" and not built_in):
             raise UsageError(f"{member.__name__} needs a `name` of lower-case letters, digits and dashes, not 'auto'.")
-        taken = self.members.get(name)
-        if built_in:
-            self.members.setdefault(name, member)
-            return member
-        replaceable = not taken or self.is_built_in(taken) or taken.__module__.startswith(_PLUGIN)
-        if name in self.reserved or not (replaceable or taken.__module__ == member.__module__):
-            owner = "farshore" if name in self.reserved else taken.__module__
-            raise UsageError(f"The {self.kind} name '{name}' is taken by {owner}. Choose another.")
+        for package in () if built_in else filter(None, (self.package, self.shares_names_with)):
+            importlib.import_module(package)
+            (registry := _REGISTRIES[package])._load_built_in()
+            if (taken := registry.members.get(name)) and _origin(taken) != _origin(member):
+                raise UsageError(f"The {self.kind} name '{name}' is taken by {_origin(taken)}. Choose another.")
         self.members[name] = member
         return member
 
@@ -82,6 +83,13 @@ class Registry(Generic[Member]):
             self._loaded.add("installed")
 
 
+def _origin(member: type) -> str:
+    """Where a class is defined. It stays the same when a plugin file is edited and loaded again."""
+    if member.__module__ in _PLUGIN_FILES:
+        return str(_PLUGIN_FILES[member.__module__])
+    return "farshore" if Registry.is_built_in(member) else member.__module__
+
+
 def load_plugins(paths: Iterable[str]) -> None:
     """Run users' files. A file runs once, and again if it changes."""
     for path in map(Path, paths):
@@ -93,6 +101,7 @@ def load_plugins(paths: Iterable[str]) -> None:
         spec = importlib.util.spec_from_file_location(name, path)
         if spec is None or spec.loader is None:
             raise UsageError(f"The plugin {path} is not a Python file. Its name must end in .py.")
+        _PLUGIN_FILES[name] = path.resolve()
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(sys.modules[name])

@@ -37,7 +37,7 @@ def write(folder, masks, ending=".png", exif=b"", **extras):
 
 def decided(index, **options):
     modality = Segmentation(Settings(backbone="convnet", options={"segmentation": options}))
-    modality.classes = modality.find_classes(index)
+    modality.target.names = modality.find_classes(index)
     return modality
 
 
@@ -53,7 +53,7 @@ def test_a_stray_value_leaves_255_the_foreground_and_its_file_is_named(tmp_path,
     index = write(tmp_path, [255 * DISC, 255 * DISC, stray])
     modality = decided(index)
     target, warnings = read(modality, index)
-    assert modality.classes == ["background", "foreground"] and np.array_equal(target, DISC)
+    assert modality.target.names == ["background", "foreground"] and np.array_equal(target, DISC)
     assert "1 of 3 masks" in warnings and "mask2.png" in warnings and f"({value})" in warnings
 
 
@@ -63,7 +63,7 @@ def test_a_stray_class_is_named_and_a_thin_one_beside_255_is_kept(tmp_path):
     (doubt,) = decided(index := write(tmp_path / "a", [DISC] * 11 + [stray])).decide_legend(index)
     assert "class 7" in doubt and "mask11.png" in doubt
     modality = decided(index := write(tmp_path / "b", [thin] * 3))
-    assert modality.classes == ["0", "1"] and "value 255, which is ignored" in read(modality, index)[1]
+    assert modality.target.names == ["0", "1"] and "value 255, which is ignored" in read(modality, index)[1]
 
 
 @pytest.mark.parametrize("ending", [".jpg", ".png"])
@@ -74,7 +74,7 @@ def test_smoothed_masks_are_thresholded_or_refused(tmp_path, ending):
     index = write(tmp_path / "a", [smoothed(255 * DISC)], ending)
     modality = decided(index)
     target, warnings = read(modality, index)
-    assert len(modality.classes) == 2 and (target == DISC).mean() > 0.99 and "thresholded at 128" in warnings
+    assert len(modality.target.names) == 2 and (target == DISC).mean() > 0.99 and "thresholded at 128" in warnings
     assert (read(decided(write(tmp_path / "b", [DISC])), index)[0] == DISC).mean() > 0.99
     with pytest.raises(UsageError, match="not plain black and white"):
         decided(write(tmp_path / "c", [smoothed(GREYS) if ending == ".png" else GREYS], ending))

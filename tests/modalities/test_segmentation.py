@@ -27,7 +27,7 @@ def segmentation(backbone="convnet", size=16, **options):
 
 def fitted(index, *arguments, **options):
     modality = segmentation(*arguments, **options)
-    modality.classes = modality.find_classes(index)
+    modality.target.names = modality.find_classes(index)
     return modality, modality.fit(index)
 
 
@@ -39,7 +39,7 @@ def restored(modality, folder):
 
 def test_255_is_ignored_beside_other_values_and_so_is_an_unknown_class(tmp_path):
     modality, _ = fitted(write(tmp_path / "a", [[[0, 255]], [[10, 2]]]))
-    assert modality.classes == ["0", "2", "10"]
+    assert modality.target.names == ["0", "2", "10"]
     assert modality.targets(write(tmp_path / "b", [[[10, 255, 7, 0]]]))[0].tolist() == [[2, IGNORE, IGNORE, 0]]
     warning = modality.warnings(write(tmp_path / "b", [[[10, 255, 7, 0]]]))[0]
     assert "25% of the pixels have mask values that the model does not learn (7)" in warning
@@ -49,14 +49,14 @@ def test_255_is_ignored_beside_other_values_and_so_is_an_unknown_class(tmp_path)
 @pytest.mark.parametrize(("names", "classes"), [([], ["background", "foreground"]), (["ok", "crack"], ["ok", "crack"])])
 def test_0_and_255_are_two_classes_and_the_run_remembers_it(tmp_path, names, classes):
     modality, _ = fitted(write(tmp_path / "a", [[[0, 255]], [[0, 0]]], classes=names))
-    assert modality.classes == classes
+    assert modality.target.names == classes
     again, _ = restored(modality, tmp_path / "run")
     assert again.targets(write(tmp_path / "b", [[[255, 255]]], classes=names))[0].tolist() == [[1, 1]]
 
 
 def test_listed_classes_match_by_name_and_unseen_ones_are_not_scored(tmp_path):
     modality, _ = fitted(write(tmp_path / "a", [[[0, 2]]], classes=["sky", "car", "road"]))
-    assert modality.classes == ["sky", "car", "road"]
+    assert modality.target.names == ["sky", "car", "road"]
     other = write(tmp_path / "b", [[[0, 1, 2, 3]]], classes=["road", "sky", "car", "bus"])
     assert modality.targets(other)[0].tolist() == [[2, 0, IGNORE, IGNORE]]
 
@@ -93,7 +93,7 @@ def test_coloured_masks_need_a_table_which_the_run_keeps(tmp_path):
     modality, _ = fitted(index, colours=table)
     table.unlink()
     again, _ = restored(modality, tmp_path / "run")
-    assert modality.classes == ["ground", "red car"] and not again.check(index)
+    assert modality.target.names == ["ground", "red car"] and not again.check(index)
     assert [mask.tolist() for mask in again.targets(index)] == [[[1, 0, IGNORE]], [[0, 0, 0]]]
 
 

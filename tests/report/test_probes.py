@@ -11,12 +11,12 @@ from farshore.modalities.image.modality import Image
 from farshore.models.backbone import Backbone, Block, Readout
 from farshore.models.network import Network
 from farshore.models.vision import TailReadout, TokenReadout, convnet
-from farshore.report.analysis import Analysis, Stored
+from farshore.report.analysis import Analysis, StoredRun
+from farshore.report.error_sections import classes, confusions
 from farshore.report.frequency import split_frequencies
 from farshore.report.gradcam import grad_cam
-from farshore.report.outcome import classes, confusions
+from farshore.report.inputs import FigureOmitted
 from farshore.report.page import Page
-from farshore.report.subject import Omitted
 from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
 
@@ -85,7 +85,7 @@ def test_grad_cam_on_frozen_library_models(kind, tmp_path):
 
 def test_grad_cam_needs_a_map():
     net = Network(Backbone([Block(nn.Flatten(), "flat", 48)], Readout(), 48), 2)
-    with pytest.raises(Omitted):
+    with pytest.raises(FigureOmitted):
         grad_cam(net, torch.rand(1, 3, 4, 4), 0)
 
 
@@ -94,7 +94,7 @@ def test_of_ten_thousand_classes_the_weakest_are_shown_in_little_memory(tmp_path
     counts = np.array([*((number, number, 9) for number in range(10_000)), (700, 900, 27)]).T
     details = {"recall": dict.fromkeys(names, 1.0) | {"c700": 0.25}}
     metrics = {"metric": "accuracy", "test": {}, "test_details": {}, "validation_details": details}
-    run, page = Stored(RunFolder(tmp_path), metrics), Page(tmp_path, "", "")
+    run, page = StoredRun(RunFolder(tmp_path), metrics), Page(tmp_path, "", "")
     run.classes = names
     Analysis(run.folder).write_confusions([counts])
     classes(page, [run])

@@ -104,9 +104,9 @@ def test_the_figures_of_tags_hold_the_predictions(toy, tmp_path):
     area = roc_auc_score(truth[:, column], said.probabilities[:, column])
     assert np.trapezoid(true, false) == pytest.approx(area, abs=0.002)
     assert "b" not in curves.get("six legs", {})
-    doubts = abs(said.probabilities - truth).max(1)
+    errors = abs(said.probabilities - truth).max(1)
     confidences = [item["confidence"] for item in analysis.read("mistakes")["items"]]
-    assert confidences and confidences == pytest.approx(sorted(doubts[doubts > 0.5], reverse=True), abs=1e-5)
+    assert confidences and confidences == pytest.approx(sorted(errors[errors > 0.5], reverse=True), abs=1e-5)
     assert ">wings<" in (run.path / "figures" / "roc-tags-1-to-3.svg").read_text()
     assert "could not" not in text_of(run.path)
 

@@ -95,6 +95,23 @@ def test_changed_settings_and_data_are_refused_with_the_difference(stopped, tmp_
     assert farshore.train(**stopped | {"data": elsewhere}, resume=True).metrics["method"] == "mad"
 
 
+def test_an_interrupted_auto_run_is_not_cleared(stopped):
+    checkpoint = RunFolder(stopped["out"]).checkpoint
+    (member := checkpoint.parent / "candidate").mkdir(parents=True)
+    checkpoint.unlink(missing_ok=True)
+    with pytest.raises(farshore.UsageError, match="Add --resume"):
+        farshore.train(**stopped)
+    assert member.is_dir()
+
+
+def test_an_unfinished_run_of_an_earlier_release_is_refused(stopped):
+    config = RunFolder(stopped["out"]).config
+    config.write_text("format: 1\n" + config.read_text().partition("\n")[2])
+    with pytest.raises(farshore.UsageError, match="earlier release"):
+        farshore.train(**stopped, resume=True)
+    assert farshore.train(**stopped, overwrite=True).metrics["method"] == "mad"
+
+
 def test_a_finished_run_is_replaced_only_on_request_and_other_files_stay(toy, tmp_path):
     settings = toy("table") | {"out": tmp_path}
     first = farshore.train(**settings)

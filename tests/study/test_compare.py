@@ -86,7 +86,7 @@ def test_the_old_study_is_whole_until_its_replacement_has_finished(capsys, small
         assert cli(capsys, *words, "--overwrite").code == code
     assert len(old) > 10 and files_of(out) == old
     fits = counting(monkeypatch, Loop, "fit", lambda loop: loop.job.settings.method)
-    metrics = cli(capsys, *words, "--resume", "--json").json
+    metrics = cli(capsys, *words, "--json").json
     assert fits == ["mad"] and metrics == json.loads((out / "metrics.json").read_text())
     assert {f"runs/{path.name}" for path in (out / "runs").iterdir()} == {run["path"] for run in metrics["runs"]}
     assert not [path for path in out.glob(".*") if path.is_dir()]
@@ -106,7 +106,7 @@ def test_an_interrupted_study_resumes(small, monkeypatch, said):
     assert not (small["out"] / "metrics.json").exists()
     assert [line for line in said if line.startswith("[1/2] erm, a, seed 0") and line.endswith(" left.")]
     fits = counting(monkeypatch, Loop, "fit", lambda loop: loop.job.settings.method)
-    assert len(farshore.compare(**small, resume=True).metrics["runs"]) == 2
+    assert len(farshore.compare(**small).metrics["runs"]) == 2
     assert fits == ["mad"]
 
 

@@ -2,11 +2,9 @@
 
 import csv
 import json
-import shutil
 from pathlib import Path
 
 import pytest
-import yaml
 from runs import cli, same_weights
 from target_data import relabeled, text_of
 
@@ -101,18 +99,3 @@ def test_auto_brings_its_own_backbones_and_other_methods_may_join_it(tmp_path, s
     assert joined["own_backbones"] == ["auto"] and [run["adapt"] for run in joined["runs"]] == ["auto"] * 2
     assert "The row auto brings its own backbones" in (tmp_path / "table.md").read_text()
     assert not [line for line in said if "applies to auto alone" in line]
-
-
-def test_the_auto_of_a_format_1_study_stays_fast(tmp_path):
-    out = shutil.copytree(FORMATS / "1" / "study", tmp_path / "study")
-    record = yaml.safe_load((out / "study.yaml").read_text())
-    record["variants"], record["seeds"] = {"auto": {"method": "auto", "grid": {}}}, [0]
-    record["settings"] |= {"epochs": None, "options": {}}
-    (out / "study.yaml").write_text(yaml.safe_dump(record))
-    given = ONE | {"methods": "auto", "labeled": "a", "test": "t", "report": False, "out": out}
-    for _ in range(2):
-        metrics = farshore.compare(FORMATS / "data.csv", **given).metrics
-        assert [(run["variant"], run["effort"]) for run in metrics["runs"]] == [("auto", "fast")]
-        assert metrics["own_backbones"] == []
-    with pytest.raises(farshore.UsageError, match="effort was 'fast' and is now 'standard'"):
-        farshore.compare(FORMATS / "data.csv", **given, effort="standard")

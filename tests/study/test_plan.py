@@ -5,7 +5,7 @@ import pytest
 
 import farshore
 from farshore.settings import Settings, merge, parse
-from farshore.study.bench import Bench
+from farshore.study.executor import Executor
 from farshore.study.plan import make_plan
 from farshore.study.recipe import Design
 
@@ -16,7 +16,7 @@ DATA = pd.DataFrame(
 
 def plan(protocol=None, methods="erm", tasks=(), grid=None, data=DATA, **settings):
     design = Design(protocol=protocol, methods=methods, tasks=tasks, grid=grid or {}, seeds=2)
-    return make_plan(Bench(data, parse(Settings, merge(settings))), design, {})
+    return make_plan(Executor(data, parse(Settings, merge(settings))), design, {})
 
 
 @pytest.mark.parametrize(
@@ -49,11 +49,11 @@ def test_a_grid_varies_only_the_methods_that_it_applies_to():
         "dsbf lr=0.1 unlabeled=2",
         "mad heads=7 lr=0.1",
     ]
-    runs = [trial.settings for trial in made.trials]
+    runs = [planned.settings for planned in made.runs]
     assert [each.options.get("mad", {}).get("heads") for each in runs[:6]] == [None, 1, 3, None, None, 7]
     assert [each.unlabeled for each in runs[3:5]] == [("c",), ("c", "u")]
     assert [(each.seed, each.report) for each in runs] == [(5, True)] * 6 + [(6, False)] * 6
-    assert len({trial.path for trial in made.trials}) == 12
+    assert len({planned.path for planned in made.runs}) == 12
 
 
 def test_all_methods_get_the_tuning_mode_that_the_neediest_asks_for(toy):
@@ -92,7 +92,6 @@ def test_all_methods_get_the_tuning_mode_that_the_neediest_asks_for(toy):
         ({"set": {"dsu.q": 1}}, "dsu.q"),
         ({"method": "mad"}, "--methods"),
         ({"ray_cpus": 2}, "Add --ray"),
-        ({"resume": True, "overwrite": True}, "contradict"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(tmp_path, asked, message):

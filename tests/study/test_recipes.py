@@ -14,7 +14,7 @@ from farshore.data.index import Index
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings, parse
 from farshore.storage.folder import RunFolder
-from farshore.study.bench import Bench
+from farshore.study.executor import Executor
 from farshore.study.plan import make_plan
 from farshore.study.published import match_published
 from farshore.study.recipe import load_recipe, names
@@ -36,7 +36,7 @@ def plan_of(monkeypatch, name, domains=None, **flags):
     meta = pd.DataFrame({"domain": (domains or usual).split(","), "label": "x"})
     monkeypatch.setattr(Workspace, "read", lambda *_: Workspace(Index(modality, meta, meta), None))
     recipe = load_recipe(name)
-    plan = make_plan(Bench(None, parse(Settings, recipe.settings | flags)), recipe.design, recipe.notes.spellings)
+    plan = make_plan(Executor(None, parse(Settings, recipe.settings | flags)), recipe.design, recipe.notes.spellings)
     return plan, match_published(recipe, plan)
 
 
@@ -47,7 +47,7 @@ def test_every_recipe_makes_a_valid_plan(monkeypatch, name):
     assert len(plan.variants) > 1 and plan.chosen("tune") == "all"
     assert bool(published) == bool(recipe.published)
     if name.endswith("-reduced"):
-        assert plan.settings.epochs <= 4 and (plan.settings.image_size or 0) <= 64 and len(plan.trials) <= 100
+        assert plan.settings.epochs <= 4 and (plan.settings.image_size or 0) <= 64 and len(plan.runs) <= 100
     elif published:
         for row, scores in published["scores"].items():
             assert len(scores) == len(recipe.published.cells(row))

@@ -8,7 +8,7 @@ from torch import nn
 import farshore
 from farshore.models.backbone import Backbone, Block, Readout
 from farshore.storage.folder import RunFolder
-from farshore.storage.tensor_file import load_tree, save_tree
+from farshore.storage.tensor_file import load_tree
 from farshore.testing.contract import _stopped_after, toy_loop
 from farshore.training import precision
 
@@ -35,13 +35,12 @@ def test_large_convolutional_networks_and_transformers_gain_when_trained_whole(l
     assert precision.gains_from_bfloat16(backbone) == gains
 
 
-def test_auto_follows_the_processor_and_the_format(monkeypatch):
+def test_auto_follows_the_processor(monkeypatch):
     job, chosen = toy_loop("erm", "segmentation").job, []
-    for present, format_1 in (True, False), (False, False), (True, True):
+    for present in True, False:
         pretend_bfloat16(monkeypatch, present)
-        job.modality.resumes_format_1 = format_1
         chosen.append([precision.choose_precision(job, torch.device(name)) for name in ("cpu", "cuda")])
-    assert chosen == [["bf16", "bf16"], ["32", "16"], ["32", "32"]]
+    assert chosen == [["bf16", "bf16"], ["32", "16"]]
 
 
 @pytest.mark.parametrize("started_in", ["bf16", "32"])
@@ -51,10 +50,8 @@ def test_a_resumed_run_keeps_its_precision_on_another_processor(toy, tmp_path, m
     farshore.train(**settings, out=tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt), _stopped_after(1):
         farshore.train(**settings, out=tmp_path / "resumed")
-    saved = load_tree(checkpoint := RunFolder(tmp_path / "resumed").checkpoint)
+    saved = load_tree(RunFolder(tmp_path / "resumed").checkpoint)
     assert saved["precision"] == started_in
-    if started_in == "32":  # As format 1 wrote it.
-        save_tree(checkpoint, {key: value for key, value in saved.items() if key not in ("precision", "scaler")})
     pretend_bfloat16(monkeypatch, started_in != "bf16")
     farshore.train(**settings, resume=True, out=tmp_path / "resumed")
     assert same_weights(tmp_path / "whole", tmp_path / "resumed")

@@ -13,7 +13,6 @@ from farshore.cli.options import (
     Data,
     Json,
     Overwrite,
-    Resume,
     keywords,
     pairs,
     setting_value,
@@ -63,7 +62,6 @@ def compare(
     ray_cpus: Annotated[int | None, _option("--ray-cpus", "N", "CPUs for each run on Ray; 1 by default.")] = None,
     ray_gpus: Annotated[float | None, _option("--ray-gpus", "N", "GPUs for each run on Ray; may be a share.")] = None,
     ray_workers: Annotated[int | None, _option("--ray-workers", "N", "The most runs at a time on Ray.")] = None,
-    resume: Resume = False,
     overwrite: Overwrite = False,
     json: Json = False,
     **flags: Any,
@@ -77,7 +75,7 @@ def compare(
     farshore compare pacs --protocol single-source --methods erm,mad --grid mad.heads=1,3,7 --out studies/heads
     farshore compare pacs --recipe dsbf-pacs-reduced --ray --out studies/dsbf
     """
-    with working(resumable=True):
+    with working(resumable=True, flag=""):
         study = farshore.compare(
             data,
             out=out,
@@ -91,7 +89,6 @@ def compare(
             ray_cpus=ray_cpus,
             ray_gpus=ray_gpus,
             ray_workers=ray_workers,
-            resume=resume,
             overwrite=overwrite,
             **keywords(flags),
         )

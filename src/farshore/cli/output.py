@@ -18,14 +18,14 @@ _BY_LABEL = {"recall": "recall %", "iou": "IoU %", "tag_auroc": "AUROC by tag %"
 
 
 @contextmanager
-def working(resumable: bool = False) -> Iterator[None]:
+def working(resumable: bool = False, flag: str = " --resume") -> Iterator[None]:
     """Keep what plugins and libraries print off stdout, and tell how to go on after Ctrl-C or SIGTERM."""
     try:
         with redirect_stdout(sys.stderr):
             yield
     except KeyboardInterrupt:
         words = [word for word in sys.argv[1:] if word not in ("--resume", "--overwrite")]
-        hint = f" To go on:\n  farshore {shlex.join(words)} --resume" if resumable else ""
+        hint = f" To go on:\n  farshore {shlex.join(words)}{flag}" if resumable else ""
         print(f"\nStopped.{hint}", file=sys.stderr)
         sys.exit(130)
 

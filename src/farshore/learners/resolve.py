@@ -31,10 +31,9 @@ MODEL_SETTINGS = (
 
 
 def nameable() -> dict[str, Any]:
-    """The methods and learners that `--method` can name, but for `auto`. A plugin's takes precedence."""
+    """The methods and learners that `--method` can name, but for `auto`."""
     learners = {name: each for name, each in LEARNERS.available().items() if each is not NetworkLearner}
-    plugged_in = {name: each for name, each in learners.items() if not LEARNERS.is_built_in(each)}
-    known = learners | METHODS.available() | plugged_in
+    known = learners | METHODS.available()
     return {name: known[name] for name in sorted(known) if name != AUTO}
 
 
@@ -133,7 +132,7 @@ def make_job(
 ) -> Job:
     """Fit the target to the labeled samples, and fill in the defaults that depend on their number."""
     labeled = train.joined(validation)
-    modality.classes = modality.find_classes(labeled)
+    modality.target.names = modality.find_classes(labeled)
     modality.target.fit(labeled.meta["label"])
     if not learner.chooses_models:
         modality.settings = fill_defaults(modality, learner.parts, len(train), steps)

@@ -53,7 +53,7 @@ class Analysis:
 
 
 @dataclass
-class Stored:
+class StoredRun:
     """A run as its folder describes it."""
 
     folder: RunFolder
@@ -97,7 +97,7 @@ class Stored:
         return self.folder.read_log() if self.folder.log.is_file() else []
 
 
-def collected(page: Page, runs: Sequence[Stored], name: str) -> list[tuple[Stored, dict]]:
+def collected(page: Page, runs: Sequence[StoredRun], name: str) -> list[tuple[StoredRun, dict]]:
     """The runs that have this part of the analysis, with it. The page is told why others lack it."""
     for note in dict.fromkeys(filter(None, ((run.analysis.read("notes") or {}).get(name) for run in runs))):
         page.text(note, "note")

@@ -6,7 +6,7 @@ from typing import Any
 
 from farshore.errors import listing
 from farshore.report import answer_charts
-from farshore.report.analysis import VALIDATION, Stored, collected
+from farshore.report.analysis import VALIDATION, StoredRun, collected
 from farshore.report.page import Page
 from farshore.report.scoring import rounded
 from farshore.report.words import percent
@@ -14,7 +14,7 @@ from farshore.report.words import percent
 _DOMAINS, _BOXES, _TAGS_IN_CHART = 4, 30, 9
 
 
-def predicted_against_true(page: Page, runs: Sequence[Stored]) -> None:
+def predicted_against_true(page: Page, runs: Sequence[StoredRun]) -> None:
     intro = (
         "Each dot is a sample; right answers lie on the diagonal. A dot in the shaded band has its true value inside "
         "its 90% interval. A cloud that is flatter than the diagonal means that answers are drawn towards the mean."
@@ -31,7 +31,7 @@ def predicted_against_true(page: Page, runs: Sequence[Stored]) -> None:
                 )
 
 
-def residuals(page: Page, runs: Sequence[Stored]) -> None:
+def residuals(page: Page, runs: Sequence[StoredRun]) -> None:
     intro = (
         "A residual is the answer less the true value. A box holds the middle half of them, and its whiskers 90%. "
         "A box that lies to one side of zero is an offset, which a few labels from that place can correct."
@@ -56,7 +56,7 @@ def _residual_row(title: str, collected_part: dict[str, Any], details: dict[str,
     return [title, *ends, percent(details.get("coverage"))]
 
 
-def tag_curves(page: Page, runs: Sequence[Stored]) -> None:
+def tag_curves(page: Page, runs: Sequence[StoredRun]) -> None:
     intro = (
         "A ROC curve for each tag, the weakest first: as the threshold falls, the share of its samples that are found "
         "(up) against the share of the others that get it wrongly (right). The diagonal is guessing."

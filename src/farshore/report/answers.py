@@ -7,7 +7,7 @@ import numpy as np
 from farshore.inference.evaluation import Evaluation
 from farshore.predictors import Predictor
 from farshore.report.analysis import VALIDATION
-from farshore.report.subject import Subject, draw, spread
+from farshore.report.inputs import ReportInputs, evenly_spaced, random_rows
 from farshore.targets import Target
 from farshore.targets.scores import auroc_by_column
 
@@ -32,27 +32,27 @@ def answers_and_truth(
     return answers.numpy(), truth.numpy()
 
 
-def collect_numbers(subject: Subject) -> dict[str, Any] | None:
+def collect_numbers(source: ReportInputs) -> dict[str, Any] | None:
     """Some pairs of a true and a predicted value from each domain, and the quantiles of all its residuals."""
-    if not is_one_number((model := subject.predictor).target):
+    if not is_one_number((model := source.predictor).target):
         return None
     domains = {}
-    for name, evaluation in ({VALIDATION: subject.validation} | subject.tests).items():
+    for name, evaluation in ({VALIDATION: source.validation} | source.tests).items():
         predicted, true = (each[:, 0] for each in answers_and_truth(model, evaluation))
-        rows = draw(len(true), _POINTS)
+        rows = random_rows(len(true), _POINTS)
         domains[name] = {"true": true[rows].tolist(), "predicted": predicted[rows].tolist()}
         domains[name]["residuals"] = np.quantile(predicted - true, _QUANTILES).tolist()
     return {"domains": domains, "radius": model.calibration.get("radius")}
 
 
-def collect_tag_curves(subject: Subject) -> dict[str, dict[str, Any]] | None:
+def collect_tag_curves(source: ReportInputs) -> dict[str, dict[str, Any]] | None:
     """For the weakest tags, on validation and on the weakest test domains: the false and the true positive rates."""
-    if not has_tags((model := subject.predictor).target):
+    if not has_tags((model := source.predictor).target):
         return None
     from sklearn.metrics import roc_curve
 
-    hardest = sorted(subject.tests, key=lambda name: model.target.metric.sign * subject.tests[name].scores.score())
-    shown = {VALIDATION: subject.validation} | {name: subject.tests[name] for name in hardest[:_TAG_DOMAINS]}
+    hardest = sorted(source.tests, key=lambda name: model.target.metric.sign * source.tests[name].scores.score())
+    shown = {VALIDATION: source.validation} | {name: source.tests[name] for name in hardest[:_TAG_DOMAINS]}
     pairs = {name: answers_and_truth(model, evaluation) for name, evaluation in shown.items()}
     areas = np.stack([auroc_by_column(*pair) for pair in pairs.values()])
     weakest = np.argsort(np.nan_to_num(areas, nan=np.inf).min(0), kind="stable")[:_TAGS]
@@ -61,6 +61,6 @@ def collect_tag_curves(subject: Subject) -> dict[str, dict[str, Any]] | None:
         for (domain, (answers, truth)), area in zip(pairs.items(), areas[:, column], strict=True):
             if np.isfinite(area):
                 rates = np.stack(roc_curve(truth[:, column], answers[:, column])[:2])
-                thinned = rates[:, spread(rates.shape[1], _CURVE_POINTS)]
+                thinned = rates[:, evenly_spaced(rates.shape[1], _CURVE_POINTS)]
                 curves.setdefault(model.classes[column], {})[domain] = thinned.round(3).tolist()
     return curves

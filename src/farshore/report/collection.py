@@ -12,13 +12,13 @@ from farshore.report.embedding import collect_embedding
 from farshore.report.examples import collect_errors, collect_masks, collect_mistakes
 from farshore.report.frequency import collect_frequency
 from farshore.report.gradcam import collect_gradcam
-from farshore.report.subject import NotApplicable, Omitted, Subject
+from farshore.report.inputs import FigureNotApplicable, FigureOmitted, ReportInputs
 from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
 from farshore.targets.confusion import ConfusionMatrix
 
 FIGURES = ("tsne", "gradcam", "frequency", "all")
-_COLLECTORS: dict[str, Callable[[Subject], object]] = {
+_COLLECTORS: dict[str, Callable[[ReportInputs], object]] = {
     "mistakes": collect_mistakes,
     "errors": collect_errors,
     "numbers": collect_numbers,
@@ -38,28 +38,28 @@ def check_figures(settings: Settings) -> None:
             raise unknown("figure in --set figures", name, FIGURES)
 
 
-def collect(subject: Subject) -> None:
+def collect(source: ReportInputs) -> None:
     """Fill `analysis/`. A part that fails leaves a note for the page, and the run goes on."""
-    analysis, notes = subject.analysis, {}
+    analysis, notes = source.analysis, {}
     try:
-        scores = [each.scores for each in (subject.validation, *subject.tests.values())]
+        scores = [each.scores for each in (source.validation, *source.tests.values())]
         if cells := [each.cells() for each in scores if isinstance(each, ConfusionMatrix)]:
             analysis.write_confusions(cells)
     except OSError as error:
         log.warning("The confusion matrices could not be stored: %s", error)
-    for name, collector in _COLLECTORS.items() if subject.settings.report else ():
+    for name, collector in _COLLECTORS.items() if source.settings.report else ():
         try:
-            if (found := collector(subject)) is not None:
+            if (found := collector(source)) is not None:
                 analysis.write(name, found)
-        except Omitted as reason:
-            if (named := name in subject.settings.figures) or not isinstance(reason, NotApplicable):
+        except FigureOmitted as reason:
+            if (named := name in source.settings.figures) or not isinstance(reason, FigureNotApplicable):
                 notes[name] = str(reason)
             if named:
                 log.warning("%s", reason)
         except Exception as error:
             notes[name] = f"This figure could not be computed: {type(error).__name__}: {error}"
             log.warning("The report will lack its figure '%s': %s: %s", name, type(error).__name__, error)
-    if subject.settings.report:
+    if source.settings.report:
         with contextlib.suppress(OSError):
             analysis.write("notes", notes)
 

@@ -13,7 +13,14 @@ from farshore.learners.resolve import make_learner
 from farshore.methods.combine import reads_unlabeled
 from farshore.nn.tensors import stack
 from farshore.report.answers import is_one_number
-from farshore.report.subject import NotApplicable, Omitted, Subject, draw, holding, in_turns
+from farshore.report.inputs import (
+    FigureNotApplicable,
+    FigureOmitted,
+    ReportInputs,
+    interleave,
+    random_rows,
+    using_snapshot,
+)
 
 _SMALL, _LARGE, _FEWEST = 300, 2000, 60
 _SECONDS = 2.0
@@ -21,22 +28,22 @@ _SECONDS = 2.0
 _CHUNK, _TEST_DOMAINS = 8, 12
 
 
-def collect_embedding(subject: Subject) -> dict[str, Any] | None:
-    model, folder, asked = subject.model, subject.folder, subject.asks("tsne")
+def collect_embedding(source: ReportInputs) -> dict[str, Any] | None:
+    model, folder, asked = source.model, source.folder, source.requested("tsne")
     if model.target.dense:
-        raise NotApplicable("t-SNE needs one feature vector a sample, which segmentation does not have.")
-    names = [record["stage"] for record in subject.records if record["event"] == "stage"] or ["train"]
+        raise FigureNotApplicable("t-SNE needs one feature vector a sample, which segmentation does not have.")
+    names = [record["stage"] for record in source.records if record["event"] == "stage"] or ["train"]
     stages = [(name, path) for number, name in enumerate(names[:-1]) if (path := folder.stage_end(number)).is_file()]
-    index = _sample(subject, _LARGE if asked else min(_SMALL, 2 * _SMALL // (len(stages) + 1)))
-    final = _features(subject, index, math.inf if asked else _SECONDS / (len(stages) + 1))
+    index = _sample(source, _LARGE if asked else min(_SMALL, 2 * _SMALL // (len(stages) + 1)))
+    final = _features(source, index, math.inf if asked else _SECONDS / (len(stages) + 1))
     if len(final) < min(_FEWEST, len(index)):
-        raise Omitted("This model is too slow for the default report's t-SNE. Train with --set figures=tsne.")
+        raise FigureOmitted("This model is too slow for the default report's t-SNE. Train with --set figures=tsne.")
     if len(final) < 5:
-        raise Omitted("There are too few samples for t-SNE.")
+        raise FigureOmitted("There are too few samples for t-SNE.")
     index, maps = index.take(slice(len(final))), []
     for name, path in stages:
-        with holding(model, path):
-            maps.append({"stage": name, "points": _tsne(_features(subject, index, math.inf), asked)})
+        with using_snapshot(model, path):
+            maps.append({"stage": name, "points": _tsne(_features(source, index, math.inf), asked)})
     maps.append({"stage": names[-1], "points": _tsne(final, asked)})
     found: dict[str, Any] = {"maps": maps, "domains": index.meta["domain"].tolist()}
     if model.target.has_classes:
@@ -47,21 +54,21 @@ def collect_embedding(subject: Subject) -> dict[str, Any] | None:
     return found
 
 
-def _sample(subject: Subject, most: int) -> Index:
+def _sample(source: ReportInputs, most: int) -> Index:
     """Domains take turns, so that any first part is a fair sample."""
-    roles, settings = subject.roles, subject.settings
-    pools = [roles.train, *(each.index for each in list(subject.tests.values())[:_TEST_DOMAINS])]
+    roles, settings = source.roles, source.settings
+    pools = [roles.train, *(each.index for each in list(source.tests.values())[:_TEST_DOMAINS])]
     if len(roles.unlabeled) and reads_unlabeled(make_learner(settings).parts):
         pools.append(roles.unlabeled)
-    index = functools.reduce(Index.joined, [pool.take(draw(len(pool), 4 * most)) for pool in pools])
+    index = functools.reduce(Index.joined, [pool.take(random_rows(len(pool), 4 * most)) for pool in pools])
     domains = index.meta["domain"].to_numpy()
-    return index.take(in_turns([np.flatnonzero(domains == name).tolist() for name in index.domains], most))
+    return index.take(interleave([np.flatnonzero(domains == name).tolist() for name in index.domains], most))
 
 
 @torch.no_grad()
-def _features(subject: Subject, index: Index, seconds: float) -> np.ndarray:
+def _features(source: ReportInputs, index: Index, seconds: float) -> np.ndarray:
     """Of the first samples, as many as the time allows. It stops early if those would be too few."""
-    net, reader, started = subject.model.net, subject.model.reader, time.monotonic()
+    net, reader, started = source.model.net, source.model.reader, time.monotonic()
     found: list[np.ndarray] = []
     while len(found) < len(index):
         size = min(max(len(found), _CHUNK), 4 * _CHUNK)

@@ -11,7 +11,7 @@ from farshore.inference.evaluation import Evaluation
 from farshore.inference.masks import PALETTE
 from farshore.predictors import Predictor
 from farshore.report.answers import answers_and_truth, has_tags, is_one_number
-from farshore.report.subject import Subject, draw, in_turns, spread
+from farshore.report.inputs import ReportInputs, evenly_spaced, interleave, random_rows
 from farshore.targets.multilabel import NO_TAG
 
 _MISTAKES, _MASKS = 12, 4
@@ -23,15 +23,15 @@ Found = tuple[int, dict[str, Any]]
 """A sample's row, and what the model said of it."""
 
 
-def collect_mistakes(subject: Subject) -> dict[str, Any] | None:
-    target = subject.predictor.target
+def collect_mistakes(source: ReportInputs) -> dict[str, Any] | None:
+    target = source.predictor.target
     if target.has_classes and not target.dense:
-        return _worst(subject, _wrong_classes)
-    return _worst(subject, _wrong_tags) if has_tags(target) else None
+        return _worst(source, _wrong_classes)
+    return _worst(source, _wrong_tags) if has_tags(target) else None
 
 
-def collect_errors(subject: Subject) -> dict[str, Any] | None:
-    return _worst(subject, _large_errors) if is_one_number(subject.predictor.target) else None
+def collect_errors(source: ReportInputs) -> dict[str, Any] | None:
+    return _worst(source, _large_errors) if is_one_number(source.predictor.target) else None
 
 
 def _wrong_classes(model: Predictor, evaluation: Evaluation, rows: np.ndarray) -> Iterator[Found]:
@@ -44,10 +44,10 @@ def _wrong_classes(model: Predictor, evaluation: Evaluation, rows: np.ndarray) -
 def _wrong_tags(model: Predictor, evaluation: Evaluation, rows: np.ndarray) -> Iterator[Found]:
     """By each sample's most confident wrong tag, be it added or missed."""
     answers, truth = answers_and_truth(model, evaluation, rows)
-    doubts, names = np.abs(answers - truth), np.array(model.classes, object)
-    for n in _largest(doubts.max(1) - 0.5):
+    errors, names = np.abs(answers - truth), np.array(model.classes, object)
+    for n in _largest(errors.max(1) - 0.5):
         predicted = ";".join(names[answers[n] > 0.5]) or NO_TAG
-        yield rows[n], {"predicted": predicted, "confidence": float(doubts[n].max()), "tag": names[doubts[n].argmax()]}
+        yield rows[n], {"predicted": predicted, "confidence": float(errors[n].max()), "tag": names[errors[n].argmax()]}
 
 
 def _large_errors(model: Predictor, evaluation: Evaluation, rows: np.ndarray) -> Iterator[Found]:
@@ -61,26 +61,28 @@ def _largest(values: np.ndarray) -> list[int]:
     return [n for n in np.argsort(-values, kind="stable")[:_MISTAKES].tolist() if values[n] > 0]
 
 
-def _worst(subject: Subject, find: Callable[[Predictor, Evaluation, np.ndarray], Iterator[Found]]) -> dict[str, Any]:
+def _worst(
+    source: ReportInputs, find: Callable[[Predictor, Evaluation, np.ndarray], Iterator[Found]]
+) -> dict[str, Any]:
     """What `find` gives in each domain in turn, with previews."""
-    model, items = subject.predictor, []
-    most = max(_SEARCHED_OUTPUTS // len(model.classes) // len(subject.shown), 1)
+    model, items = source.predictor, []
+    most = max(_SEARCHED_OUTPUTS // len(model.classes) // len(source.example_domains), 1)
     by_domain = [
-        [(domain, *found) for found in find(model, each, spread(len(each.index), most))]
-        for domain, each in subject.shown.items()
+        [(domain, *found) for found in find(model, each, evenly_spaced(len(each.index), most))]
+        for domain, each in source.example_domains.items()
     ]
-    for number, (domain, row, answer) in enumerate(in_turns(by_domain, _MISTAKES)):
-        index = subject.shown[domain].index.take([row])
+    for number, (domain, row, answer) in enumerate(interleave(by_domain, _MISTAKES)):
+        index = source.example_domains[domain].index.take([row])
         item = {"domain": domain, "name": index.meta["name"].iloc[0], "truth": index.meta["label"].iloc[0]} | answer
         if isinstance(preview := model.modality.preview(index)[0], str):
             item["text"] = preview
         else:
             picture = draw_cloud(preview) if isinstance(preview, np.ndarray) else preview
-            item["image"] = subject.analysis.write_image(f"mistake-{number}", picture)
+            item["image"] = source.analysis.write_image(f"mistake-{number}", picture)
         items.append(item)
     return {
         "items": items,
-        "sampled": any(min(len(each.index), most) < each.samples for each in subject.shown.values()),
+        "sampled": any(min(len(each.index), most) < each.samples for each in source.example_domains.values()),
     }
 
 
@@ -101,14 +103,16 @@ def draw_cloud(points: np.ndarray) -> Image.Image:
     return image.reduce(2)
 
 
-def collect_masks(subject: Subject) -> list[dict[str, Any]] | None:
-    model, analysis = subject.predictor, subject.analysis
+def collect_masks(source: ReportInputs) -> list[dict[str, Any]] | None:
+    model, analysis = source.predictor, source.analysis
     if not model.target.dense:
         return None
-    by_domain = [[(name, row) for row in draw(len(each.index), _MASKS)] for name, each in subject.shown.items()]
+    by_domain = [
+        [(name, row) for row in random_rows(len(each.index), _MASKS)] for name, each in source.example_domains.items()
+    ]
     items, pixels = [], 0
-    for number, (domain, row) in enumerate(in_turns(by_domain, _MASKS)):
-        index = subject.shown[domain].index.take([row])
+    for number, (domain, row) in enumerate(interleave(by_domain, _MASKS)):
+        index = source.example_domains[domain].index.take([row])
         predicted = next(model.batches(index)).outputs[0].max(0).indices
         masks = {"truth": model.modality.targets(index)[0], "predicted": predicted}
         image = Image.fromarray(model.modality.decode(index)[0].permute(1, 2, 0).numpy())

@@ -10,7 +10,7 @@ from torch import Tensor
 from farshore.console import progress
 from farshore.features.reader import channels_last
 from farshore.nn.tensors import stack
-from farshore.report.subject import NotApplicable, Subject, draw, holding
+from farshore.report.inputs import FigureNotApplicable, ReportInputs, random_rows, using_snapshot
 
 _RADII, _PAPER_SIDE = (12, 16), 224
 """Radii shrink with images that are smaller than the paper's, down to a quarter."""
@@ -25,21 +25,21 @@ def split_frequencies(x: Tensor, radius: float) -> tuple[Tensor, Tensor]:
     return torch.fft.ifft2(spectrum * inside).real, torch.fft.ifft2(spectrum * ~inside).real
 
 
-def collect_frequency(subject: Subject) -> dict[str, Any] | None:
-    model, analysis, index = subject.model, subject.analysis, subject.validation.index
+def collect_frequency(source: ReportInputs) -> dict[str, Any] | None:
+    model, analysis, index = source.model, source.analysis, source.validation.index
     if model.target.dense or "pixels" not in model.modality.traits:
-        raise NotApplicable("The frequency analysis is made only for images with one label each.")
-    if not subject.asks("frequency"):
+        raise FigureNotApplicable("The frequency analysis is made only for images with one label each.")
+    if not source.requested("frequency"):
         return None
-    index = index.take(draw(len(index), _SAMPLES))
+    index = index.take(random_rows(len(index), _SAMPLES))
     batches = stack(model.modality.decode(index)).split(model.modality.eval_batch_size)
     targets = stack(model.modality.targets(index))
     radii = [radius * min(max(batches[0].shape[-1] / _PAPER_SIDE, 0.25), 1) for radius in _RADII]
-    snapshots = subject.snapshots() if subject.settings.curves else {}
+    snapshots = source.snapshots() if source.settings.curves else {}
 
     def score(inputs: list[Tensor], snapshot: Path | None) -> float:
         scores = model.target.scores()
-        with holding(model, snapshot):
+        with using_snapshot(model, snapshot):
             scores.add(torch.cat([model.net(x) for x in inputs]), targets)
         return scores.score()
 

@@ -13,28 +13,33 @@ from farshore.features.reader import channels_last
 from farshore.models.backbone import Backbone
 from farshore.models.network import Network
 from farshore.report.answers import has_tags
-from farshore.report.subject import NotApplicable, Omitted, Subject, draw, in_turns
+from farshore.report.inputs import FigureNotApplicable, FigureOmitted, ReportInputs, interleave, random_rows
 
 _FEW, _MANY = 6, 24
 _SECONDS = 1.5
 _SMALLEST_SIDE = 3
 
 
-def collect_gradcam(subject: Subject) -> list[dict[str, Any]] | None:
-    model, asked = subject.model, subject.asks("gradcam")
+def collect_gradcam(source: ReportInputs) -> list[dict[str, Any]] | None:
+    model, asked = source.model, source.requested("gradcam")
     if model.target.dense or "pixels" not in model.modality.traits:
-        raise NotApplicable("Grad-CAM is drawn only for images with one label each.")
+        raise FigureNotApplicable("Grad-CAM is drawn only for images with one label each.")
     if not (model.target.has_classes or has_tags(model.target)):
-        raise NotApplicable("Grad-CAM shows what speaks for a class or a tag, and this model gives neither.")
+        raise FigureNotApplicable("Grad-CAM shows what speaks for a class or a tag, and this model gives neither.")
     most, items, started = _MANY if asked else _FEW, [], time.monotonic()
-    by_domain = [[(name, row) for row in draw(len(each.index), most)] for name, each in subject.shown.items()]
-    for number, (domain, row) in enumerate(in_turns(by_domain, most)):
-        index, predicted = subject.shown[domain].index.take([row]), int(subject.shown[domain].outputs[row].argmax())
+    by_domain = [
+        [(name, row) for row in random_rows(len(each.index), most)] for name, each in source.example_domains.items()
+    ]
+    for number, (domain, row) in enumerate(interleave(by_domain, most)):
+        index, predicted = (
+            source.example_domains[domain].index.take([row]),
+            int(source.example_domains[domain].outputs[row].argmax()),
+        )
         x = channels_last(model.modality.inputs(model.modality.decode(index)).to(model.device))
         heat = grad_cam(model.net, x, predicted)
         item = {"domain": domain, "name": index.meta["name"].iloc[0], "truth": index.meta["label"].iloc[0]}
         item |= {"predicted": model.classes[predicted], "heat": heat.cpu().double().round(decimals=3).tolist()}
-        item["image"] = subject.analysis.write_image(f"gradcam-{number}", model.modality.preview(index)[0])
+        item["image"] = source.analysis.write_image(f"gradcam-{number}", model.modality.preview(index)[0])
         items.append(item)
         if not asked and time.monotonic() - started > _SECONDS:
             break
@@ -50,7 +55,7 @@ def grad_cam(net: Network, x: Tensor, label: int) -> Tensor:
 
     def logit(pooled: Tensor) -> Tensor:
         if not (score := net.head(net.neck(net.standardize(pooled)))[0, label]).requires_grad:
-            raise NotApplicable("Grad-CAM needs a gradient, and this model's head has none.")
+            raise FigureNotApplicable("Grad-CAM needs a gradient, and this model's head has none.")
         return score
 
     backbone = net.backbone
@@ -98,7 +103,7 @@ def _inside(backbone: Backbone, x: Tensor, logit: Callable[[Tensor], Tensor]) ->
             (gradient,) = torch.autograd.grad(score, output, retain_graph=True, materialize_grads=True)
             if (slope := _grid(gradient)) is not None and slope.any():  # Only a class token may be read at the end.
                 return activations, slope
-    raise Omitted("Grad-CAM needs a map of features, and none was found in this backbone.")
+    raise FigureOmitted("Grad-CAM needs a map of features, and none was found in this backbone.")
 
 
 def _grid(x: Tensor) -> Tensor | None:

@@ -4,8 +4,8 @@ from typing import Any
 
 from farshore.console import duration
 from farshore.errors import listing
-from farshore.report import insight, outcome
-from farshore.report.analysis import VALIDATION, Stored
+from farshore.report import error_sections, training_sections
+from farshore.report.analysis import VALIDATION, StoredRun
 from farshore.report.page import Bar, Page
 from farshore.report.scoring import Scoring, candidate_table, marks
 from farshore.report.words import counted, percent
@@ -15,7 +15,7 @@ _FEW_SAMPLES, _FEW_MASKS = 50, 10
 _LOW_COVERAGE = 0.8
 
 
-def run_page(run: Stored) -> Page:
+def run_page(run: StoredRun) -> Page:
     metrics = run.metrics
     model = f"an ensemble of {run.members}" if run.members > 1 else f"{metrics['method']} · {metrics['backbone']}"
     title, subtitle = f"A model trained on {listing(metrics['labeled'], 4)}", f"{model} · {metrics['modality']} data"
@@ -29,14 +29,14 @@ def run_page(run: Stored) -> Page:
     )
     with page.section("The candidates", intro):
         _candidates(page, metrics)
-    outcome.sections(page, [run])
-    insight.sections(page, [run])
+    error_sections.sections(page, [run])
+    training_sections.sections(page, [run])
     with page.section("About this run"):
         _about(page, run)
     return page
 
 
-def _answer(page: Page, run: Stored) -> None:
+def _answer(page: Page, run: StoredRun) -> None:
     metrics, scoring, show = run.metrics, run.scoring, run.scoring.show
     tests, home = metrics["test"], f"held-out samples of {listing(metrics['labeled'], 4)}"
     if not tests:
@@ -66,7 +66,7 @@ def _answer(page: Page, run: Stored) -> None:
     page.save_bars("scores", bars)
 
 
-def _bar(name: str, part: dict[str, Any], run: Stored) -> Bar:
+def _bar(name: str, part: dict[str, Any], run: StoredRun) -> Bar:
     scoring, dense = run.scoring, run.scoring.dense
     remarks = [counted(part["samples"], "image" if dense else "sample")]
     remarks += [
@@ -108,7 +108,7 @@ def _candidates(page: Page, metrics: dict[str, Any]) -> None:
         page.facts({row[0]: row[-1] for row in rows})
 
 
-def _about(page: Page, run: Stored) -> None:
+def _about(page: Page, run: StoredRun) -> None:
     metrics, settings = run.metrics, run.folder.read_config().settings
     tunes = {"head": "frozen", "last": "its last blocks trained", "lora": "tuned by LoRA", "all": "trained whole"}
     options = [

@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from farshore.errors import listing
-from farshore.report import grid, insight, outcome
-from farshore.report.analysis import Stored
+from farshore.report import error_sections, grid, training_sections
+from farshore.report.analysis import StoredRun
 from farshore.report.page import Bar, Page
 from farshore.report.scoring import Scoring, constant_scores, marks, study_notes
 from farshore.report.words import PLAIN, counted, row_name
@@ -44,8 +44,8 @@ def study_page(folder: Path, metrics: dict[str, Any]) -> Page:
                 f"{listing(first['labeled'])} and tested on {listing(first['test'])}."
             )
             page.facts({run.label: run.metrics["path"] for run in runs})
-        outcome.sections(page, runs)
-        insight.sections(page, runs)
+        error_sections.sections(page, runs)
+        training_sections.sections(page, runs)
     return page
 
 
@@ -146,11 +146,11 @@ def _tasks(page: Page, metrics: dict[str, Any]) -> None:
         page.text(f"Published scores were not measured here. Their source: {published['source']}", "small")
 
 
-def _side_by_side(folder: Path, metrics: dict[str, Any], rows: dict[str, dict[str, Any]]) -> list[Stored]:
+def _side_by_side(folder: Path, metrics: dict[str, Any], rows: dict[str, dict[str, Any]]) -> list[StoredRun]:
     """Plain training and the best methods on the first task, as far as their folders are here."""
     names = sorted(rows, key=lambda name: rows[name]["method"] != PLAIN)[:_SIDE_BY_SIDE]
     runs, found = metrics["runs"], {}
     for run in runs:
         if run["variant"] in names and (run["task"], run["seed"]) == (runs[0]["task"], runs[0]["seed"]):
-            found[run["variant"]] = Stored(RunFolder(folder / run["path"]), run, run["variant"])
+            found[run["variant"]] = StoredRun(RunFolder(folder / run["path"]), run, run["variant"])
     return [found[name] for name in names if name in found and found[name].folder.analysis.is_dir()]

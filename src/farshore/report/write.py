@@ -8,7 +8,7 @@ from farshore.console import log
 from farshore.errors import UsageError
 from farshore.files import read_json
 from farshore.replacement import recover
-from farshore.report.analysis import Stored
+from farshore.report.analysis import StoredRun
 from farshore.report.run_page import run_page
 from farshore.report.study_page import study_page
 from farshore.storage.folder import RunFolder
@@ -31,7 +31,7 @@ def write_report(path: str | os.PathLike[str], metrics: dict[str, Any] | None = 
     needed = {"metric", "summary", "runs"} if is_study else {"metric", "test_details", "validation_details"}
     if not isinstance(metrics, dict) or not needed <= metrics.keys():
         raise UsageError(f"{folder.metrics} does not hold farshore's scores. Restore it from a copy, or train again.")
-    page = study_page(folder.path, metrics) if is_study else run_page(Stored(folder, metrics))
+    page = study_page(folder.path, metrics) if is_study else run_page(StoredRun(folder, metrics))
     page.write(folder.report)
     return folder.report
 

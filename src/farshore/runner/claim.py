@@ -12,7 +12,7 @@ from farshore.errors import UsageError, listing
 from farshore.learners.resolve import nameable
 from farshore.replacement import RESUMABLE, aside, recover
 from farshore.settings import Settings
-from farshore.storage.folder import Config, RunFolder
+from farshore.storage.folder import FORMAT, Config, RunFolder
 
 _MAY_CHANGE = ("device", "report", "figures", "tensorboard", "plugins", "domains", "splits")
 """Settings that do not change the result; paths are compared through the content that they lead to."""
@@ -38,6 +38,12 @@ def check_free(folder: RunFolder, resume: bool, overwrite: bool) -> None:
     except UsageError as error:
         names = listing(path.name for path in folder.contents())
         raise UsageError(f"--out {out} holds {names}, which a run would replace. Choose another. ({error})") from None
+    if resume and (target := working_folder(folder, resume)).read_config().version < FORMAT:
+        state = "a finished run, which opens as it is" if target.finished else "an unfinished run"
+        raise UsageError(
+            f"--out {out} holds {state}. An earlier release wrote it, so this one cannot resume it. "
+            "Use that release, choose another --out, or start anew with --overwrite."
+        )
     if folder.finished and not (resume or overwrite):
         if RunFolder(aside(out)).config.is_file():
             raise UsageError(
@@ -45,13 +51,13 @@ def check_free(folder: RunFolder, resume: bool, overwrite: bool) -> None:
                 "Add --resume to continue that, or --overwrite to start it anew."
             )
         raise UsageError(f"--out {out} holds a finished run. Choose another folder, or add --overwrite to replace it.")
-    if folder.checkpoint.exists() and not (resume or overwrite):
+    if any(path.exists() for path in (folder.checkpoint.parent, folder.model)) and not (resume or overwrite):
         raise UsageError(f"--out {out} holds an unfinished run. Add --resume to continue it, or --overwrite.")
 
 
 @contextmanager
-def locked(out: Path) -> Iterator[None]:
-    """Keep a second process out of a folder."""
+def locked(out: Path, note: str = RESUMABLE) -> Iterator[None]:
+    """Keep a second process out of a folder. `note` tells how to go on after a `KeyboardInterrupt`."""
     try:
         out.mkdir(parents=True, exist_ok=True)
         lock = FileLock(out / ".lock", timeout=0).acquire()
@@ -63,7 +69,7 @@ def locked(out: Path) -> Iterator[None]:
         try:
             yield
         except KeyboardInterrupt as stop:
-            stop.add_note(RESUMABLE)
+            stop.add_note(note)
             raise
 
 

@@ -10,8 +10,8 @@ from farshore.errors import UsageError
 from farshore.inference.evaluation import Evaluation, evaluate
 from farshore.predictors import Predictor
 from farshore.predictors.network import NetworkPredictor
+from farshore.report.inputs import metric_only, using_snapshot
 from farshore.report.scoring import ORACLE
-from farshore.report.subject import holding, quick_score
 from farshore.runner.prepare import Prepared
 from farshore.sites import adaptation
 from farshore.storage.folder import RunFolder
@@ -30,7 +30,7 @@ def score_test_domains(
         if settings.selection == ORACLE:
             step, fair_score = _best_step(model, snapshots, labeled, name)
             choices[name] = {"step": step, "score_without": fair_score}
-        with holding(model, None if step is None else snapshots[step]):
+        with using_snapshot(model, None if step is None else snapshots[step]):
             scored = adaptation.adapt(model, folder, _inputs(index, name, prepared), adapt) if adapt else model
             tests[name] = evaluate(scored, labeled, f"Testing {name}")
     marks = {"adapt": adapt} if settings.adapt else {}
@@ -65,8 +65,8 @@ def _last_stage(model: Predictor, folder: RunFolder) -> dict[int, Path]:
 
 def _best_step(model: Predictor, snapshots: dict[int, Path], index: Index, domain: str) -> tuple[int | None, float]:
     """None where no snapshot beats the saved model; and that model's score."""
-    scores: dict[int | None, float] = {None: quick_score(model, index, f"Scoring {domain}")}
+    scores: dict[int | None, float] = {None: metric_only(model, index, f"Scoring {domain}")}
     for step, path in snapshots.items():
-        with holding(model, path):
-            scores[step] = quick_score(model, index, f"Scoring {domain} at step {step}")
+        with using_snapshot(model, path):
+            scores[step] = metric_only(model, index, f"Scoring {domain} at step {step}")
     return max(scores, key=lambda step: model.target.metric.sign * scores[step]), scores[None]

@@ -12,8 +12,7 @@ from farshore.learners.resolve import AUTO
 from farshore.methods.combine import parts
 from farshore.replacement import aside
 from farshore.runner.claim import changed_settings
-
-FORMAT = 2
+from farshore.storage.folder import FORMAT
 
 
 class StudyFolder:
@@ -34,7 +33,7 @@ class StudyFolder:
         """The folder in which the study with this plan works, and whether it starts anew there."""
         if (before := self.read_plan()) is None:
             return self, True
-        if (begun := self.replacement.read_plan()) and not _changes(begun, record):
+        if (begun := self.replacement.read_plan()) and not is_outdated(begun) and not _changes(begun, record):
             return self.replacement, False
         if overwrite:
             return self.replacement, True
@@ -75,6 +74,11 @@ class StudyFolder:
         write_text(self.plan, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
 
 
+def is_outdated(record: dict[str, Any]) -> bool:
+    """Whether an earlier release began the study. Its runs do not compare with runs made by this one."""
+    return record.get("format") != FORMAT
+
+
 def stored_effort(before: dict[str, Any] | None) -> str | None:
     """That of a stored study's `auto`, which a command that names none goes on with."""
     return before["settings"].get("effort") if before and _has_auto(before) else None
@@ -91,6 +95,8 @@ def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     old |= {name: new[name] for name in now["left_to_auto"] if old.get(name) == AUTO}
     if not _has_auto(before):
         old["effort"] = new["effort"]
+    if is_outdated(before):
+        old["keep"] = new["keep"]
     changes = changed_settings(old, new)
     for kind in ("seeds", "variants", "tasks"):
         if gone := [name for name in before.get(kind, ()) if name not in now[kind]]:

@@ -20,9 +20,9 @@ from farshore.modalities.base import Modality
 from farshore.runner.early_checks import check_early
 from farshore.runner.prepare import prepare
 from farshore.settings import Settings, merge, parse
-from farshore.study.bench import Bench, Trial
+from farshore.study.executor import Executor, PlannedRun
 from farshore.study.recipe import Design
-from farshore.study.tasks import CUSTOM, PROTOCOLS, Speller, Task, make_tasks
+from farshore.study.tasks import CUSTOM, PROTOCOLS, DomainAliases, Task, make_tasks
 from farshore.study.variants import UNLABELED, Variant, make_variants, read_grid
 
 _MOST_RUNS = 100_000
@@ -37,18 +37,18 @@ class Plan:
     tasks: list[Task]
     seeds: list[int]
     grid: dict[str, list[Any]]
-    trials: list[Trial]
+    runs: list[PlannedRun]
     """Seed by seed and task by task, so that every method is timed early and a stopped study has whole rows."""
-    speller: Speller
+    aliases: DomainAliases
 
     def chosen(self, setting: str) -> str:
         """The value that the runs have; several where they differ, and `auto` where all leave it to `auto`."""
-        values = dict.fromkeys(getattr(trial.settings, setting) for trial in self.trials)
+        values = dict.fromkeys(getattr(planned.settings, setting) for planned in self.runs)
         return ", ".join(str(value) for value in values if value) or AUTO
 
     def left_to_auto(self, setting: str) -> list[str]:
         """The rows whose runs choose the backbone, or the tuning mode, themselves."""
-        return list(dict.fromkeys(each.variant for each in self.trials if getattr(each.settings, setting) is None))
+        return list(dict.fromkeys(each.variant for each in self.runs if getattr(each.settings, setting) is None))
 
     def record(self) -> dict[str, Any]:
         """For `study.yaml`."""
@@ -78,8 +78,8 @@ def check_no_study_settings(settings: Settings) -> None:
         raise UsageError("Training does not adapt a model. Give --adapt to `farshore evaluate`, predict or compare.")
 
 
-def make_plan(bench: Bench, design: Design, spellings: dict[str, tuple[str, ...]]) -> Plan:
-    settings, protocol = bench.settings, design.protocol or (CUSTOM if design.tasks else None)
+def make_plan(executor: Executor, design: Design, spellings: dict[str, tuple[str, ...]]) -> Plan:
+    settings, protocol = executor.settings, design.protocol or (CUSTOM if design.tasks else None)
     if protocol is None:
         raise UsageError(f"A study needs --protocol ({', '.join(PROTOCOLS)}), --task or a --recipe that has one.")
     if design.protocol and protocol not in PROTOCOLS:
@@ -90,9 +90,9 @@ def make_plan(bench: Bench, design: Design, spellings: dict[str, tuple[str, ...]
     grid = read_grid(design.grid)
     variants = make_variants(design.methods, grid)
 
-    workspace = bench.workspace(settings)
-    speller = Speller(workspace.index.domains, spellings)
-    tasks = make_tasks(protocol, design.tasks, settings, workspace.index, speller)
+    workspace = executor.workspace(settings)
+    aliases = DomainAliases(workspace.index.domains, spellings)
+    tasks = make_tasks(protocol, design.tasks, settings, workspace.index, aliases)
     seeds = list(range(settings.seed, settings.seed + design.seeds))
     if (count := len(variants) * len(tasks) * len(seeds)) > _MOST_RUNS:
         raise UsageError(f"This study has {count:,} runs, and the limit is {_MOST_RUNS:,}. Use a smaller --grid.")
@@ -105,18 +105,18 @@ def make_plan(bench: Bench, design: Design, spellings: dict[str, tuple[str, ...]
         common = (
             settings.model_copy(update={"effort": None}) if has_auto and AUTO not in parts(variant.method) else settings
         )
-        cells[variant.name, task.name] = _cell(common, variant, task, kind, bench)
-    _share_model(cells, kind, bench)
-    trials = []
+        cells[variant.name, task.name] = _cell(common, variant, task, kind, executor)
+    _share_model(cells, kind, executor)
+    runs = []
     every = settings.curves or "report" in settings.model_fields_set
     for seed, task, variant in product(seeds, tasks, variants):
         report = settings.report and (every or (seed == seeds[0] and task == tasks[0]))
         own = parse(Settings, cells[variant.name, task.name].model_dump() | {"seed": seed, "report": report})
-        trials.append(Trial(variant.name, task.name, own, _path(variant.name, task.name, seed)))
-    return Plan(protocol, settings, variants, tasks, seeds, grid, trials, speller)
+        runs.append(PlannedRun(variant.name, task.name, own, _path(variant.name, task.name, seed)))
+    return Plan(protocol, settings, variants, tasks, seeds, grid, runs, aliases)
 
 
-def _cell(common: Settings, variant: Variant, task: Task, kind: type[Modality], bench: Bench) -> Settings:
+def _cell(common: Settings, variant: Variant, task: Task, kind: type[Modality], executor: Executor) -> Settings:
     point = dict(variant.grid)
     count = point.pop(UNLABELED, len(task.unlabeled))
     if count > len(task.unlabeled):
@@ -128,12 +128,12 @@ def _cell(common: Settings, variant: Variant, task: Task, kind: type[Modality], 
         raise UsageError(f"--grid {strange[0]} changes nothing on {kind.name} data. Drop it.")
     roles = {"labeled": task.labeled, "unlabeled": task.unlabeled[:count], "test": task.test}
     settings = parse(Settings, merge(common.model_dump(), point, roles, {"method": variant.method}))
-    settings = with_method(settings, kind, bench.workspace(settings).index.target, bench.module is not None)
+    settings = with_method(settings, kind, executor.workspace(settings).index.target, executor.module is not None)
     options = {group: each for group, each in settings.options.items() if group in (kind.name, *parts(settings.method))}
     return settings.model_copy(update={"options": options})
 
 
-def _share_model(cells: dict[tuple[str, str], Settings], kind: type[Modality], bench: Bench) -> None:
+def _share_model(cells: dict[tuple[str, str], Settings], kind: type[Modality], executor: Executor) -> None:
     """Give all methods one backbone and one tuning mode. Learners on fixed features share theirs, and `auto` none."""
     sharing: dict[tuple[Any, ...], list[Part]] = defaultdict(list)
     groups = {}
@@ -149,7 +149,7 @@ def _share_model(cells: dict[tuple[str, str], Settings], kind: type[Modality], b
     chosen: dict[tuple[Any, ...], Settings] = {}
     for cell, group in groups.items():
         if group not in chosen:
-            chosen[group] = choose_model(cells[cell], kind, sharing[group], bench.module)
+            chosen[group] = choose_model(cells[cell], kind, sharing[group], executor.module)
         cells[cell] = cells[cell].model_copy(update=chosen[group].model_dump(include={"backbone", "tune"}))
 
 
@@ -159,30 +159,30 @@ def _path(variant: str, task: str, seed: int) -> str:
     return f"runs/{'_'.join(words)}_seed{seed}_{digest([variant, task])[:6]}"
 
 
-def rehearse(bench: Bench, trials: list[Trial], out: Path, device: str) -> None:
+def validate_runs(executor: Executor, runs: list[PlannedRun], out: Path, device: str) -> None:
     """Check each task's samples and build each method, so that bad input stops the study before its first run."""
-    trials = [replace(trial, settings=trial.settings.model_copy(update={"device": device})) for trial in trials]
-    for settings in {trial.task: trial.settings for trial in trials}.values():
-        workspace = bench.workspace(settings)
-        workspace.roles(modalities.find(workspace.index.modality)(settings, bench.module))
-    for trial in {trial.variant: trial for trial in trials}.values():
+    runs = [replace(planned, settings=planned.settings.model_copy(update={"device": device})) for planned in runs]
+    for settings in {planned.task: planned.settings for planned in runs}.values():
+        workspace = executor.workspace(settings)
+        workspace.roles(modalities.find(workspace.index.modality)(settings, executor.module))
+    for planned in {planned.variant: planned for planned in runs}.values():
         try:
-            prepare(bench.workspace(trial.settings), trial.settings, out / trial.path)
+            prepare(executor.workspace(planned.settings), planned.settings, out / planned.path)
         except UsageError:
             raise
         except Exception:  # A fault in one method fails its own runs, and they report it.
             continue
 
 
-def fingerprints(bench: Bench, plan: Plan) -> dict[str, str]:
+def fingerprints(executor: Executor, plan: Plan) -> dict[str, str]:
     """Of all content that the scores depend on."""
-    workspace = bench.workspace(plan.settings)
+    workspace = executor.workspace(plan.settings)
     index = workspace.index = with_keys(workspace.index)
     used = dict.fromkeys(name for task in plan.tasks for name in (*task.labeled, *task.unlabeled, *task.test))
     found = {f"data of {domain}": _of_domain(index.of(domain)) for domain in used}
     found["plugins"] = _of_files(list(map(Path, plan.settings.plugins)))
-    if bench.module is not None:
-        found["backbone"] = weights_digest(bench.module)
+    if executor.module is not None:
+        found["backbone"] = weights_digest(executor.module)
     elif (folder := Path(plan.chosen("backbone")).expanduser()).is_dir():
         found["backbone"] = _of_files(sorted(path for path in folder.iterdir() if path.is_file()))
     return found

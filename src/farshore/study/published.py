@@ -20,7 +20,7 @@ def match_published(recipe: Recipe, plan: Plan) -> dict[str, Any] | None:
         return None
     tasks = {task.name for task in plan.tasks}
     columns = {
-        column: ">".join(plan.speller.find(name) or name for name in column.split(">"))
+        column: ">".join(plan.aliases.find(name) or name for name in column.split(">"))
         for column in published.columns
         if column != "mean"
     }

@@ -13,7 +13,7 @@ from farshore.errors import UsageError, unknown
 from farshore.recipes import shipped
 from farshore.settings import Names, Options, Settings, merge, parse
 
-_TWIN = "-reduced"
+_REDUCED_SUFFIX = "-reduced"
 _Percent = Annotated[float, Field(ge=0, le=100)]
 
 
@@ -65,7 +65,7 @@ class Recipe:
 
 
 def names() -> list[str]:
-    return [name + twin for name in shipped() if not name.startswith("_") for twin in ("", _TWIN)]
+    return [name + twin for name in shipped() if not name.startswith("_") for twin in ("", _REDUCED_SUFFIX)]
 
 
 def load_recipe(source: str | os.PathLike[str] | None) -> Recipe:
@@ -91,7 +91,7 @@ def _inherit(source: str, folder: Path, children: tuple[str, ...]) -> dict[str, 
     if source in shipped():
         body = dict(shipped()[source])
     elif source in names():
-        full = _inherit(source.removesuffix(_TWIN), folder, children)
+        full = _inherit(source.removesuffix(_REDUCED_SUFFIX), folder, children)
         twin = _overlay(full, _section(full, "reduced"))
         if published := twin.get("published"):
             twin["published"] = published | {"source": f"{published['source']}; at the full settings, not these"}

@@ -90,21 +90,21 @@ def _describe(
         testing = [task for task in tasks if domain in task.test]
         scores = _by_seed(row, testing, seeds, partial(_on_domain, domain))
         interval = t_interval(list(scores.values()))
-        domains[domain] = _spread(scores) | {"interval": interval and scoring.clip(interval)}
+        domains[domain] = _mean_and_deviation(scores) | {"interval": interval and scoring.clip(interval)}
     known = all(each["mean"] is not None for each in domains.values())
     worst = scoring.worst_first({name: each["mean"] for name, each in domains.items()})[0] if known else None
-    return _spread(means) | {
-        "tasks": {task.name: _spread(_by_seed(row, [task], seeds, _test)) for task in tasks},
+    return _mean_and_deviation(means) | {
+        "tasks": {task.name: _mean_and_deviation(_by_seed(row, [task], seeds, _test)) for task in tasks},
         "domains": domains,
         "worst": {"domain": worst, "score": None if worst is None else domains[worst]["mean"]},
-        "validation": _spread(_by_seed(row, tasks, seeds, _validation))["mean"],
+        "validation": _mean_and_deviation(_by_seed(row, tasks, seeds, _validation))["mean"],
         "difference": _difference(means, _by_seed(baseline, tasks, seeds, _test), scoring.metric.sign),
         "failed": len(tasks) * len(seeds) - len(row),
         "selection": ORACLE if any(run.get("selection") == ORACLE for run in row.values()) else "validation",
     }
 
 
-def _spread(scores: dict[int, float]) -> dict[str, Any]:
+def _mean_and_deviation(scores: dict[int, float]) -> dict[str, Any]:
     values = list(scores.values())
     if not values:
         return {"mean": None, "std": None, "seeds": 0}

@@ -29,7 +29,7 @@ _LATEX = {
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultsTable:
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -54,7 +54,7 @@ class Table:
         return "\n".join([r"% Needs \usepackage{booktabs}.", *top, *body]) + "\n"
 
 
-def make_table(metrics: dict[str, Any]) -> Table:
+def make_table(metrics: dict[str, Any]) -> ResultsTable:
     scoring, seeds, tasks = Scoring.of(metrics), len(metrics["seeds"]), metrics["tasks"]
     paired = any(row["difference"] for row in metrics["summary"].values())
     header = ["method", *tasks, "mean", "worst domain"]
@@ -75,7 +75,7 @@ def make_table(metrics: dict[str, Any]) -> Table:
     about = [measure, *marks(metrics), metrics["protocol"], describe_model(metrics["backbone"], metrics["tune"])]
     spread = f"mean ± standard deviation over {seeds} seeds" if seeds > 1 else "one seed"
     rows = [row + [""] * (len(header) - len(row)) for row in rows]
-    return Table(f"Test {', '.join(about)}; {spread}.", header, rows, list(_notes(metrics, paired)))
+    return ResultsTable(f"Test {', '.join(about)}; {spread}.", header, rows, list(_notes(metrics, paired)))
 
 
 def as_csv(metrics: dict[str, Any]) -> str:

@@ -24,7 +24,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Speller:
+class DomainAliases:
     """Finds the data's name for a recipe's domain: `real` is `Real World`, and `voc` is `VOC2007`."""
 
     domains: Sequence[str]
@@ -52,14 +52,16 @@ def _plain(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
-def make_tasks(protocol: str, listed: Sequence[str], settings: Settings, index: Index, speller: Speller) -> list[Task]:
+def make_tasks(
+    protocol: str, listed: Sequence[str], settings: Settings, index: Index, aliases: DomainAliases
+) -> list[Task]:
     """The protocol's tasks, or the `listed` ones, narrowed by the roles in `settings`."""
-    labeled, test, unlabeled = map(speller.all, (settings.labeled, settings.test or (), settings.unlabeled))
+    labeled, test, unlabeled = map(aliases.all, (settings.labeled, settings.test or (), settings.unlabeled))
     with_labels = list(index.meta["domain"][index.has_label].unique())
     pool = tuple(domain for domain in with_labels if domain not in unlabeled)
     sources, targets = labeled or pool, test or pool
     if listed:
-        tasks = [_narrow(_read(text, speller), labeled, test) for text in listed]
+        tasks = [_narrow(_read(text, aliases), labeled, test) for text in listed]
     elif protocol == "single-source":
         tasks = [Task((source,), _without(targets, source)) for source in sources]
     elif protocol == "single-labeled":
@@ -86,11 +88,11 @@ def _without(domains: Sequence[str], *dropped: str) -> Domains:
     return tuple(domain for domain in domains if domain not in dropped)
 
 
-def _read(text: str, speller: Speller) -> Task:
+def _read(text: str, aliases: DomainAliases) -> Task:
     roles = [[name.strip() for name in part.split(",") if name.strip()] for part in text.split(":")]
     if len(roles) not in (2, 3) or not all(roles):
         raise UsageError(f"A task is LABELED:TEST or LABELED:TEST:UNLABELED, as in photo:sketch, not '{text}'.")
-    labeled, test, *unlabeled = (speller.all(names, loosely=True) for names in roles)
+    labeled, test, *unlabeled = (aliases.all(names, loosely=True) for names in roles)
     return Task(labeled, test, unlabeled[0] if unlabeled else ())
 
 

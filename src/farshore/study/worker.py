@@ -14,26 +14,26 @@ import torch
 from farshore.console import log
 from farshore.files import write_bytes
 from farshore.machine import keep_freed_memory
-from farshore.methods.registry import load_plugins
+from farshore.plugins import load_plugins
 from farshore.storage.folder import RunFolder
-from farshore.study.bench import Bench, Outcome, Trial
+from farshore.study.executor import Executor, PlannedRun, RunResult
 
 
 @dataclass(frozen=True)
-class Parcel:
+class SharedInputs:
     """What all runs of a study need."""
 
     token: str
     """Names the study's scratch folder on each machine."""
-    bench: Any
-    """Ray's reference to the driver's pickled `Bench`."""
+    executor: Any
+    """Ray's reference to the driver's pickled `Executor`."""
     plugins: list[bytes]
     threads: int
 
 
 @dataclass(frozen=True)
-class Delivery:
-    outcome: Outcome
+class RunFiles:
+    outcome: RunResult
     warnings: list[str]
     files: dict[str, bytes]
     """The run's folder, without the frozen weights."""
@@ -41,25 +41,25 @@ class Delivery:
     """Their file's name in `shared/backbones`."""
 
 
-_benches: dict[str, Bench] = {}
+_executors: dict[str, Executor] = {}
 
 
-def work(parcel: Parcel, trial: Trial) -> tuple[Delivery, bytes]:
+def work(shared: SharedInputs, planned: PlannedRun) -> tuple[RunFiles, bytes]:
     """One run, and apart from it the frozen weights, which the driver fetches only once."""
     import ray
 
-    root = Path(tempfile.gettempdir()) / parcel.token
+    root = Path(tempfile.gettempdir()) / shared.token
     root.mkdir(mode=0o700, exist_ok=True)
-    plugins = [root / "plugins" / f"{number}.py" for number in range(len(parcel.plugins))]
-    for path, content in zip(plugins, parcel.plugins, strict=True):
+    plugins = [root / "plugins" / f"{number}.py" for number in range(len(shared.plugins))]
+    for path, content in zip(plugins, shared.plugins, strict=True):
         write_bytes(path, content)
-    settings = trial.settings.model_copy(update={"plugins": tuple(map(str, plugins))})
+    settings = planned.settings.model_copy(update={"plugins": tuple(map(str, plugins))})
     load_plugins(settings.plugins)
-    if parcel.token not in _benches:
-        _benches.clear()
-        _benches[parcel.token] = pickle.loads(ray.get(parcel.bench))
+    if shared.token not in _executors:
+        _executors.clear()
+        _executors[shared.token] = pickle.loads(ray.get(shared.executor))
     keep_freed_memory()
-    torch.set_num_threads(parcel.threads)
+    torch.set_num_threads(shared.threads)
 
     warnings: list[str] = []
 
@@ -70,10 +70,10 @@ def work(parcel: Parcel, trial: Trial) -> tuple[Delivery, bytes]:
 
     log.addFilter(note)
     try:
-        outcome = _benches[parcel.token].attempt(replace(trial, settings=settings), root)
+        outcome = _executors[shared.token].attempt(replace(planned, settings=settings), root)
     finally:
         log.removeFilter(note)
-    folder, files, frozen = RunFolder(root / trial.path), {}, None
+    folder, files, frozen = RunFolder(root / planned.path), {}, None
     if outcome.error is None:
         paths = [path for path in folder.path.rglob("*") if path.is_file() and path != folder.frozen]
         files = {path.relative_to(folder.path).as_posix(): path.read_bytes() for path in paths}
@@ -82,8 +82,11 @@ def work(parcel: Parcel, trial: Trial) -> tuple[Delivery, bytes]:
             frozen = next(path for path in copies if _same(path, folder.frozen))
     shutil.rmtree(folder.path, ignore_errors=True)
     name, weights = (frozen.name, frozen.read_bytes()) if frozen else (None, b"")
-    return Delivery(outcome, warnings, files, name), weights
+    return RunFiles(outcome, warnings, files, name), weights
 
 
 def _same(first: Path, second: Path) -> bool:
     return first.samefile(second) or filecmp.cmp(first, second, shallow=False)
+
+
+Parcel, Delivery = SharedInputs, RunFiles

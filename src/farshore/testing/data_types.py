@@ -45,7 +45,7 @@ def check_data_type(name: str) -> None:
         settings = choose_model(settings.model_copy(update={"target_type": index.target}), kind, [])
         fitted, restored = kind(settings), kind(settings)
         require(not fitted.check(index), "find no problem in its toy data")
-        fitted.classes = restored.classes = fitted.find_classes(index.of("a"))
+        fitted.target.names = restored.target.names = fitted.find_classes(index.of("a"))
         shapes = {key: value.shape for key, value in fitted.fit(index.of("a")).state_dict().items()}
         whole = list(fitted.decode(index))
         require(len(whole) == len(fitted.targets(index)) == len(index), "give one input and one target for each sample")

@@ -10,6 +10,7 @@ from typing import Any
 
 from farshore import targets
 from farshore.console import duration, log, saying_once
+from farshore.errors import UsageError
 from farshore.files import read_json, remove, write_json, write_text
 from farshore.inference.evaluation import describe_metric
 from farshore.machine import find_device
@@ -17,11 +18,12 @@ from farshore.replacement import recover, swap_in
 from farshore.report import try_report
 from farshore.report.scoring import Scoring, constant_scores, describe_model, marks
 from farshore.runner.claim import check_outside, locked
+from farshore.storage import migrations
 from farshore.storage.folder import RunFolder
-from farshore.study.bench import Bench, Outcome, Trial
 from farshore.study.cluster import Cluster, Resources
-from farshore.study.folder import StudyFolder, stored_effort
-from farshore.study.plan import Plan, fingerprints, make_plan, rehearse
+from farshore.study.executor import Executor, PlannedRun, RunResult
+from farshore.study.folder import StudyFolder, is_outdated, stored_effort
+from farshore.study.plan import Plan, fingerprints, make_plan, validate_runs
 from farshore.study.published import match_published
 from farshore.study.recipe import Design, Recipe
 from farshore.study.summary import summarize
@@ -40,35 +42,41 @@ class Study:
         return f"<Study {self.path}: {len(self.metrics['runs'])} runs>"
 
 
-def conduct(bench: Bench, design: Design, recipe: Recipe, out: Path, ray: Resources | None, overwrite: bool) -> Study:
+def execute_study(
+    executor: Executor, design: Design, recipe: Recipe, out: Path, ray: Resources | None, overwrite: bool
+) -> Study:
     """Carry out the runs that `out` lacks, and write the table. A study that replaces another is made aside."""
     final = StudyFolder(out)
     recover(out)
     before = final.read_plan()
-    if not overwrite and not bench.settings.effort:
+    if not overwrite and not executor.settings.effort:
         effort = stored_effort(final.replacement.read_plan() or before)
-        bench.settings = bench.settings.model_copy(update={"effort": effort})
-    settings = bench.settings
+        executor.settings = executor.settings.model_copy(update={"effort": effort})
+    settings = executor.settings
     device = "cpu" if ray else find_device(settings.device).type  # A cluster may have GPUs that this machine lacks.
     with ExitStack() as stack:
         # The protocol hands unlabeled domains to all methods.
         stack.enter_context(saying_once("makes no use of unlabeled domains."))
-        plan = make_plan(bench, design, recipe.notes.spellings)
-        data = bench.workspace(settings).data
+        plan = make_plan(executor, design, recipe.notes.spellings)
+        data = executor.workspace(settings).data
         check_outside(out, data, settings)
-        record = {"data": data, **plan.record(), "fingerprints": fingerprints(bench, plan)}
+        record = {"data": data, **plan.record(), "fingerprints": fingerprints(executor, plan)}
         folder, anew = final.place_for(record, overwrite)
-        pending = plan.trials if anew else _unfinished(plan, folder)
-        rehearse(bench, pending, folder.path, device)
+        pending = plan.runs if anew else _unfinished(plan, folder)
+        if before and folder is final and is_outdated(before):
+            return _open_outdated(final, pending)
+        validate_runs(executor, pending, folder.path, device)
         cluster = stack.enter_context(Cluster.joined(ray, settings)) if ray and pending else None
 
-        stack.enter_context(locked(out))
+        stack.enter_context(locked(out, "Repeat the call to go on."))
         folder, anew = final.place_for(record, overwrite)  # Another process may have worked here meanwhile.
         remove(folder.contents() if anew else [folder.metrics])
         folder.write_plan(record)
         pending, root = _unfinished(plan, folder), folder.path
         _announce(plan, pending)
-        outcomes = cluster.attempt(bench, pending, root) if cluster else ((t, bench.attempt(t, root)) for t in pending)
+        outcomes = (
+            cluster.attempt(executor, pending, root) if cluster else ((t, executor.attempt(t, root)) for t in pending)
+        )
         with closing(outcomes):
             errors = _follow(outcomes, pending, root, cluster.slots if cluster else 1)
         metrics = _metrics(plan, root, errors) | {"published": match_published(recipe, plan)}
@@ -81,8 +89,17 @@ def conduct(bench: Bench, design: Design, recipe: Recipe, out: Path, ray: Resour
     return Study(out, metrics)
 
 
-def _unfinished(plan: Plan, folder: StudyFolder) -> list[Trial]:
-    return [trial for trial in plan.trials if not RunFolder(folder.path / trial.path).finished]
+def _open_outdated(folder: StudyFolder, pending: list[PlannedRun]) -> Study:
+    if pending or not folder.metrics.is_file():
+        raise UsageError(
+            f"An earlier release began the study in {folder.path}, so this one cannot finish it or add runs to it. "
+            "Use that release, choose another --out, or start anew with --overwrite."
+        )
+    return Study(folder.path, migrations.metrics(read_json(folder.metrics)))
+
+
+def _unfinished(plan: Plan, folder: StudyFolder) -> list[PlannedRun]:
+    return [planned for planned in plan.runs if not RunFolder(folder.path / planned.path).finished]
 
 
 def _write_results(folder: StudyFolder, metrics: dict[str, Any], report: bool) -> None:
@@ -96,32 +113,34 @@ def _write_results(folder: StudyFolder, metrics: dict[str, Any], report: bool) -
         try_report(folder.path)
 
 
-def _announce(plan: Plan, pending: list[Trial]) -> None:
+def _announce(plan: Plan, pending: list[PlannedRun]) -> None:
     sizes = f"methods: {len(plan.variants)}, tasks: {len(plan.tasks)}, seeds: {len(plan.seeds)}"
     model = describe_model(plan.chosen("backbone"), plan.chosen("tune"))
-    log.info("Runs: %d (%s), on %s.", len(plan.trials), sizes, model)
-    if finished := len(plan.trials) - len(pending):
+    log.info("Runs: %d (%s), on %s.", len(plan.runs), sizes, model)
+    if finished := len(plan.runs) - len(pending):
         log.info("Already finished: %d.", finished)
 
 
-def _follow(outcomes: Iterable[tuple[Trial, Outcome]], pending: list[Trial], out: Path, slots: int) -> dict[str, str]:
+def _follow(
+    outcomes: Iterable[tuple[PlannedRun, RunResult]], pending: list[PlannedRun], out: Path, slots: int
+) -> dict[str, str]:
     """Tell of each run as it ends, and of the time left. Returns the errors by path."""
     errors: dict[str, str] = {}
-    left = Counter(trial.variant for trial in pending)
+    left = Counter(planned.variant for planned in pending)
     times: dict[str, list[float]] = defaultdict(list)
-    for number, (trial, outcome) in enumerate(outcomes, 1):
-        left[trial.variant] -= 1
-        title = f"[{number}/{len(pending)}] {trial.variant}, {trial.task}, seed {trial.settings.seed}"
+    for number, (planned, outcome) in enumerate(outcomes, 1):
+        left[planned.variant] -= 1
+        title = f"[{number}/{len(pending)}] {planned.variant}, {planned.task}, seed {planned.settings.seed}"
         if outcome.error is not None:
-            errors[trial.path] = outcome.error
+            errors[planned.path] = outcome.error
             log.warning("%s failed: %s", title, outcome.error)
             continue
-        times[trial.variant].append(outcome.seconds)
+        times[planned.variant].append(outcome.seconds)
         # Medians, since the first run alone fills the feature cache.
         typical = {name: statistics.median_low(each) for name, each in times.items()}
         seconds = sum(count * typical.get(name, outcome.seconds) for name, count in left.items())
         estimate = f" About {duration(seconds / min(slots, left.total()))} left." if left.total() else ""
-        score = _score_in_words(read_json(RunFolder(out / trial.path).metrics))
+        score = _score_in_words(read_json(RunFolder(out / planned.path).metrics))
         log.info("%s: %s in %s.%s", title, score, duration(outcome.seconds), estimate)
     return errors
 
@@ -136,13 +155,13 @@ def _score_in_words(run: dict[str, Any]) -> str:
 def _metrics(plan: Plan, out: Path, errors: dict[str, str]) -> dict[str, Any]:
     grids = {variant.name: variant.grid for variant in plan.variants}
     runs, failures = [], []
-    for trial in plan.trials:
-        place = {"variant": trial.variant, "task": trial.task}
-        if trial.path in errors:
-            failures.append(place | {"seed": trial.settings.seed, "error": errors[trial.path]})
+    for planned in plan.runs:
+        place = {"variant": planned.variant, "task": planned.task}
+        if planned.path in errors:
+            failures.append(place | {"seed": planned.settings.seed, "error": errors[planned.path]})
         else:
-            metrics = read_json(RunFolder(out / trial.path).metrics)
-            runs.append(metrics | place | {"grid": grids[trial.variant], "path": trial.path})
+            metrics = read_json(RunFolder(out / planned.path).metrics)
+            runs.append(metrics | place | {"grid": grids[planned.variant], "path": planned.path})
     target = targets.find(plan.chosen("target_type"))
     scored = describe_metric(target.check_metric(plan.chosen("metric")), target.name)
     return {

@@ -20,16 +20,16 @@ from farshore.storage.tensor_file import load_tensors
 _SNAPSHOTS = 24
 
 
-class Omitted(Exception):
+class FigureOmitted(Exception):
     """Why a figure that users may expect is missing, in a sentence for the page."""
 
 
-class NotApplicable(Omitted):
+class FigureNotApplicable(FigureOmitted):
     """The figure does not suit this run, which the page says only if users asked for it by name."""
 
 
 @dataclass
-class Subject:
+class ReportInputs:
     folder: RunFolder
     predictor: Predictor
     roles: Roles
@@ -42,7 +42,7 @@ class Subject:
     def model(self) -> NetworkPredictor:
         """The network to look inside: the predictor, or an ensemble's lead."""
         if not isinstance(lead := self.predictor.lead, NetworkPredictor):
-            raise NotApplicable("This figure needs a network, and the model is none.")
+            raise FigureNotApplicable("This figure needs a network, and the model is none.")
         return lead
 
     @property
@@ -59,24 +59,24 @@ class Subject:
         return Analysis(self.folder)
 
     @property
-    def shown(self) -> dict[str, Evaluation]:
+    def example_domains(self) -> dict[str, Evaluation]:
         """Where examples come from."""
         return self.tests or {VALIDATION: self.validation}
 
-    def asks(self, figure: str) -> bool:
+    def requested(self, figure: str) -> bool:
         return bool({figure, "all"} & set(self.settings.figures))
 
     def snapshots(self) -> dict[int, Path]:
         """By step: some evenly spread validations, and those that end a stage or were kept."""
         records = self.records
         steps = sorted({each["step"] for each in records if self.folder.snapshot(each["step"]).is_file()})
-        chosen = {steps[place] for place in spread(len(steps), _SNAPSHOTS)}
+        chosen = {steps[place] for place in evenly_spaced(len(steps), _SNAPSHOTS)}
         chosen |= {each[key] for each in records if each["event"] == "kept" for key in ("step", "kept_step")}
         return {step: self.folder.snapshot(step) for step in steps if step in chosen}
 
 
 @contextmanager
-def holding(model: Predictor, snapshot: Path | None) -> Iterator[None]:
+def using_snapshot(model: Predictor, snapshot: Path | None) -> Iterator[None]:
     """Give a network earlier weights for a while."""
     if snapshot is None:
         yield
@@ -90,7 +90,7 @@ def holding(model: Predictor, snapshot: Path | None) -> Iterator[None]:
         model.net.load_state_dict(final, strict=False)
 
 
-def quick_score(model: Predictor, index: Index, title: str) -> float:
+def metric_only(model: Predictor, index: Index, title: str) -> float:
     """The run's metric alone, without the details and the warnings of an evaluation."""
     scores = model.target.scores()
     for batch in model.stream(index, title):
@@ -98,16 +98,16 @@ def quick_score(model: Predictor, index: Index, title: str) -> float:
     return scores.score()
 
 
-def spread(total: int, most: int) -> np.ndarray:
+def evenly_spaced(total: int, most: int) -> np.ndarray:
     """Evenly spaced positions, with the first and the last."""
     return np.linspace(0, total - 1, min(total, most)).round().astype(np.int64)
 
 
-def draw(total: int, most: int) -> np.ndarray:
+def random_rows(total: int, most: int) -> np.ndarray:
     """Random positions, the same in every run, so that a study's methods are shown on the same samples."""
     return np.random.default_rng(0).choice(total, min(total, most), replace=False)
 
 
-def in_turns(lists: Sequence[Sequence], most: int) -> list:
+def interleave(lists: Sequence[Sequence], most: int) -> list:
     """The first of each list, then the second of each, and so on."""
     return [each[place] for place in range(most) for each in lists if place < len(each)][:most]

@@ -8,7 +8,7 @@ import numpy as np
 from farshore.errors import listing
 from farshore.inference.masks import PALETTE
 from farshore.report import charts
-from farshore.report.analysis import VALIDATION, Stored, collected
+from farshore.report.analysis import VALIDATION, StoredRun, collected
 from farshore.report.answer_sections import predicted_against_true, residuals, tag_curves
 from farshore.report.page import Card, Page
 from farshore.report.scoring import rounded
@@ -23,7 +23,7 @@ _BY_LABEL = (
 """The keys of a domain's details that hold a share for each label. The first that a run has is shown."""
 
 
-def classes(page: Page, runs: Sequence[Stored]) -> None:
+def classes(page: Page, runs: Sequence[StoredRun]) -> None:
     if not (offered := [each for each in _BY_LABEL if each[0] in runs[0].details[VALIDATION]]):
         return
     key, noun, what = offered[0]
@@ -42,7 +42,7 @@ def classes(page: Page, runs: Sequence[Stored]) -> None:
         page.table("classes", [noun, *columns], rows, _TABLE_CLASSES)
 
 
-def confusions(page: Page, runs: Sequence[Stored]) -> None:
+def confusions(page: Page, runs: Sequence[StoredRun]) -> None:
     if not (runs := [run for run in runs if run.analysis.confusions.is_file()]):
         return
     intro = "Each row is a true class, and shows in percent which answers it got. The diagonal holds the right ones."
@@ -57,7 +57,7 @@ def confusions(page: Page, runs: Sequence[Stored]) -> None:
                 _confusion(page, run, domain)
 
 
-def _confusion(page: Page, run: Stored, domain: str) -> None:
+def _confusion(page: Page, run: StoredRun, domain: str) -> None:
     true, predicted, counts = cells = run.analysis.read_confusion(list(run.details).index(domain))
     errors = cells[:, true != predicted]
     pairs = errors[:2, np.argsort(-errors[2], kind="stable")[: _MATRIX_CLASSES**2]].T
@@ -72,7 +72,7 @@ def _confusion(page: Page, run: Stored, domain: str) -> None:
     page.chart(f"confusion-{title}", draw, title, f"Confusion matrix of {title}. {alt}")
 
 
-def mistakes(page: Page, runs: Sequence[Stored]) -> None:
+def mistakes(page: Page, runs: Sequence[StoredRun]) -> None:
     intro = "The wrong answers that were given with most confidence. They often reveal a wrong label or a shortcut."
     with page.section("Confident mistakes", intro):
         _samples(page, runs, "mistakes")
@@ -81,7 +81,7 @@ def mistakes(page: Page, runs: Sequence[Stored]) -> None:
         _samples(page, runs, "errors")
 
 
-def _samples(page: Page, runs: Sequence[Stored], name: str) -> None:
+def _samples(page: Page, runs: Sequence[StoredRun], name: str) -> None:
     for run, found in collected(page, runs, name):
         if run.label:
             page.text(run.label, "heading")
@@ -93,7 +93,7 @@ def _samples(page: Page, runs: Sequence[Stored], name: str) -> None:
             page.text("No mistake was found.")
 
 
-def _card(run: Stored, item: dict) -> Card:
+def _card(run: StoredRun, item: dict) -> Card:
     if "error" in item:
         truth, predicted, error = (rounded(item[key], item["error"], 3) for key in ("truth", "predicted", "error"))
         title, remark = f"{truth}, predicted as {predicted}", f"off by {error}"
@@ -109,7 +109,7 @@ def _where(item: dict) -> str:
     return item["name"] if item["name"].startswith(f"{item['domain']}/") else f"{item['domain']} · {item['name']}"
 
 
-def masks(page: Page, runs: Sequence[Stored]) -> None:
+def masks(page: Page, runs: Sequence[StoredRun]) -> None:
     with page.section("Examples", "Images drawn at random, with their true and their predicted masks."):
         if not (found := collected(page, runs, "masks")):
             return
@@ -125,6 +125,6 @@ def masks(page: Page, runs: Sequence[Stored]) -> None:
         page.cards("masks", cards)
 
 
-def sections(page: Page, runs: Sequence[Stored]) -> None:
+def sections(page: Page, runs: Sequence[StoredRun]) -> None:
     for section in (masks, predicted_against_true, residuals, classes, tag_curves, confusions, mistakes):
         section(page, runs)

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from farshore.report import charts
-from farshore.report.analysis import Stored, collected
+from farshore.report.analysis import StoredRun, collected
 from farshore.report.charts import Line
 from farshore.report.page import Card, Page
 from farshore.report.words import percent
@@ -16,7 +16,7 @@ _ROWS, _LINES, _HEADS = 20, 9, 20
 _HEAT_SIDE = 224
 
 
-def learning(page: Page, runs: Sequence[Stored]) -> None:
+def learning(page: Page, runs: Sequence[StoredRun]) -> None:
     intro = "The score on held-out samples of the labeled domains as training went on. Dotted lines mark any stages."
     with page.section("Training", intro + _of_lead(runs)):
         curves = {run.label: found for run, found in collected(page, runs, "curves")}
@@ -30,11 +30,11 @@ def learning(page: Page, runs: Sequence[Stored]) -> None:
             )
 
 
-def _of_lead(runs: Sequence[Stored]) -> str:
+def _of_lead(runs: Sequence[StoredRun]) -> str:
     return " Of an ensemble, this shows the member with the largest weight." * any(run.members > 1 for run in runs)
 
 
-def _marks(run: Stored) -> dict[int, str]:
+def _marks(run: StoredRun) -> dict[int, str]:
     stages = run.events("stage")
     marks: dict[int, str] = {}
     named = [(each["step"], f"stage {n}: {each['stage']}") for n, each in enumerate(stages, 1) if n > 1]
@@ -43,7 +43,7 @@ def _marks(run: Stored) -> dict[int, str]:
     return marks
 
 
-def _learning(page: Page, run: Stored, curves: dict | None, losses: bool) -> None:
+def _learning(page: Page, run: StoredRun, curves: dict | None, losses: bool) -> None:
     validations, scoring = run.events("validation"), run.scoring
     steps, scores = [each["step"] for each in validations], [each["score"] for each in validations]
     if len(set(steps)) < 2:
@@ -70,7 +70,7 @@ def _learning(page: Page, run: Stored, curves: dict | None, losses: bool) -> Non
     page.chart("loss", draw, "Loss (lower is better)", "The training and the validation loss at each step.")
 
 
-def embedding(page: Page, runs: Sequence[Stored]) -> None:
+def embedding(page: Page, runs: Sequence[StoredRun]) -> None:
     intro = (
         "Each dot is a sample, placed by t-SNE near those that the model finds alike. In a model that travels well, "
         "dots gather by label and the domains mix. Distances between clusters mean little."
@@ -92,7 +92,7 @@ def embedding(page: Page, runs: Sequence[Stored]) -> None:
                         page.chart(f"tsne-{title}", draw, title, f"t-SNE of {len(points):,} samples, coloured {title}.")
 
 
-def gradcam(page: Page, runs: Sequence[Stored]) -> None:
+def gradcam(page: Page, runs: Sequence[StoredRun]) -> None:
     intro = "Images drawn at random. Bright, warm areas spoke most for the answer, by Grad-CAM; it is a rough guide."
     with page.section("Where the model looks", intro + _of_lead(runs)):
         found, cards = collected(page, runs, "gradcam"), []
@@ -115,7 +115,7 @@ def _overlay(image: Image.Image, heat: list[list[float]]) -> Image.Image:
     return Image.blend(image.convert("L").convert("RGB"), colours, 0.6)
 
 
-def frequency(page: Page, runs: Sequence[Stored]) -> None:
+def frequency(page: Page, runs: Sequence[StoredRun]) -> None:
     intro = (
         "Validation images were split into coarse shapes (frequencies up to a radius r) and fine detail (the rest). "
         "A model that scores well on the coarse part depends less on texture."
@@ -142,7 +142,7 @@ def frequency(page: Page, runs: Sequence[Stored]) -> None:
                 page.chart(f"frequency-{run.label}", draw, run.titled("over training"), alt)
 
 
-def head_shares(page: Page, runs: Sequence[Stored]) -> None:
+def head_shares(page: Page, runs: Sequence[StoredRun]) -> None:
     intro = (
         "MAD gives each class several heads that soak up easy cues. Each row shows, in percent, which head responds "
         "most to some training samples of the class. A row with one dark cell uses just one."
@@ -160,7 +160,7 @@ def head_shares(page: Page, runs: Sequence[Stored]) -> None:
                 page.chart(f"head-shares-{run.label}", draw, run.titled("samples by head"), alt)
 
 
-def pseudo_labels(page: Page, runs: Sequence[Stored]) -> None:
+def pseudo_labels(page: Page, runs: Sequence[StoredRun]) -> None:
     intro = (
         "How many samples of each unlabeled domain the model assigned to each class; an arrow leads from the first "
         "time to the last. A class that empties or swallows the others is a sign that this went wrong."
@@ -189,6 +189,6 @@ def _largest(totals: np.ndarray, most: int) -> list[int]:
     return sorted(n for n in np.argsort(-totals, kind="stable")[:most].tolist() if totals[n])
 
 
-def sections(page: Page, runs: Sequence[Stored]) -> None:
+def sections(page: Page, runs: Sequence[StoredRun]) -> None:
     for section in (learning, embedding, gradcam, frequency, head_shares, pseudo_labels):
         section(page, runs)
