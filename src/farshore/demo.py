@@ -81,6 +81,7 @@ def run_demo(out: Path) -> Study:
         image_size=_SIDE,
         epochs=10,
         batch_size=32,
+        keep="previews",
         set={
             "image.flip": False,
             "image.crop_area": 0.8,

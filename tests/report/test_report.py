@@ -17,7 +17,7 @@ from farshore.report.analysis import Analysis
 from farshore.storage.folder import RunFolder
 from farshore.testing import toys
 
-SMALL = {"labeled": "a", "epochs": 2, "batch_size": 8, "device": "cpu"}
+SMALL = {"labeled": "a", "epochs": 2, "batch_size": 8, "device": "cpu", "keep": "previews"}
 IMAGE = SMALL | {"backbone": "convnet", "image_size": 16, "method": "mad+dsbf", "unlabeled": "u", "test": "t"}
 ODD = ["<script>alert(1)</script>", "$x^$", "猫", "=1+1", "_a\x07b"]
 QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
@@ -41,7 +41,7 @@ def run(root):
 @pytest.fixture(scope="module")
 def study(root):
     design = {"tasks": ["a:t:u,v"], "methods": "erm,mad,dann", "grid": {"mad.heads": [1, 2], "unlabeled": [1, 2]}}
-    settings = {"backbone": "convnet", "image_size": 16, "epochs": 1, "batch_size": 8}
+    settings = {"backbone": "convnet", "image_size": 16, "epochs": 1, "batch_size": 8, "keep": "previews"}
     return farshore.compare(root / "image", out=root / "study", seeds=2, **design, **settings).path
 
 

@@ -79,7 +79,9 @@ def test_train_evaluate_compare_and_report(capsys, toy, tmp_path, charted, modal
 
 def test_the_figures_of_numbers_hold_the_predictions(toy, tmp_path):
     frame = pd.read_csv(table_of(toy, "number", tmp_path))
-    run = farshore.train(frame, labeled="a", test="b", method="linear", target_type="number", out=tmp_path / "run")
+    run = farshore.train(
+        frame, labeled="a", test="b", method="linear", target_type="number", keep="previews", out=tmp_path / "run"
+    )
     tested, analysis = frame[frame["domain"] == "b"], Analysis(RunFolder(run.path))
     said = run.predict(tested.drop(columns=["domain", "label"]))
     residuals, found = said.values - tested["label"].to_numpy(), analysis.read("numbers")
@@ -96,7 +98,9 @@ def test_the_figures_of_tags_hold_the_predictions(toy, tmp_path):
     frame = pd.read_csv(table_of(toy, "multilabel", tmp_path))
     tested = frame["domain"] == "b"
     frame.loc[tested, "label"] = ["small", "wings", "small;wings", "none", "small"] * 2
-    run = farshore.train(frame, labeled="a", test="b", method="linear", target_type="multilabel", out=tmp_path / "run")
+    run = farshore.train(
+        frame, labeled="a", test="b", method="linear", target_type="multilabel", keep="previews", out=tmp_path / "run"
+    )
     said, analysis = run.predict(frame[tested].drop(columns=["domain", "label"])), Analysis(RunFolder(run.path))
     truth = np.array([[tag in label for tag in run.classes] for label in frame["label"][tested]])
     curves, column = analysis.read("tags"), run.classes.index("wings")
@@ -151,7 +155,7 @@ def test_an_ensemble_shows_its_candidates(capsys, toy, tmp_path, charted, monkey
 
     monkeypatch.setattr(NetworkLearner, "fit", fit_two)
     small = {"backbone": "convnet", "test": "t", "method": "erm", "epochs": 2, "report": True, "curves": True}
-    run = farshore.train(**toy(modality) | small, out=tmp_path)
+    run = farshore.train(**toy(modality) | small, keep="previews", out=tmp_path)
     text = text_of(tmp_path)
     assert "first 60% 80.0% 40.0% 2.0 s second 30%" in text and "<far> 0% – – 2.0 s" in text  # noqa: RUF001
     assert "first It held best." in text and "could not be drawn" not in text and "not be computed" not in text

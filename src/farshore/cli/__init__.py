@@ -23,6 +23,7 @@ from farshore.cli import (
     recipes,
     report,
     serve,
+    strip,
     suggest,
     train,
     update,
@@ -51,6 +52,7 @@ for command in (
     serve.serve,
     export.export,
     report.report,
+    strip.strip,
     methods.methods,
 ):
     app.command()(command)

@@ -60,10 +60,12 @@ class StoredRun:
     metrics: dict[str, Any]
     label: str = ""
     """Tells it from the other runs on a page."""
+    elsewhere: Analysis | None = None
+    """In place of the run's own analysis."""
 
     @property
     def analysis(self) -> Analysis:
-        return Analysis(self.folder)
+        return self.elsewhere or Analysis(self.folder)
 
     @cached_property
     def classes(self) -> list[str]:

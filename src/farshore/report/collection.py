@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from farshore.console import log
 from farshore.errors import unknown
@@ -13,6 +13,7 @@ from farshore.report.examples import collect_errors, collect_masks, collect_mist
 from farshore.report.frequency import collect_frequency
 from farshore.report.gradcam import collect_gradcam
 from farshore.report.inputs import FigureNotApplicable, FigureOmitted, ReportInputs
+from farshore.report.privacy import shows_samples, without_samples
 from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
 from farshore.targets.confusion import ConfusionMatrix
@@ -39,32 +40,40 @@ def check_figures(settings: Settings) -> None:
 
 
 def collect(source: ReportInputs) -> None:
-    """Fill `analysis/`. A part that fails leaves a note for the page, and the run goes on."""
-    analysis, notes = source.analysis, {}
+    """Fill `analysis/`."""
     try:
         scores = [each.scores for each in (source.validation, *source.tests.values())]
         if cells := [each.cells() for each in scores if isinstance(each, ConfusionMatrix)]:
-            analysis.write_confusions(cells)
+            source.analysis.write_confusions(cells)
     except OSError as error:
         log.warning("The confusion matrices could not be stored: %s", error)
-    for name, collector in _COLLECTORS.items() if source.settings.report else ():
+    if source.settings.report:
+        collect_parts(source, _COLLECTORS)
+
+
+def collect_parts(source: ReportInputs, names: Iterable[str]) -> None:
+    """A part that fails leaves a note for the page, and the run goes on."""
+    analysis = source.analysis
+    notes = analysis.read("notes") or {}
+    for name in names:
+        notes.pop(name, None)
         try:
-            if (found := collector(source)) is not None:
-                analysis.write(name, found)
+            if (found := _COLLECTORS[name](source)) is not None:
+                analysis.write(name, found if source.shows_samples else without_samples(name, found))
         except FigureOmitted as reason:
             if (named := name in source.settings.figures) or not isinstance(reason, FigureNotApplicable):
                 notes[name] = str(reason)
             if named:
                 log.warning("%s", reason)
         except Exception as error:
-            notes[name] = f"This figure could not be computed: {type(error).__name__}: {error}"
+            cause = type(error).__name__ + f": {error}" * source.shows_samples  # A message may quote a sample.
+            notes[name] = f"This figure could not be computed: {cause}"
             log.warning("The report will lack its figure '%s': %s: %s", name, type(error).__name__, error)
-    if source.settings.report:
-        with contextlib.suppress(OSError):
-            analysis.write("notes", notes)
+    with contextlib.suppress(OSError):
+        analysis.write("notes", notes)
 
 
 def drop_snapshots(folder: RunFolder, settings: Settings) -> None:
-    """For a finished run: the weights of earlier stages have served."""
-    if not settings.curves:
+    """For a finished run: earlier weights have served. Their differences could give samples away."""
+    if not (settings.curves and shows_samples(settings)):
         shutil.rmtree(folder.snapshots, ignore_errors=True)

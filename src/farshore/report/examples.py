@@ -65,6 +65,7 @@ def _worst(
     source: ReportInputs, find: Callable[[Predictor, Evaluation, np.ndarray], Iterator[Found]]
 ) -> dict[str, Any]:
     """What `find` gives in each domain in turn, with previews."""
+    source.require_samples()
     model, items = source.predictor, []
     most = max(_SEARCHED_OUTPUTS // len(model.classes) // len(source.example_domains), 1)
     by_domain = [
@@ -107,6 +108,7 @@ def collect_masks(source: ReportInputs) -> list[dict[str, Any]] | None:
     model, analysis = source.predictor, source.analysis
     if not model.target.dense:
         return None
+    source.require_samples()
     by_domain = [
         [(name, row) for row in random_rows(len(each.index), _MASKS)] for name, each in source.example_domains.items()
     ]

@@ -54,7 +54,7 @@ def collect_frequency(source: ReportInputs) -> dict[str, Any] | None:
                 advance(1)
     whole = model.modality.inputs(batches[0][:1])[0]
     low, high = split_frequencies(whole, radii[0])
-    parts = {"whole": whole, "low": low, "high": high + 0.5}
+    parts = {"whole": whole, "low": low, "high": high + 0.5} if source.shows_samples else {}
     images = {name: analysis.write_image(f"frequency-{name}", _picture(x)) for name, x in parts.items()}
     return {"steps": list(snapshots), "lines": lines, "samples": len(index), "images": images}
 

@@ -26,6 +26,7 @@ def collect_gradcam(source: ReportInputs) -> list[dict[str, Any]] | None:
         raise FigureNotApplicable("Grad-CAM is drawn only for images with one label each.")
     if not (model.target.has_classes or has_tags(model.target)):
         raise FigureNotApplicable("Grad-CAM shows what speaks for a class or a tag, and this model gives neither.")
+    source.require_samples()
     most, items, started = _MANY if asked else _FEW, [], time.monotonic()
     by_domain = [
         [(name, row) for row in random_rows(len(each.index), most)] for name, each in source.example_domains.items()

@@ -13,6 +13,7 @@ from farshore.inference.evaluation import Evaluation
 from farshore.predictors import Predictor
 from farshore.predictors.network import NetworkPredictor
 from farshore.report.analysis import VALIDATION, Analysis
+from farshore.report.privacy import NOTE, shows_samples
 from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
 from farshore.storage.tensor_file import load_tensors
@@ -37,6 +38,8 @@ class ReportInputs:
     tests: dict[str, Evaluation]
     index: Index
     """All the data. Only `curves` reads it, for the labels that unlabeled domains may have."""
+    elsewhere: Analysis | None = None
+    """A place outside the run to collect into. It may hold samples, whatever the run keeps."""
 
     @property
     def model(self) -> NetworkPredictor:
@@ -56,12 +59,21 @@ class ReportInputs:
 
     @property
     def analysis(self) -> Analysis:
-        return Analysis(self.folder)
+        return self.elsewhere or Analysis(self.folder)
+
+    @property
+    def shows_samples(self) -> bool:
+        return self.elsewhere is not None or shows_samples(self.settings)
 
     @property
     def example_domains(self) -> dict[str, Evaluation]:
         """Where examples come from."""
         return self.tests or {VALIDATION: self.validation}
+
+    def require_samples(self) -> None:
+        """For a figure that consists of samples."""
+        if not self.shows_samples:
+            raise FigureOmitted(NOTE)
 
     def requested(self, figure: str) -> bool:
         return bool({figure, "all"} & set(self.settings.figures))

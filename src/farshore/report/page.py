@@ -3,6 +3,7 @@
 import base64
 import csv
 import io
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +20,7 @@ from farshore.files import as_cell, atomic, write_text
 from farshore.report import charts, words
 from farshore.report.scoring import PERCENT, Scoring
 
-_SAVED_BARS = 60
+_SAVED_BARS, _LONGEST_CELL = 60, 30
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Bar:
     baseline: float | None = None
     remark: str = ""
     muted: bool = False
+    tone: str = ""
+    """A verdict, whose colour it takes."""
 
 
 @dataclass
@@ -52,9 +55,11 @@ class Section:
 
 
 class Page:
-    def __init__(self, folder: Path, title: str, subtitle: str, scoring: Scoring = PERCENT, mark: str = "") -> None:
-        """`scoring` writes the scores of bars. A `mark` goes into the header, and into each saved figure and table."""
-        self.figures, self.title, self.subtitle = folder / "figures", title, subtitle
+    def __init__(
+        self, folder: Path | None, title: str, subtitle: str, scoring: Scoring = PERCENT, mark: str = ""
+    ) -> None:
+        """Figures and tables are also saved in `folder`, if there is one, each with the `mark` of the header."""
+        self.figures, self.title, self.subtitle = folder and folder / "figures", title, subtitle
         self.scoring, self.mark = scoring, mark
         self.sections: list[Section] = []
         self._names: set[str] = set()
@@ -67,7 +72,7 @@ class Page:
             yield
 
     def text(self, text: str, style: str = "plain") -> None:
-        """`style` is `plain`, `lead`, `small`, `note` or `heading`."""
+        """`style` is `plain`, `lead`, `small`, `note`, `heading`, `command`, or `verdict` and a verdict's name."""
         self._add("text", text=text, style=style)
 
     def bars(self, bars: Sequence[Bar], title: str = "") -> None:
@@ -96,7 +101,10 @@ class Page:
         scoring: Scoring = PERCENT,
     ) -> None:
         """Floats are scores. The page shows the first `most` rows, and a CSV file holds all."""
-        self._add("table", header=header, rows=rows[:most], scoring=scoring)
+        width = _table_width(header, rows[:most], scoring)
+        self._add("table", header=header, rows=rows[:most], scoring=scoring, width=width)
+        if not self.figures:
+            return
         header = [f"{header[0]} ({self.mark})" if self.mark else header[0], *header[1:]]
         lines = [[as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in (header, *rows)]
         with (
@@ -115,6 +123,8 @@ class Page:
 
     def chart(self, name: str, draw: Callable[[Any], None], caption: str = "", alt: str = "") -> None:
         """Save what `draw` puts on a matplotlib figure. With a caption, it is also shown."""
+        if not (caption or self.figures):
+            return
         from matplotlib import patheffects, style
         from matplotlib.figure import Figure
         from matplotlib.text import Text
@@ -127,10 +137,14 @@ class Page:
                     figure.suptitle(self.mark, size=8, color="#c2500a")
                 engine.execute(figure)
                 figure.set_layout_engine(None)
-            path, svg = self._path(name, "pdf"), io.BytesIO()
+            svg = io.BytesIO()
             if caption:
                 figure.savefig(svg, format="svg", metadata={"Date": None})
                 self._join("charts", {"source": _uri("svg+xml", svg.getvalue()), "caption": caption, "alt": alt})
+            if not self.figures:
+                return
+            path = self._path(name, "pdf")
+            if caption:
                 with atomic(path.with_suffix(".svg"), sync=False) as temporary:
                     temporary.write_bytes(svg.getvalue())
             # Outlines: publishers refuse Type 3 fonts, and embedding a TrueType font takes longer than all the rest.
@@ -140,13 +154,17 @@ class Page:
                 figure.savefig(temporary, format="pdf", metadata={"CreationDate": None})
 
     def write(self, path: Path) -> None:
+        write_text(path, self.html())
+
+    def html(self) -> str:
         import jinja2
 
         environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         environment.filters |= {"uri": _image_uri}
         template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
         sections = [section for section in self.sections if section.blocks]
-        write_text(path, words.printable(template.render(page=self, sections=sections)))
+        widths = sorted({block["width"] for section in sections for block in section.blocks if "width" in block})
+        return words.printable(template.render(page=self, sections=sections, widths=widths))
 
     def _add(self, kind: str, **values: Any) -> None:
         self.sections[-1].blocks.append({"kind": kind, **values})
@@ -164,6 +182,7 @@ class Page:
         while file in self._names:
             file = f"{stem}-{(number := number + 1)}.{suffix}"
         self._names.add(file)
+        assert self.figures
         return self.figures / file
 
     @contextmanager
@@ -173,6 +192,16 @@ class Page:
         except Exception as error:
             log.warning("The report lacks '%s': %s: %s", what, type(error).__name__, error)
             self.text(f"“{what}” could not be drawn: {type(error).__name__}: {error}", "note")
+
+
+def _table_width(header: Sequence[str], rows: Sequence[Sequence[Any]], scoring: Scoring) -> int:
+    """About how many characters wide a table is, rounded up to tens. Its header and its first column may wrap."""
+    total = 0
+    for number, (title, *cells) in enumerate(zip(header, *rows, strict=False)):
+        texts = [scoring.show(cell) if isinstance(cell, float) else str(cell) for cell in cells]
+        longest = max(map(len, [*str(title).split(), *texts]), default=0)
+        total += 2 + min(longest, _LONGEST_CELL if number else _LONGEST_CELL // 2)
+    return 10 * math.ceil(total / 10)
 
 
 def _uri(kind: str, content: bytes) -> str:

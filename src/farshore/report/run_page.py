@@ -15,11 +15,14 @@ _FEW_SAMPLES, _FEW_MASKS = 50, 10
 _LOW_COVERAGE = 0.8
 
 
-def run_page(run: StoredRun) -> Page:
+def run_page(run: StoredRun, save_figures: bool = True) -> Page:
     metrics = run.metrics
     model = f"an ensemble of {run.members}" if run.members > 1 else f"{metrics['method']} · {metrics['backbone']}"
     title, subtitle = f"A model trained on {listing(metrics['labeled'], 4)}", f"{model} · {metrics['modality']} data"
-    page = Page(run.folder.path, title, subtitle, run.scoring, ", ".join(marks(metrics)))
+    page = Page(run.folder.path if save_figures else None, title, subtitle, run.scoring, ", ".join(marks(metrics)))
+    if "update" in metrics:
+        with page.section("What the update changed"):
+            _update(page, run)
     with page.section("How well it travels"):
         _answer(page, run)
     intro = (
@@ -34,6 +37,28 @@ def run_page(run: StoredRun) -> Page:
     with page.section("About this run"):
         _about(page, run)
     return page
+
+
+def _update(page: Page, run: StoredRun) -> None:
+    update, scoring = run.metrics["update"], run.scoring
+    if not update.get("changed", True):
+        page.text("The update left the model as it is.", "lead")
+    elif site := update.get("site"):
+        ends = f"from {scoring.show(site['before'])} to {scoring.show(site['after'])}"
+        page.text(f"On the new labels, the {scoring.title} went {ends}.", "lead")
+    else:
+        page.text("The model was adapted to the new site. Only labels from there can show what that gained.", "lead")
+    if reason := update.get("reason"):
+        page.text(reason.replace("`", ""))
+    parts = {"the new site": update.get("site"), "the old domain": update.get("old_domain")}
+    if rows := [[name, float(part["before"]), float(part["after"])] for name, part in parts.items() if part]:
+        page.table("update", [scoring.title, "before", "after"], rows, scoring=scoring)
+    if update.get("site"):
+        page.text(
+            "Each new label was predicted by a fit that lacked it. A score on so few labels is rough, so measure the "
+            "new run with fresh ones.",
+            "small",
+        )
 
 
 def _answer(page: Page, run: StoredRun) -> None:
@@ -129,7 +154,7 @@ def _about(page: Page, run: StoredRun) -> None:
         {
             "Method" if run.members == 1 else "Leading method": metrics["method"],
             "Backbone": f"{metrics['backbone']}, {tunes[metrics['tune']]}",
-            "Updated": update and f"from {metrics['parent']}, with {counted(update['labeled'], 'label')}",
+            "Updated": update and f"from {metrics['parent']}, with {counted(update.get('labeled', 0), 'label')}",
             "Labeled": listing(metrics["labeled"], 30),
             "Unlabeled": listing(metrics["unlabeled"], 30),
             "Samples": ", ".join(f"{count:,} {role}" for role, count in metrics["samples"].items() if count),

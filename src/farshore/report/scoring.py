@@ -133,11 +133,26 @@ def study_notes(metrics: dict[str, Any]) -> list[str]:
     notes, runs = list(marks(metrics).values()), metrics.get("runs", ())
     if metrics.get("adapt") and (plain := dict.fromkeys(run["variant"] for run in runs if not run.get("adapt"))):
         notes.append(f"That adaptation does not suit {listing(plain)}, whose scores are plain.")
+    if below := _below_constant(metrics):
+        notes.insert(0, below)
     for name in metrics.get("own_backbones", ()):
         leads = dict.fromkeys(run["backbone"] for run in runs if run["variant"] == name)
         led = f"; its runs were led by {listing(leads)}" if leads else ""
         notes.append(f"The row {name} brings its own backbones{led}. Name a --backbone to give all rows the same one.")
     return notes
+
+
+def _below_constant(metrics: dict[str, Any]) -> str:
+    """A warning if not even the best row beats the constant answer."""
+    scoring, constant = Scoring.of(metrics), constant_scores(metrics.get("runs", ()))
+    names, sign = metrics["selected"].values(), scoring.metric.sign
+    best = max((metrics["summary"][name]["mean"] for name in names), key=lambda mean: sign * mean, default=None)
+    if best is None or constant is None or sign * (best - constant["mean"]) > 0:
+        return ""
+    return (
+        f"Warning: no method beats the {scoring.constant}, which scores {scoring.show(constant['mean'])} without "
+        f"looking at the input; the best scores {scoring.show(best)}. None of them works on the test domains."
+    )
 
 
 def constant_scores(runs: Sequence[dict[str, Any]]) -> dict[str, Any] | None:

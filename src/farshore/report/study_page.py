@@ -1,5 +1,6 @@
 """The report of a study."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -21,11 +22,20 @@ _PROTOCOLS = {
 }
 
 
-def study_page(folder: Path, metrics: dict[str, Any]) -> Page:
+def study_page(
+    folder: Path, metrics: dict[str, Any], add_samples: Callable[[StoredRun], StoredRun] | None = None
+) -> Page:
+    """With `add_samples`, the page is for a place outside the study, and saves no figures."""
     methods = list(dict.fromkeys(row["method"] for row in metrics["summary"].values()))
     subtitle = f"{metrics['protocol']} · {metrics['backbone']} · {counted(len(metrics['runs']), 'run')}"
     scoring = Scoring.of(metrics)
-    page = Page(folder, f"A comparison of {listing(methods, 4)}", subtitle, scoring, ", ".join(marks(metrics)))
+    page = Page(
+        None if add_samples else folder,
+        f"A comparison of {listing(methods, 4)}",
+        subtitle,
+        scoring,
+        ", ".join(marks(metrics)),
+    )
     # Validation chose each method's settings; test scores only order the methods here.
     rows = {name: metrics["summary"][name] for name in metrics["selected"].values()}
     rows = dict(sorted(rows.items(), key=lambda item: -scoring.metric.sign * item[1]["mean"]))
@@ -37,6 +47,7 @@ def study_page(folder: Path, metrics: dict[str, Any]) -> Page:
         _tasks(page, metrics)
     grid.sections(page, metrics)
     if runs := _side_by_side(folder, metrics, rows):
+        runs = list(map(add_samples, runs)) if add_samples else runs
         with page.section("One task up close"):
             first = runs[0].metrics
             page.text(

@@ -10,6 +10,7 @@ from farshore.report import charts
 from farshore.report.analysis import StoredRun, collected
 from farshore.report.charts import Line
 from farshore.report.page import Card, Page
+from farshore.report.privacy import NOTE, SMALLEST_GROUP
 from farshore.report.words import percent
 
 _ROWS, _LINES, _HEADS = 20, 9, 20
@@ -72,7 +73,7 @@ def _learning(page: Page, run: StoredRun, curves: dict | None, losses: bool) -> 
 
 def embedding(page: Page, runs: Sequence[StoredRun]) -> None:
     intro = (
-        "Each dot is a sample, placed by t-SNE near those that the model finds alike. In a model that travels well, "
+        "t-SNE places samples near those that the model finds alike. In a model that travels well, "
         "dots gather by label and the domains mix. Distances between clusters mean little."
     )
     colourings: dict[str, tuple[str, Callable[..., None]]] = {
@@ -81,15 +82,18 @@ def embedding(page: Page, runs: Sequence[StoredRun]) -> None:
         "domains": ("domain", charts.scatter),
     }
     with page.section("Map of the features", intro + _of_lead(runs)):
-        for run, found in collected(page, runs, "tsne"):
+        maps = collected(page, runs, "tsne")
+        if any("domains" not in found for _, found in maps):
+            page.text(f"Each dot is the centre of {SMALLEST_GROUP} to {2 * SMALLEST_GROUP - 1} samples.", "small")
+        for run, found in maps:
             for number, each in enumerate(found["maps"], 1):
                 stage = f"after stage {number} ({each['stage']})" if len(found["maps"]) > 1 else ""
-                points = np.array(each["points"])
-                for key, (by, chart) in colourings.items():
-                    if key in found:
-                        title = run.titled(f"by {by}", stage)
-                        draw = partial(chart, points=points, labels=found[key])
-                        page.chart(f"tsne-{title}", draw, title, f"t-SNE of {len(points):,} samples, coloured {title}.")
+                singles = {key: {"points": each["points"], "labels": found[key]} for key in colourings if key in found}
+                for key, dots in each.get("groups", singles).items():
+                    by, chart = colourings[key]
+                    title = run.titled(f"by {by}", stage)
+                    draw = partial(chart, points=np.array(dots["points"]), labels=dots["labels"])
+                    page.chart(f"tsne-{title}", draw, title, f"t-SNE with {len(dots['points']):,} dots, {title}.")
 
 
 def gradcam(page: Page, runs: Sequence[StoredRun]) -> None:
@@ -125,7 +129,10 @@ def frequency(page: Page, runs: Sequence[StoredRun]) -> None:
             return
         (first, part), scoring = found[0], runs[0].scoring
         pictures = [(name, first.analysis.read_image(file)) for name, file in part["images"].items()]
-        page.cards("frequency-example", [Card("", f"One of {part['samples']:,} images", pictures)])
+        if pictures:
+            page.cards("frequency-example", [Card("", f"One of {part['samples']:,} images", pictures)])
+        else:
+            page.text(NOTE, "note")
         names = [f"{line['part']}, r = {line['radius']:.3g}" for line in part["lines"]]
         rows = [[name, *(each["lines"][n]["final"] for _, each in found)] for n, name in enumerate(names)]
         page.table("frequency", ["frequencies", *(run.label or "score" for run, _ in found)], rows, scoring=scoring)

@@ -1,6 +1,7 @@
 """From a run's or a study's folder to its `report.html`."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from farshore.errors import UsageError
 from farshore.files import read_json
 from farshore.replacement import recover
 from farshore.report.analysis import StoredRun
+from farshore.report.page import Page
 from farshore.report.run_page import run_page
 from farshore.report.study_page import study_page
 from farshore.storage.folder import RunFolder
@@ -20,20 +22,31 @@ def write_report(path: str | os.PathLike[str], metrics: dict[str, Any] | None = 
     `metrics` stands in for a `metrics.json` that is yet to be written.
     """
     folder = RunFolder(Path(path))
-    recover(folder.path)
-    is_study = (folder.path / "study.yaml").is_file()
+    make_page(folder, metrics).write(folder.report)
+    return folder.report
+
+
+def make_page(
+    folder: RunFolder,
+    metrics: dict[str, Any] | None = None,
+    add_samples: Callable[[StoredRun], StoredRun] | None = None,
+) -> Page:
+    """With `add_samples`, which gives a run another analysis, nothing is written into the folder."""
+    recover(path := folder.path)
+    is_study = (path / "study.yaml").is_file()
     if not is_study and not folder.config.is_file():
         raise UsageError(f"{path} is neither a run nor a study. Give the --out of train or compare.")
     if metrics is None:
         if not folder.metrics.is_file():
-            raise UsageError(f"{path} has not finished. Repeat its command with --resume.")
+            raise UsageError(f"{path} has not finished. Repeat its command{' with --resume' * (not is_study)}.")
         metrics = read_json(folder.metrics)
     needed = {"metric", "summary", "runs"} if is_study else {"metric", "test_details", "validation_details"}
     if not isinstance(metrics, dict) or not needed <= metrics.keys():
         raise UsageError(f"{folder.metrics} does not hold farshore's scores. Restore it from a copy, or train again.")
-    page = study_page(folder.path, metrics) if is_study else run_page(StoredRun(folder, metrics))
-    page.write(folder.report)
-    return folder.report
+    if is_study:
+        return study_page(path, metrics, add_samples)
+    run = StoredRun(folder, metrics)
+    return run_page(add_samples(run), save_figures=False) if add_samples else run_page(run)
 
 
 def try_report(path: Path, metrics: dict[str, Any] | None = None) -> None:

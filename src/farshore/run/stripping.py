@@ -1,0 +1,112 @@
+"""A copy of a run without the samples that it keeps."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from farshore.errors import UsageError
+from farshore.files import read_json, write_json
+from farshore.replacement import replacing
+from farshore.report import try_report
+from farshore.report.analysis import Analysis
+from farshore.report.privacy import NOTE, SAMPLE_PARTS, describe_skipped, without_samples
+from farshore.run.opened import OpenRun
+from farshore.sites.reference import ReferenceSummary
+from farshore.storage.folder import FORMAT, RunFolder
+from farshore.storage.tensor_file import load_tensors
+
+_SUMMARIZED_PARTS = ("numbers", "tags", "tsne", "frequency", "curves")
+_VOCABULARIES = {"table.json": "categories and words", "text.json": "words"}
+"""Files in which formats 1 and 2 listed values however few samples had them."""
+
+
+def strip_run(run: OpenRun, out: Path) -> dict[str, list[str]]:
+    """Write the copy, which answers as the run does, and say what was `removed` and what is `left` of the data."""
+    old = run.folder
+    if out.resolve().is_relative_to(old.path.resolve()):
+        raise UsageError(f"--out {out} is inside the run, which stays as it is. Choose another folder.")
+    if out.is_file() or RunFolder(out).contents():
+        raise UsageError(f"--out {out} is taken. Choose a new folder.")
+    keep = "nothing" if run.config.settings.keep == "nothing" else "summaries"
+    settings, summary = (
+        run.config.settings.model_copy(update={"keep": keep}),
+        ReferenceSummary.load(old, run.model.target),
+    )
+    left = _left_in_model(run)
+    metrics = run.metrics | {"skipped": describe_skipped(run.metrics.get("skipped", []), None, settings)}
+    metrics |= {"left_of_the_data": left}
+    with replacing(out) as path:
+        new = RunFolder(path)
+        for own in filter(Path.exists, (old.model, old.frozen, old.log, old.preprocess, old.members)):
+            if own.is_dir():
+                shutil.copytree(own, path / own.name, ignore=shutil.ignore_patterns(old.samples.name, ".*"))
+            else:
+                shutil.copyfile(own, path / own.name)
+        if run.config.version == 1:  # It reads its inputs in a way of its own, and has no `keep`.
+            shutil.copyfile(old.config, new.config)
+        else:
+            new.write_config(replace(run.config, settings=settings))
+            write_json(new.predictor, _with_keep(old.read_predictor(), keep))
+        if summary:
+            summary.save(new)
+        removed = _strip_analysis(Analysis(old), Analysis(new))
+        if settings.report:
+            try_report(path, metrics)
+        new.finish(metrics)
+    if old.samples.is_file():
+        removed.insert(0, "the features, labels and previews of single samples; a summary takes their place")
+    if old.snapshots.is_dir() or old.checkpoint.parent.is_dir():
+        removed.append("weights from earlier in training")
+    return {"removed": removed, "left": left}
+
+
+def _with_keep(description: Any, keep: str) -> Any:
+    """A predictor's description, in which each model has settings of its own."""
+    if isinstance(description, list):
+        return [_with_keep(each, keep) for each in description]
+    if not isinstance(description, dict):
+        return description
+    return {
+        key: value | {"keep": keep} if key == "settings" else _with_keep(value, keep)
+        for key, value in description.items()
+    }
+
+
+def _strip_analysis(old: Analysis, new: Analysis) -> list[str]:
+    """Copy only the parts that are known to be free of samples."""
+    new.path.mkdir()
+    if old.confusions.is_file():
+        shutil.copyfile(old.confusions, new.confusions)
+    for name in _SUMMARIZED_PARTS:
+        if (part := old.read(name)) is not None:
+            new.write(name, without_samples(name, part))
+    dropped = [name for name in SAMPLE_PARTS if old.read(name) is not None]
+    new.write("notes", dict.fromkeys([*dropped, *(old.read("notes") or {}).keys() & SAMPLE_PARTS], NOTE))
+    mapped = "domains" in (old.read("tsne") or {})
+    return ["the report's samples, and their places on its map of features"] if dropped or mapped else []
+
+
+def _left_in_model(run: OpenRun) -> list[str]:
+    """What cannot go without changing the answers."""
+    left = list(run.metrics.get("left_of_the_data", ()))
+    for folder in (run.folder, *map(RunFolder, sorted(run.folder.members.glob("*")))):
+        weights = load_tensors(folder.model) if folder.model.is_file() else {}
+        if count := sum(len(value) for name, value in weights.items() if name.endswith(".anchors")):
+            left.append(
+                f"{folder.model.relative_to(run.path).as_posix()} holds the features of the {count:,} samples that "
+                "update learned from, and so does an export. Strip the parent run and update that again."
+            )
+        for name, what in _VOCABULARIES.items() if run.config.version < FORMAT else ():
+            if (path := folder.preprocess / name).is_file() and _lists_values(read_json(path)):
+                left.append(
+                    f"{path.relative_to(run.path).as_posix()} lists the {what} that the model reads, and so does an "
+                    "export. Some may come from fewer than five samples. Train again to leave those out."
+                )
+    return list(dict.fromkeys(left))
+
+
+def _lists_values(saved: Any) -> bool:
+    if isinstance(saved, dict):
+        return bool(saved.get("terms") or saved.get("categories")) or any(map(_lists_values, saved.values()))
+    return isinstance(saved, list) and any(map(_lists_values, saved))
