@@ -5,12 +5,16 @@ import os
 import socket
 import subprocess
 import sys
+from dataclasses import make_dataclass
+from unittest import mock
 
 import pytest
 import torch
 
 import farshore
+from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
+from farshore.study import cluster
 
 PLUGIN = """
 import json, os, signal, sys
@@ -105,3 +109,19 @@ def test_an_address_where_nothing_listens_is_refused(toy, tmp_path):
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         farshore.compare(**toy("table"), protocol="single-source", methods="erm", ray=address, out=tmp_path / "study")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("gpus", "max_calls", "device"), [(0, 0, "cpu"), (0.5, 1, "auto"), (1, 1, "auto")])
+def test_a_worker_uses_only_the_gpu_that_ray_gave_its_run(gpus, max_calls, device, monkeypatch, tmp_path):
+    """Ray is a stand-in here: a worker that has used a GPU must not be reused, and one without must stay off them."""
+    ray = mock.MagicMock()
+    ray.exceptions.RayError = LookupError
+    send = ray.remote.return_value.return_value.remote
+    send.side_effect = InterruptedError
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.setattr(cluster, "_pack", mock.Mock())
+    monkeypatch.setattr(cluster, "_tidy", mock.Mock())
+    trial = make_dataclass("Planned", ["settings"])(Settings())
+    with pytest.raises(InterruptedError):
+        next(cluster.Cluster(cluster.Resources(), gpus, 1).attempt(None, [trial], tmp_path))
+    assert (ray.remote.call_args.kwargs["max_calls"], send.call_args.args[1].settings.device) == (max_calls, device)

@@ -64,6 +64,8 @@ class Cluster:
             if gpus is None:
                 offered = settings.device == "auto" and any(node.get("GPU") for node in nodes)
                 gpus = settings.devices if offered or settings.device == "cuda" else 0
+            if not gpus and settings.device == "cuda":
+                raise UsageError("--device cuda needs a GPU, and a run gets none. Set --ray-gpus 1.")
             if gpus > 1 and gpus % 1:
                 raise UsageError(f"--ray-gpus is a share of one GPU or a whole number, not {gpus:g}.")
             slots = sum(
@@ -85,15 +87,15 @@ class Cluster:
 
         parcel = _pack(bench, trials, self.resources.cpus)
         needs = {"num_cpus": self.resources.cpus, "num_gpus": self.gpus}
-        # `max_calls=0` keeps a worker alive between runs on a GPU too.
-        work = ray.remote(**needs, max_retries=_RETRIES, num_returns=2, max_calls=0)(worker.work)
+        # A process that has started CUDA stays on its first GPU, whichever Ray gives it next. So it does one run.
+        work = ray.remote(**needs, max_retries=_RETRIES, num_returns=2, max_calls=int(self.gpus > 0))(worker.work)
         waiting = deque(trials)
         running: dict[Any, tuple[Trial, Any]] = {}
         try:
             while waiting or running:
                 while waiting and len(running) < (self.resources.workers or len(trials)):
                     trial = waiting.popleft()
-                    delivery, frozen = work.remote(parcel, _portable(trial))
+                    delivery, frozen = work.remote(parcel, _portable(trial, self.gpus))
                     running[delivery] = trial, frozen
                 for ready in ray.wait(list(running), timeout=1)[0]:
                     trial, frozen = running.pop(ready)
@@ -160,11 +162,12 @@ def _pack(bench: Bench, trials: list[Trial], threads: int) -> worker.Parcel:
     return worker.Parcel(f"farshore-{uuid.uuid4().hex}", packed, plugins, threads)
 
 
-def _portable(trial: Trial) -> Trial:
-    """Workers have another working folder."""
-    if not (backbone := Path(trial.settings.backbone or "").expanduser()).is_dir():
-        return trial
-    return replace(trial, settings=trial.settings.model_copy(update={"backbone": os.path.abspath(backbone)}))
+def _portable(trial: Trial, gpus: float) -> Trial:
+    """Workers have another working folder, and Ray hides no GPU from one that asked for none."""
+    changes = {"device": "cpu"} if trial.settings.device == "auto" and not gpus else {}
+    if trial.settings.backbone and (backbone := Path(trial.settings.backbone).expanduser()).is_dir():
+        changes["backbone"] = os.path.abspath(backbone)
+    return replace(trial, settings=trial.settings.model_copy(update=changes))
 
 
 def _unpack(delivery: worker.Delivery, frozen: Any, trial: Trial, out: Path) -> Outcome:
@@ -182,7 +185,7 @@ def _unpack(delivery: worker.Delivery, frozen: Any, trial: Trial, out: Path) -> 
             link(shared, folder.frozen)
         write_bytes(folder.config, files.pop(folder.config.name))
         config = folder.read_config()
-        own = trial.settings.model_dump(include={"plugins", "backbone"})
+        own = trial.settings.model_dump(include={"plugins", "backbone", "device"})
         folder.write_config(replace(config, settings=config.settings.model_copy(update=own)))
         for name, content in files.items():
             write_bytes(folder.path / name, content)
