@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -7,8 +8,10 @@ import huggingface_hub
 import pytest
 
 from farshore.console import log
+from farshore.data.registry import layouts
 from farshore.errors import UsageError
-from farshore.models.hub import ModelUnavailableError, locate, silence
+from farshore.models.hub import ModelUnavailableError, locate, silence, write_origin
+from farshore.models.pins import PINS, Pin
 from farshore.models.pretrained import find
 
 
@@ -115,3 +118,62 @@ def test_silence_ends(bars):
     with silence():
         assert state()[:3] == (logging.ERROR, False, False)
     assert state() == before
+
+
+ENCODER = {
+    "config.json": {"vocab_size": 9},
+    "model.safetensors": {},
+    "tokenizer.json": {},
+    "tokenizer_config.json": {},
+    "modules.json": [{"path": ""}, {"path": "1_Pooling"}, {"path": "2_Normalize"}],
+    "sentence_bert_config.json": {},
+    "1_Pooling/config.json": {},
+}
+VISION = {"config.json": {"image_size": 8}, "model.safetensors": {}, "preprocessor_config.json": {}}
+
+
+@pytest.mark.parametrize("downloaded", [False, True])
+@pytest.mark.parametrize(("files", "lost"), [(files, name) for files in (ENCODER, VISION) for name in files])
+def test_a_model_that_lost_one_file_is_completed_or_refused(files, lost, downloaded, snapshot, monkeypatch):
+    folder, tried = snapshot
+
+    def download(name, file, dry_run=False, **_):
+        (folder / file).parent.mkdir(exist_ok=True)
+        (folder / file).write_text(json.dumps(files[file]))
+        return SimpleNamespace(file_size=1, will_download=True) if dry_run else str(folder / file)
+
+    def online():
+        with mock.patch.object(huggingface_hub, "model_info", return_value=listing(*files)):
+            return locate("some/model")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    for file in [] if downloaded else files:  # As another program leaves it.
+        download("some/model", file)
+    assert online() == locate("some/model") == folder and not tried
+    (folder / lost).unlink()
+    with pytest.raises(ModelUnavailableError, match="cannot be downloaded"):
+        locate("some/model")
+    assert online() == folder and (folder / lost).is_file()
+
+
+def test_every_model_that_farshore_chooses_is_pinned_and_has_its_licence_in_the_docs():
+    kinds = [layout.modality() for layout in layouts().values()]
+    names = {candidate.settings.get("backbone", "") for kind in kinds for candidate in kind.candidates}
+    names |= {kind.default_backbone(frozenset(needs)) for kind in kinds for needs in ([], ["features"], ["batchnorm"])}
+    on_the_hub = {name if "/" in name else f"timm/{name}" for name in names if "/" in name or "_in1k" in name}
+    assert on_the_hub and on_the_hub <= PINS.keys()
+    docs = (Path(__file__).parents[2] / "docs" / "backbones.md").read_text()
+    assert all(f"| `{name}` | `{pin.revision[:7]}` | {pin.licence} |" in docs for name, pin in PINS.items())
+
+
+def test_a_default_model_is_read_at_its_pin_and_a_run_names_its_licence(snapshot, monkeypatch, tmp_path):
+    main, _ = snapshot
+    pinned = main.with_name("c" * 40)
+    for folder in main, pinned:
+        folder.mkdir(exist_ok=True)
+        (folder / "config.json").touch(), (folder / "model.safetensors").touch()
+    monkeypatch.setitem(PINS, "some/model", Pin(pinned.name, "mit"))
+    assert (locate("some/model"), locate("some/model@main")) == (pinned, main)
+    write_origin(tmp_path, pinned.name)
+    origin = json.loads((tmp_path / "pretrained.json").read_text())
+    assert origin == {"name": "some/model", "revision": pinned.name, "licence": "mit"}

@@ -9,21 +9,23 @@ from pathlib import Path
 from typing import Any
 
 from farshore.console import log
-from farshore.errors import UsageError
-from farshore.files import write_text
+from farshore.errors import UsageError, listing
+from farshore.files import write_json
 from farshore.machine import cache_root
+from farshore.models.pins import PINS
 
-_PREPROCESSING = ("preprocessor_config.json", "tokenizer.json", "vocab.*", "spiece.model", "sentencepiece*.model")
+_VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.txt", "merges.txt", "spiece.model", "sentencepiece*.model")
 _WANTED = (
     "config.json",
     "model.safetensors",
     "model-*.safetensors",
     "model.safetensors.index.json",
     "tokenizer*",
-    "merges.txt",
     "special_tokens_map.json",
     "added_tokens.json",
-    *_PREPROCESSING,
+    "vocab.*",
+    *_VOCABULARIES,
+    "preprocessor_config.json",
     # The pipeline of sentence-transformers:
     "modules.json",
     "sentence_bert_config.json",
@@ -41,7 +43,8 @@ class ModelUnavailableError(UsageError):
 def locate(name: str, optional: Sequence[str] = ()) -> Path:
     """The folder of a Hugging Face id, which may end in `@revision`, or the folder `name` itself.
 
-    A cached model needs no network, unless another program cached it and may have left out the `optional` files.
+    A cached model needs no network, unless it lacks a file, or another program cached it and may have left out the
+    `optional` files.
     """
     folder = Path(name).expanduser()
     if folder.is_dir():
@@ -51,12 +54,23 @@ def locate(name: str, optional: Sequence[str] = ()) -> Path:
     repository, _, revision = name.partition("@")
     if name.startswith((".", "~")) or folder.is_absolute() or len(Path(repository).parts) > 2:
         raise UsageError(f"The backbone folder {name} does not exist. {_OWN_FOLDER}")
-    return _fetch(repository, revision or None, optional)
+    pinned = PINS[repository].revision if repository in PINS else None
+    return _fetch(repository, revision or pinned, optional)
 
 
 def revision_of(folder: Path) -> str | None:
     """The commit that a folder in the Hugging Face cache holds."""
     return folder.name if folder.parent.name == "snapshots" and re.fullmatch("[0-9a-f]{40}", folder.name) else None
+
+
+def write_origin(folder: Path, revision: str | None) -> None:
+    """Tell a run's `preprocess/` the `name`, `revision` and `licence` of the hub's model that has this commit."""
+    if revision:
+        pinned = ({"name": name, "licence": pin.licence} for name, pin in PINS.items() if pin.revision == revision)
+        known = next(pinned, None) or _json(_receipt(revision))
+        write_json(
+            folder / "pretrained.json", {key: known.get(key) for key in ("name", "licence")} | {"revision": revision}
+        )
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -119,27 +133,64 @@ def _without_download_bars() -> Iterator[None]:
         (utils.disable_progress_bars if disabled else utils.enable_progress_bars)()
 
 
+def _json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def _expected(folder: Path) -> list[str]:
+    """The files without which the model in `folder` would load, but read its inputs wrongly."""
+    config = _json(folder / "config.json")
+    if "pretrained_cfg" in config or config.get("model_type") == "whisper":
+        return []
+    files = ["preprocessor_config.json"] if config.keys() & {"image_size", "num_channels", "vision_config"} else []
+    if config.keys() & {"vocab_size", "text_config"}:
+        files.append("tokenizer_config.json")
+        if not any(any(folder.glob(pattern)) for pattern in _VOCABULARIES):
+            files.append("tokenizer.json")
+        if (folder / "merges.txt").is_file() and not (folder / "tokenizer.json").is_file():
+            files.append("vocab.json")
+    if any(any(folder.glob(pattern)) for pattern in ("modules.json", "*sentence_*.json", "[0-9]_*")):
+        files += ["modules.json", "sentence_bert_config.json"]
+        steps = [step.get("path", "") for step in _json(folder / "modules.json")]
+        files += [f"{step}/config.json" for step in steps if step and "Normalize" not in step]
+        files += [f"{step}/model.safetensors" for step in steps if "Dense" in step]
+    return files
+
+
+def _lacking(name: str, folder: Path, optional: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The needed and the `optional` files that a cached model lacks, but for those that the hub is known to lack."""
+    from huggingface_hub import try_to_load_from_cache
+
+    def unknown(files: Sequence[str]) -> list[str]:
+        return [file for file in files if not try_to_load_from_cache(name, file, revision=folder.name)]
+
+    if listed := _json(_receipt(folder.name)).get("files"):
+        return [file for file in listed if not (folder / file).is_file()], []
+    return unknown(_expected(folder)), unknown(optional)
+
+
 def _fetch(name: str, revision: str | None, optional: Sequence[str]) -> Path:
     from huggingface_hub import try_to_load_from_cache
 
-    cached, unknown = None, []
+    cached, needed, unknown = None, list[str](), list[str]()
     try:
         config = try_to_load_from_cache(name, "config.json", revision=revision)
         if isinstance(config, str) and _has_weights(Path(config).parent):
             cached = Path(config).parent
-            revision = cached.name
-            prepared = name.startswith("timm/") or any(any(cached.glob(pattern)) for pattern in _PREPROCESSING)
-            if not _receipt(cached).is_file():
-                unknown = [file for file in optional if not try_to_load_from_cache(name, file, revision=revision)]
-            if prepared and not unknown:
+            revision, (needed, unknown) = cached.name, _lacking(name, cached, optional)
+            if not (needed or unknown):
                 return cached
         with _without_download_bars():
             folder = _download(name, revision, announce=not cached)
     except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
-        if not cached:
-            raise _unavailable(name, error) from None
-        if unknown:
-            log.info("%s is used as it is cached: the hub cannot be asked whether it has a %s.", name, unknown[0])
+        if not cached or needed:
+            raise _unavailable(
+                name, error, f"is cached without its {needed[0]}" if needed else "is not cached"
+            ) from None
+        log.info("%s is used as it is cached: the hub cannot be asked whether it has a %s.", name, listing(unknown))
         return cached
     if not _has_weights(folder):
         raise ModelUnavailableError(
@@ -152,7 +203,8 @@ def _download(name: str, revision: str | None, announce: bool) -> Path:
     """File by file, as transformers and timm do: some mirrors of the hub lack what `snapshot_download` asks for."""
     from huggingface_hub import hf_hub_download, model_info
 
-    listed = [file.rfilename for file in model_info(name, revision=revision).siblings or ()]
+    about = model_info(name, revision=revision)
+    listed = [file.rfilename for file in about.siblings or ()]
     wanted = [file for file in listed if any(fnmatch(file, pattern) for pattern in _WANTED)]
     if announce:
         files = [hf_hub_download(name, file, revision=revision, dry_run=True) for file in wanted]
@@ -161,17 +213,18 @@ def _download(name: str, revision: str | None, announce: bool) -> Path:
     folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
     for file in wanted:
         hf_hub_download(name, file, revision=revision)
+    card = getattr(about, "card_data", None) or {}
     with suppress(OSError):
-        write_text(_receipt(folder), name)
+        write_json(_receipt(folder.name), {"name": name, "licence": card.get("license"), "files": wanted})
     return folder
 
 
-def _receipt(folder: Path) -> Path:
-    """A file that exists once the hub has given all wanted files of this commit."""
-    return cache_root() / "downloads" / folder.name
+def _receipt(revision: str) -> Path:
+    """What the hub said of a commit when all its wanted files were downloaded."""
+    return cache_root() / "downloads" / revision
 
 
-def _unavailable(name: str, error: BaseException) -> ModelUnavailableError:
+def _unavailable(name: str, error: BaseException, state: str) -> ModelUnavailableError:
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
     causes = [error]
@@ -185,7 +238,7 @@ def _unavailable(name: str, error: BaseException) -> ModelUnavailableError:
     elif any(isinstance(cause, RepositoryNotFoundError) for cause in causes):
         advice = "Check the name; for a private model, log in with `hf auth login` or HF_TOKEN."
     return ModelUnavailableError(
-        f"The model '{name}' is not cached and cannot be downloaded ({reason}). {advice} {_OWN_FOLDER}"
+        f"The model '{name}' {state} and cannot be downloaded ({reason}). {advice} {_OWN_FOLDER}"
     )
 
 

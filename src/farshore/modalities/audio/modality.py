@@ -106,6 +106,7 @@ class Audio(Modality):
 
     def save(self, folder: Path) -> None:
         write_json(folder / "audio.json", asdict(self.schema))
+        hub.write_origin(folder, self.schema.revision)
 
     def restore(self, folder: Path) -> Backbone:
         self.schema = Schema(**read_json(folder / "audio.json"))

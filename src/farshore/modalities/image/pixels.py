@@ -24,6 +24,7 @@ from farshore.modalities.image.reader import ImageReader, parse_bands, rendered
 from farshore.modalities.image.standardize import StandardizeImage
 from farshore.models.backbone import Backbone
 from farshore.models.class_names import name_features
+from farshore.models.hub import write_origin
 from farshore.models.pretrained import VERSION, Architecture, find
 from farshore.models.stages import split
 from farshore.models.vision import Normalize, convnet
@@ -114,6 +115,7 @@ class PixelModality(Modality):
     def save(self, folder: Path) -> None:
         write_json(folder / "backbone.json", self._description)
         write_json(folder / "images.json", asdict(self.reader))
+        write_origin(folder, self._description.get("architecture", {}).get("revision"))
 
     def restore(self, folder: Path) -> Backbone:
         saved = folder / "images.json"

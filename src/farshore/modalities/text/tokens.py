@@ -19,7 +19,7 @@ from farshore.modalities.text.readability import Readability
 from farshore.modalities.text.reading import DEFAULT_TOKENS, TextOptions, TextReader
 from farshore.models.backbone import Backbone
 from farshore.models.encoder import encoder_of, longest_input, split_encoder
-from farshore.models.hub import load_pretrained, locate, revision_of, silence
+from farshore.models.hub import load_pretrained, locate, revision_of, silence, write_origin
 from farshore.models.pooling import Pipeline, Pooling, optional_json
 from farshore.models.pretrained import NoRandomFill
 from farshore.nn.tensors import Samples, stack
@@ -107,6 +107,7 @@ class Tokens(TextReader):
     def save(self, folder: Path) -> None:
         described = {"prefix": self.prefix, "limit": self.limit, "revision": self.revision, "precision": self.precision}
         write_json(folder / "text.json", described | {"pipeline": asdict(self.pipeline)})
+        write_origin(folder, self.revision)
         write_text(folder / "tokenizer.json", self.tokenizer.to_str())
         write_text(folder / "config.json", self.config.to_json_string(use_diff=False))
 
