@@ -8,7 +8,8 @@ import pytest
 import tifffile
 import torch
 from PIL import Image as Picture
-from pydicom import Dataset
+from pydicom import Dataset, dcmread, uid
+from pydicom.encaps import encapsulate
 from pydicom.uid import SecondaryCaptureImageStorage
 from tiny_vision import index_of
 
@@ -16,6 +17,8 @@ from farshore.errors import UsageError
 from farshore.modalities.image.example import read_rgb
 from farshore.modalities.image.layout import ImageLayout
 from farshore.modalities.image.modality import Image
+from farshore.modalities.image.rasters import read_raster
+from farshore.modalities.image.reader import ImageReader
 from farshore.modalities.image.shifts import changed
 from farshore.settings import Settings
 
@@ -43,8 +46,9 @@ def dicom(path, values, photometric="MONOCHROME2", **tags):
 
 
 def fitted(paths, **settings):
+    """Five times each, so that the range is exactly theirs."""
     image = Image(Settings(backbone="convnet", image_size=8, **settings))
-    image.fit(index_of(paths))
+    image.fit(index_of(list(paths) * 5))
     return image
 
 
@@ -243,3 +247,54 @@ def test_a_sample_is_read_alike_whatever_its_neighbours(tmp_path, seed):
     for rows in np.arange(8), random.permutation(8)[:5]:
         image.warnings(index.take(rows))
         assert torch.equal(image.decode(index.take(rows)), alone[rows])
+
+
+def rescale_group(slope, intercept):
+    group, item = Dataset(), Dataset()
+    item.RescaleSlope, item.RescaleIntercept = slope, intercept
+    group.PixelValueTransformationSequence = [item]
+    return group
+
+
+def test_enhanced_and_8_bit_dicom_are_read_in_the_scanners_units(tmp_path):
+    units, stored = 100 * RAMP - 1000, (100 * RAMP + 24).astype(np.uint16)
+    shared = dicom(tmp_path / "a", stored, SharedFunctionalGroupsSequence=[rescale_group(1, -1024)])
+    groups = [rescale_group(1, -1024), rescale_group(2, -1024)]
+    each = dicom(tmp_path / "b", np.stack([stored, stored // 2]), PerFrameFunctionalGroupsSequence=groups)
+    small = dicom(tmp_path / "c", (50 * RAMP).astype(np.uint8), RescaleSlope=2, RescaleIntercept=-1000)
+    image = fitted([shared])
+    for path in (shared, each, small):
+        assert (read_raster(path, False).values == units[..., None]).all()
+        assert np.array_equal(np.asarray(image.reader.read(path))[..., 0], 85 * RAMP)
+    assert not warnings(image, small) and fitted([small]).reader.scaling() == "-1000 to -700"
+    assert np.array_equal(np.asarray(ImageReader().read(small))[..., 0], 50 * RAMP), "A run without a range."
+
+
+@pytest.mark.parametrize("depth", [np.uint8, np.uint16])
+@pytest.mark.parametrize("syntax", [uid.JPEGLosslessSV1, uid.JPEGLSLossless])
+def test_dicom_in_lossless_jpeg(syntax, depth, tmp_path):
+    values = np.random.default_rng(0).integers(0, 256 if depth == np.uint8 else 4096, (32, 32)).astype(depth)
+    data = dcmread(path := dicom(tmp_path / "a", values))
+    if syntax == uid.JPEGLSLossless:
+        frame = imagecodecs.jpegls_encode(values)
+    else:
+        frame = imagecodecs.jpeg8_encode(values, lossless=True, predictor=1, bitspersample=data.BitsStored)
+    data.PixelData, data.file_meta.TransferSyntaxUID = encapsulate([frame]), syntax
+    data["PixelData"].is_undefined_length = True
+    data.save_as(path)
+    assert np.array_equal(read_raster(path, False).values[..., 0], values)
+
+
+@pytest.mark.parametrize("tag", ["", " ", "None", "nan"])
+def test_a_no_data_tag_without_a_number_marks_nothing(tag, tmp_path):
+    path = tiff(tmp_path / "a", (100 * RAMP).astype(np.uint16), extratags=[(42113, "s", 0, tag)])
+    assert np.array_equal(read_raster(path, False).numbers([0])[..., 0], 100 * RAMP)
+
+
+@pytest.mark.parametrize("count", [1, 4, 5, 30])
+def test_the_range_covers_the_images_and_ends_on_none_of_their_values(count):
+    generator = np.random.default_rng(count)
+    images = [generator.normal(3000, 200, (8, 8)).astype(np.float32) for _ in range(count)]
+    reader = ImageReader().fitted(map(ImageReader().sample, images))
+    least, greatest, (low, high) = np.min(images), np.max(images), (reader.low[0], reader.high[0])
+    assert low < least and greatest < high and high - low < 2 * (greatest - least)

@@ -11,6 +11,7 @@ from PIL import Image
 from farshore.data.items import as_array
 from farshore.data.limits import MAX_PIXELS
 from farshore.errors import require
+from farshore.modalities.image import dicom
 from farshore.modalities.image.images import decode, open_bytes, opened, orientation
 
 BYTES = "8-bit"
@@ -35,6 +36,8 @@ class Raster:
     """Pages of the file that are not in `values`, such as those of another size."""
     ordinary: bool = False
     """An array of grey or colour from 0 to 1 or to 255, which needs no scaling of its own."""
+    unscaled: "Raster | None" = None
+    """The bytes of an 8-bit DICOM file before its rescale, for a run that has no range to show its units in."""
 
     @property
     def bands(self) -> int:
@@ -139,7 +142,7 @@ def _from_tiff(file: IO[bytes], source: Any, every_band: bool) -> Raster | None:
         shallow, single = page.bitspersample <= 8 and page.sampleformat == 1, sum(map(len, series)) == 1
         colours = 3 if page.photometric == tifffile.PHOTOMETRIC.RGB else 1
         tagged_alpha = page.samplesperpixel == colours + 1 and any(page.extrasamples)
-        no_data = float(page.tags[_GDAL_NO_DATA].value.replace(",", ".")) if _GDAL_NO_DATA in page.tags else None
+        no_data = _no_data(page.tags.valueof(_GDAL_NO_DATA))
         has_codec = page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor in tifffile.TIFF.UNPREDICTORS
 
         # Pillow knows palettes and colour spaces, and reads the commonest files without imagecodecs.
@@ -179,27 +182,32 @@ def _bands_last(values: np.ndarray, axes: str) -> tuple[np.ndarray, int]:
     return values.reshape(*values.shape[:2], -1), pages
 
 
+def _no_data(tag: Any) -> float | None:
+    """GDAL's tag is text, which some programs leave empty."""
+    try:
+        return float(str(tag).replace(",", "."))
+    except ValueError:
+        return None
+
+
 def _from_dicom(file: IO[bytes]) -> Raster:
-    """In the scanner's units, such as Hounsfield's, with bright for high values."""
-    pydicom = require("pydicom", "scientific")
-    data = pydicom.dcmread(file)
+    data = require("pydicom", "scientific").dcmread(file)
     if "Rows" not in data:
         raise ValueError("the DICOM file holds no image")
-    frames, size = int(data.get("NumberOfFrames") or 1), (data.Rows, data.Columns)
-    _check_size(math.prod(size), frames * math.prod(size) * data.SamplesPerPixel)
-    values = stored = data.pixel_array
-    if data.PhotometricInterpretation == "PALETTE COLOR":
-        colours = pydicom.pixels.apply_color_lut(stored, data)
-        values = stored = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
-    else:
-        if data.PhotometricInterpretation == "MONOCHROME1":
-            values = (-1 if data.PixelRepresentation else 2**data.BitsStored - 1) - stored
-        if stored.dtype != np.uint8:
-            values = pydicom.pixels.apply_modality_lut(values, data).astype(np.float32)
-            if isinstance(padding := data.get("PixelPaddingValue"), int):
-                values[stored == padding] = np.nan
-    values = np.moveaxis(values.reshape(frames, *size, -1), 0, 2).reshape(*size, -1)
-    return Raster(values, depth_of(stored.dtype), pages=frames)
+    frames, pixels = int(data.get("NumberOfFrames") or 1), data.Rows * data.Columns
+    _check_size(pixels, frames * pixels * data.SamplesPerPixel)
+
+    def raster(values: np.ndarray, depth: str) -> Raster:
+        return Raster(np.moveaxis(values, 0, 2).reshape(data.Rows, data.Columns, -1), depth, pages=frames)
+
+    stored = dicom.stored_values(data)
+    values = dicom.scanner_values(stored, data)
+    if stored.dtype != np.uint8:
+        return raster(values, depth_of(stored.dtype))
+    shown = dicom.shown_values(stored, data)
+    plain = raster(shown, BYTES)
+    # Rescaled bytes are in the same units as the deeper files of a scanner, and share their range.
+    return plain if np.array_equal(values, shown) else replace(raster(values, "16-bit"), unscaled=plain)
 
 
 def _check_size(pixels: int, values: int) -> None:

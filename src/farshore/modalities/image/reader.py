@@ -11,6 +11,7 @@ from PIL import Image
 from farshore.errors import UsageError, listing
 from farshore.modalities.image.images import load, reading, view
 from farshore.modalities.image.rasters import BYTES, Raster, opaque, read_raster
+from farshore.modalities.ranges import covering_range
 
 _PIXELS_OF_EACH = 4096
 _FEW_LEVELS = 32
@@ -44,7 +45,7 @@ class ImageReader:
     high: Sequence[float] = ()
     """For red, green and blue, the values that become 0 and 255. Empty if the training images needed no scaling."""
     dimmest: float = 0.0
-    """The least of the training images' peaks, as a share of the range."""
+    """A lower bound of the training images' peaks, as a share of the range."""
     own_ranges: bool = False
     """For runs stored before ranges were: Pillow reads every file, and deep grey is stretched image by image."""
 
@@ -68,10 +69,10 @@ class ImageReader:
             pixels = raster.numbers(self.chosen(raster)).reshape(-1, 3)
             some = pixels[np.random.default_rng(0).integers(len(pixels), size=_PIXELS_OF_EACH)]
             extremes = [np.fmin.reduce(pixels), np.fmax.reduce(pixels)]
-            return replace(raster, values=raster.values[:0].copy()), np.vstack([some, *extremes])
+            return replace(raster, values=raster.values[:0].copy(), unscaled=None), np.vstack([some, *extremes])
 
     def fitted(self, samples: Iterable[tuple[Raster | None, np.ndarray | None]]) -> "ImageReader":
-        """The range runs from the least value to the greatest, but stops short of far outliers such as hot pixels."""
+        """The range covers the least value and the greatest, but stops short of far outliers such as hot pixels."""
         found = list(samples)
         deep = [(raster, pixels) for raster, pixels in found if raster and pixels is not None]
         if all(raster.ordinary for raster, _ in deep):
@@ -84,7 +85,8 @@ class ImageReader:
         low, high = np.transpose([_range(images if colour else images[..., band]) for band in range(3)])
         scaled = ((images - low) / (high - low)).reshape(len(images), -1)
         peaks = np.nanmax(scaled, 1)[np.nanmax(scaled, 1) > np.nanmin(scaled, 1)]
-        return replace(self, depth=depth, low=low.tolist(), high=high.tolist(), dimmest=float(min(peaks, default=0)))
+        dimmest = max(covering_range(peaks)[0], 0.0) if len(peaks) else 0.0
+        return replace(self, depth=depth, low=low.tolist(), high=high.tolist(), dimmest=dimmest)
 
     def describe(self) -> str:
         """How images are read, for users."""
@@ -99,6 +101,8 @@ class ImageReader:
         if isinstance(value, Rendered):
             return None
         raster = read_raster(value, bool(self.bands))
+        if raster and raster.unscaled and not self.low:
+            return raster.unscaled
         if raster and raster.ordinary and not self.bands and (raster.depth == BYTES or not self.low):
             return None
         return raster
@@ -125,6 +129,7 @@ class ImageReader:
 
 
 def _range(values: np.ndarray) -> tuple[float, float]:
+    """Of some pixels of each image, (N, P, ...)."""
     known = values[~np.isnan(values)]
     if not known.size:
         return 0.0, 1.0
@@ -135,6 +140,9 @@ def _range(values: np.ndarray) -> tuple[float, float]:
     least, low, high, greatest = np.percentile(known, [0, 0.1, 99.9, 100]).tolist()
     if high > low:
         least, greatest = max(least, low - (high - low)), min(greatest, high + (high - low))
+    images = values.reshape(len(values), -1).clip(least, greatest)
+    images = images[~np.isnan(images).all(1)]
+    least, greatest = covering_range(np.nanmin(images, 1), np.nanmax(images, 1))
     return least, greatest if greatest > least else least + 1
 
 

@@ -64,7 +64,8 @@ class SegmentationLayout(ImageLayout):
         return not is_one_domain(tree, named)
 
     def read_domain(self, tree: Tree, domain: str, settings: Settings, place: str, above: Path) -> Index:
-        return read_pairs(tree, domain, place, read_class_list(above), domain in settings.unlabeled)
+        classes = read_class_list(tree.root, settings.encoding) or read_class_list(above, settings.encoding)
+        return read_pairs(tree, domain, place, classes, domain in settings.unlabeled)
 
     def select_inputs(self, tree: Tree, settings: Settings) -> Tree:
         files = self.select(tree, settings).files

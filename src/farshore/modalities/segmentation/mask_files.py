@@ -1,5 +1,6 @@
 """The values in mask files, before they are given a meaning."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from farshore.data.delimited import Delimited
 from farshore.errors import UsageError
 from farshore.modalities.image.images import decode, is_turned, opened, read_image, reading
 
 VOID = 255
 CITYSCAPES_IDS = (7, 8, 11, 12, 13, 17, *range(19, 29), 31, 32, 33)
+_RGB = r"(?P<r>\d+) (?P<g>\d+) (?P<b>\d+)"
 _TABLE_HINT = "Give a file with a line `R G B name` for each class: --set segmentation.colours=FILE."
 
 
@@ -73,23 +76,26 @@ def count_values(values: np.ndarray) -> dict[int, int]:
     return dict(zip(*(each.tolist() for each in np.unique(values, return_counts=True)), strict=True))
 
 
-def read_colours(path: str) -> dict[int, str]:
-    """From 0xRRGGBB to the class name."""
-    try:
-        lines = Path(path).expanduser().read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read the colour table {path}: {error}. {_TABLE_HINT}") from None
+def read_colours(path: str, encoding: str | None = None) -> dict[int, str]:
+    """From 0xRRGGBB to the class name. A row is `R G B name` or `name R G B`; a header may stand above."""
     table = {}
-    for number, line in enumerate(lines, 1):
-        if not line.strip() or line.startswith("#"):
-            continue
-        *channels, name = line.replace(",", " ").split(maxsplit=3)
-        if len(channels) != 3 or not all(each.isdecimal() and int(each) < 256 for each in channels):
-            raise UsageError(f"Line {number} of {path} is not a colour and a name. {_TABLE_HINT}")
-        table[int.from_bytes(bytes(map(int, channels)))] = name.strip()
+    for place, (line, cells) in enumerate(_colour_rows(path, encoding)):
+        row = " ".join(cells)
+        found = re.fullmatch(rf"{_RGB} (?P<name>.+)", row) or re.fullmatch(rf"(?P<name>.+) {_RGB}", row)
+        channels = [int(found[band]) for band in "rgb"] if found else []
+        if found and max(channels) < 256:
+            table[int.from_bytes(bytes(channels))] = found["name"]
+        elif place or re.search(r"\d", row):
+            raise UsageError(f"Line {line} of {path} is not a colour and a name. {_TABLE_HINT}")
     if not table:
         raise UsageError(f"The colour table {path} is empty. {_TABLE_HINT}")
     return table
+
+
+def _colour_rows(path: str, encoding: str | None) -> list[tuple[int, list[str]]]:
+    records = Delimited(Path(path).expanduser(), encoding).records()
+    rows = ((line, " ".join(cells).replace(",", " ").split()) for line, cells in records)
+    return [(line, words) for line, words in rows if words and not words[0].startswith("#")]
 
 
 def read_values(path: str, ids: str, coloured: bool) -> np.ndarray:

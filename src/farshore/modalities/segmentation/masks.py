@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from PIL import Image
 
-from farshore.data.folders import are_splits, read_class_list
+from farshore.data.folders import are_splits
 from farshore.data.index import Index, Problem
 from farshore.data.parts import SPLITS
 from farshore.data.registry import layout_of
@@ -94,7 +94,7 @@ def _no_mask(name: str) -> Problem:
 
 def read_pairs(tree: Tree, domain: str, place: str, listed: list[str] | None, unlabeled: bool) -> Index:
     """One domain. `listed` are the classes that the folder above it names."""
-    classes = read_class_list(tree.root) or listed or _nnunet_classes(tree)
+    classes = listed or _nnunet_classes(tree)
     pairing = Pairing(tree.files)
     images, masks, problems = pairing.images, pairing.masks, []
     pattern, ids = "images and masks" if masks else "images", ""

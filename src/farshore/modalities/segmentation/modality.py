@@ -123,7 +123,7 @@ class Segmentation(PixelModality):
 
     def decide_legend(self, labeled: Index) -> list[str]:
         """Sets `legend`, and returns what is doubtful about it."""
-        colours = read_colours(self.options.colours) if self.options.colours else {}
+        colours = read_colours(self.options.colours, self.settings.encoding) if self.options.colours else {}
         files = _survey(labeled, bool(colours))
         legend = Legend.decide(files, _class_list(labeled), colours, self.options.ignore, self.settings)
         self.legend = replace(legend, predicts_unseen=self.resumes_format_1)
