@@ -68,9 +68,8 @@ def write_origin(folder: Path, revision: str | None) -> None:
     if revision:
         pinned = ({"name": name, "licence": pin.licence} for name, pin in PINS.items() if pin.revision == revision)
         known = next(pinned, None) or _json(_receipt(revision))
-        write_json(
-            folder / "pretrained.json", {key: known.get(key) for key in ("name", "licence")} | {"revision": revision}
-        )
+        origin = {"name": known.get("name"), "revision": revision, "licence": known.get("licence")}
+        write_json(folder / "pretrained.json", origin)
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -187,9 +186,8 @@ def _fetch(name: str, revision: str | None, optional: Sequence[str]) -> Path:
             folder = _download(name, revision, announce=not cached)
     except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
         if not cached or needed:
-            raise _unavailable(
-                name, error, f"is cached without its {needed[0]}" if needed else "is not cached"
-            ) from None
+            state = f"is cached without its {needed[0]}" if needed else "is not cached"
+            raise _unavailable(name, error, state) from None
         log.info("%s is used as it is cached: the hub cannot be asked whether it has a %s.", name, listing(unknown))
         return cached
     if not _has_weights(folder):

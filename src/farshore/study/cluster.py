@@ -26,7 +26,7 @@ from farshore.files import write_bytes
 from farshore.settings import Options, Settings
 from farshore.storage.folder import RunFolder, link
 from farshore.study import worker
-from farshore.study.bench import Bench, Outcome, Trial
+from farshore.study.executor import Executor, PlannedRun, RunResult
 
 _RETRIES = 3
 _LOCAL = {
@@ -81,35 +81,37 @@ class Cluster:
             log.info("Ray: %d runs at a time, each with CPUs: %d, GPUs: %g.", slots, cpus, gpus)
             yield cls(resources, gpus, slots)
 
-    def attempt(self, bench: Bench, trials: list[Trial], out: Path) -> Generator[tuple[Trial, Outcome], None, None]:
+    def attempt(
+        self, executor: Executor, runs: list[PlannedRun], out: Path
+    ) -> Generator[tuple[PlannedRun, RunResult], None, None]:
         """Yield each run as it ends; its folder is then in `out`."""
         import ray
 
-        parcel = _pack(bench, trials, self.resources.cpus)
+        shared = _pack(executor, runs, self.resources.cpus)
         needs = {"num_cpus": self.resources.cpus, "num_gpus": self.gpus}
         # A process that has started CUDA stays on its first GPU, whichever Ray gives it next. So it does one run.
         work = ray.remote(**needs, max_retries=_RETRIES, num_returns=2, max_calls=int(self.gpus > 0))(worker.work)
-        waiting = deque(trials)
-        running: dict[Any, tuple[Trial, Any]] = {}
+        waiting = deque(runs)
+        running: dict[Any, tuple[PlannedRun, Any]] = {}
         try:
             while waiting or running:
-                while waiting and len(running) < (self.resources.workers or len(trials)):
-                    trial = waiting.popleft()
-                    delivery, frozen = work.remote(parcel, _portable(trial, self.gpus))
-                    running[delivery] = trial, frozen
+                while waiting and len(running) < (self.resources.workers or len(runs)):
+                    planned = waiting.popleft()
+                    delivery, frozen = work.remote(shared, _portable(planned, self.gpus))
+                    running[delivery] = planned, frozen
                 for ready in ray.wait(list(running), timeout=1)[0]:
-                    trial, frozen = running.pop(ready)
+                    planned, frozen = running.pop(ready)
                     try:
-                        outcome = _unpack(ray.get(ready), frozen, trial, out)
+                        outcome = _unpack(ray.get(ready), frozen, planned, out)
                     except ray.exceptions.RayError as error:
                         cause = getattr(error, "cause", error)
-                        outcome = Outcome(0.0, f"{type(cause).__name__}: {str(cause).strip()}")
-                    yield trial, outcome
+                        outcome = RunResult(0.0, f"{type(cause).__name__}: {str(cause).strip()}")
+                    yield planned, outcome
         finally:
             with suppress(ray.exceptions.RayError):
                 for delivery in running:
                     ray.cancel(delivery, force=True)
-                _tidy(parcel.token)
+                _tidy(shared.token)
 
 
 @contextmanager
@@ -135,7 +137,7 @@ def _session(resources: Resources) -> Iterator[Any]:
                 options |= {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "num_cpus": cpus}
             handler = signal.getsignal(signal.SIGTERM)
             try:
-                _knock(resources.address)
+                _check_reachable(resources.address)
                 ray.init(resources.address, **options)
             except (OSError, ValueError, RuntimeError) as error:
                 raise UsageError(f"Cannot use Ray at '{resources.address}' ({error}). Check --ray.") from None
@@ -145,38 +147,38 @@ def _session(resources: Resources) -> Iterator[Any]:
         yield ray
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Fail at once where nothing listens; Ray itself would retry for many minutes."""
     place = urlsplit(address if "://" in address else f"//{address}")
     if place.port is not None:
         socket.create_connection((place.hostname, place.port), timeout=10).close()
 
 
-def _pack(bench: Bench, trials: list[Trial], threads: int) -> worker.Parcel:
+def _pack(executor: Executor, runs: list[PlannedRun], threads: int) -> worker.SharedInputs:
     import ray
 
-    for trial in trials:
-        bench.workspace(trial.settings)
-    packed = ray.put(ray.cloudpickle.dumps(replace(bench, data=None)))
-    plugins = [Path(path).read_bytes() for path in trials[0].settings.plugins]
-    return worker.Parcel(f"farshore-{uuid.uuid4().hex}", packed, plugins, threads)
+    for planned in runs:
+        executor.workspace(planned.settings)
+    packed = ray.put(ray.cloudpickle.dumps(replace(executor, data=None)))
+    plugins = [Path(path).read_bytes() for path in runs[0].settings.plugins]
+    return worker.SharedInputs(f"farshore-{uuid.uuid4().hex}", packed, plugins, threads)
 
 
-def _portable(trial: Trial, gpus: float) -> Trial:
+def _portable(planned: PlannedRun, gpus: float) -> PlannedRun:
     """Workers have another working folder, and Ray hides no GPU from one that asked for none."""
-    changes = {"device": "cpu"} if trial.settings.device == "auto" and not gpus else {}
-    if trial.settings.backbone and (backbone := Path(trial.settings.backbone).expanduser()).is_dir():
+    changes = {"device": "cpu"} if planned.settings.device == "auto" and not gpus else {}
+    if planned.settings.backbone and (backbone := Path(planned.settings.backbone).expanduser()).is_dir():
         changes["backbone"] = os.path.abspath(backbone)
-    return replace(trial, settings=trial.settings.model_copy(update=changes))
+    return replace(planned, settings=planned.settings.model_copy(update=changes))
 
 
-def _unpack(delivery: worker.Delivery, frozen: Any, trial: Trial, out: Path) -> Outcome:
+def _unpack(delivery: worker.RunFiles, frozen: Any, planned: PlannedRun, out: Path) -> RunResult:
     import ray
 
     for warning in delivery.warnings:
         log.warning("%s", warning)
     if delivery.outcome.error is None:
-        folder, files = RunFolder(out / trial.path), dict(delivery.files)
+        folder, files = RunFolder(out / planned.path), dict(delivery.files)
         metrics = files.pop(folder.metrics.name)
         folder.clear()
         if delivery.frozen:
@@ -185,7 +187,7 @@ def _unpack(delivery: worker.Delivery, frozen: Any, trial: Trial, out: Path) -> 
             link(shared, folder.frozen)
         write_bytes(folder.config, files.pop(folder.config.name))
         config = folder.read_config()
-        own = trial.settings.model_dump(include={"plugins", "backbone", "device"})
+        own = planned.settings.model_dump(include={"plugins", "backbone", "device"})
         folder.write_config(replace(config, settings=config.settings.model_copy(update=own)))
         for name, content in files.items():
             write_bytes(folder.path / name, content)

@@ -79,10 +79,7 @@ class PixelModality(Modality):
         self.reader = reader.fitted(threaded(reader.sample, sources(spread(train, _DECIDING))))
 
     def fit(self, train: Index) -> Backbone:
-        if self.resumes_format_1:
-            self.reader = ImageReader(own_ranges=True)
-        else:
-            self.decide_reading(train)
+        self.decide_reading(train)
         if self.reader.bands or self.reader.low:
             log.info("Every image is read alike: %s.", self.reader.describe())
         return self.encoder()
@@ -90,14 +87,14 @@ class PixelModality(Modality):
     @property
     def published_size(self) -> int:
         """The default side for a pretrained encoder: 224, but its own for one that is tied to a size."""
-        if self.settings.image_size or self.resumes_format_1 or self.encoder_name in ("custom", _DEFAULT):
+        if self.settings.image_size or self.encoder_name in ("custom", _DEFAULT):
             return 224
         architecture = self._found[0]
         return architecture.side if architecture.tied_to_side else 224
 
     def encoder(self) -> Backbone:
         """A classification backbone with its initial weights."""
-        weights, self._description = None, {"version": 1 if self.resumes_format_1 else VERSION}
+        weights, self._description = None, {"version": VERSION}
         if self.encoder_name == "custom":
             try:
                 self._description["module"] = describe(self._given())
@@ -108,7 +105,7 @@ class PixelModality(Modality):
             self._description["architecture"] = asdict(architecture)
         backbone = self._build(weights)
         self._description["whole"] = len(backbone.blocks) == 1
-        if self.pretrained() and not self.resumes_format_1:
+        if self.pretrained():
             self._description["precision"] = backbone.choose_precision(self.settings)
         return backbone
 

@@ -31,6 +31,7 @@ from farshore.modalities.image.pixels import (
     threaded,
 )
 from farshore.modalities.image.standardize import StandardizeLocally
+from farshore.modalities.ranges import covering_range
 from farshore.modalities.segmentation import cautions, portfolio
 from farshore.modalities.segmentation.legend import Ignore, Legend
 from farshore.modalities.segmentation.mask_files import MaskFile, read_colours, read_values, survey_mask
@@ -126,7 +127,7 @@ class Segmentation(PixelModality):
         colours = read_colours(self.options.colours, self.settings.encoding) if self.options.colours else {}
         files = _survey(labeled, bool(colours))
         legend = Legend.decide(files, _class_list(labeled), colours, self.options.ignore, self.settings)
-        self.legend = replace(legend, predicts_unseen=self.resumes_format_1)
+        self.legend = replace(legend, predicts_unseen=False)
         return cautions.doubtful_classes(files, self.legend)
 
     def find_classes(self, labeled: Index) -> list[str]:
@@ -140,7 +141,8 @@ class Segmentation(PixelModality):
     def fit(self, train: Index) -> Backbone:
         encoder, some = super().fit(train), sources(spread(train, _SURVEYED))
         sizes = np.array(list(threaded(lambda source: self.reader.read(source).size[::-1], some)))
-        height, width = np.max([size * self._shrink(size) for size in sizes], 0).round().clip(8, self.size)
+        sides = np.transpose([size * self._shrink(size) for size in sizes])
+        height, width = np.round([covering_range(each)[1] for each in sides]).clip(8, self.size)
         self.crop = int(height), int(width)
         return self._decoder(encoder, self._freezes())
 
