@@ -119,23 +119,29 @@ class Run:
         self,
         inputs: Any,
         *,
-        count: int = 20,
+        count: int | None = None,
         purpose: str = "learning",
         out: str | os.PathLike[str] | None = None,
+        site: str | None = None,
+        limit: float | None = None,
+        labels: Any = None,
         **reading: Any,
     ) -> pd.DataFrame:
-        """Pick samples to label: a table of `input`, an empty `label`, `prediction` and `purpose`.
+        """Pick samples to label: a table of `input`, an empty `label`, `prediction`, and what finds them again.
 
         Args:
             inputs: as for `predict`.
-            count: how many to pick.
+            count: how many to pick; by default 20 for learning, and 200 for measuring.
             purpose: `learning` picks what teaches `update` most; `measuring` picks at random, for `audit`.
             out: also write the table to this CSV file, and beside it a page on which to label.
+            site: pick from this domain alone. `inputs` is then data, as for `audit`.
+            limit: the score against which the page measures, as for `audit`.
+            labels: an earlier table of the same site and purpose, whose labels are filled in.
             reading: settings for reading the inputs.
         """
-        from farshore.run.new_site import suggest
+        from farshore.run.suggesting import suggest
 
-        return suggest(self._opened, inputs, count, purpose, out, reading)
+        return suggest(self._opened, inputs, count, purpose, out, site, limit, labels, reading)
 
     @keeping_global_state()
     def update(self, labels: Any, *, out: str | os.PathLike[str], unlabeled: Any = None, **reading: Any) -> "Run":

@@ -1,19 +1,17 @@
-"""`Run.audit`, `Run.suggest` and `Run.update`."""
+"""`Run.audit` and `Run.update`."""
 
 import os
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from farshore.console import log
 from farshore.data.index import Index
 from farshore.errors import UsageError
-from farshore.inference.outputs import check_not_input, check_out
+from farshore.inference.outputs import check_out
 from farshore.run.opened import OpenRun
 from farshore.runner.claim import check_outside, locked
 from farshore.settings import Settings
-from farshore.sites import suggesting, updating
+from farshore.sites import updating
 from farshore.sites.addresses import read_addressed, read_sites
 from farshore.sites.audit_page import check_page_free, write_audit_page
 from farshore.sites.labels import read_labels
@@ -41,26 +39,6 @@ def audit(
     if out is not None:
         write_audit_page(auditor, sites, run.path, Path(out))
     return auditor.summary(sites)
-
-
-def suggest(
-    run: OpenRun, inputs: Any, count: int, purpose: str, out: str | os.PathLike[str] | None, reading: dict[str, Any]
-) -> pd.DataFrame:
-    settings, model, kept = run.reading(reading), run.model, run.auditor.kept
-    suggesting.check_request(model, count, purpose)
-    inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
-    if out is not None:
-        check_out(Path(out), run.folder, "a CSV file")
-        check_out(Path(out).with_suffix(".html"), run.folder, "a page")
-    index = run.usable(read_addressed(inputs, model.modality.name, settings), settings)
-    if out is not None:
-        check_not_input(Path(out), inputs, index)
-        suggesting.check_no_labels_lost(Path(out))
-    chosen = suggesting.choose(model, index, count, purpose, kept.learned_keys if kept else [])
-    table = suggesting.suggestions(model, chosen, purpose)
-    if out is not None:
-        suggesting.write_suggestions(model, chosen, table, Path(out))
-    return table
 
 
 def update(run: OpenRun, labels: Any, out: str | os.PathLike[str], unlabeled: Any, reading: dict[str, Any]) -> None:

@@ -1,9 +1,10 @@
 """Which of a site's samples to label."""
 
-import base64
 import csv
-from importlib import resources
+import os
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,50 +14,68 @@ from farshore.data.columns import as_text as cells_as_text
 from farshore.data.encoding import printable
 from farshore.data.formats import read_sheet
 from farshore.data.index import Index
-from farshore.data.keys import with_keys
-from farshore.data.tables import Columns
+from farshore.data.read import input_files
+from farshore.data.registry import layout_of
 from farshore.errors import UsageError, unknown
-from farshore.files import atomic, digest, write_text
-from farshore.inference.predictions import as_text, predict
+from farshore.files import atomic
+from farshore.inference.predictions import as_text
 from farshore.nn.least_squares import principal_axes
 from farshore.predictors import Predictor
-from farshore.sites.columns import HasColumns
-from farshore.sites.labels import PURPOSES
+from farshore.sites import drawing
+from farshore.sites.labels import COLUMNS, PURPOSES, LabelFile, places_by_content, source_cell
 from farshore.sites.neighbours import side_by_side
-from farshore.sites.observations import is_numeric, observe, random_rows
-from farshore.sites.previews import previews
+from farshore.sites.observations import observe, random_rows
 
-_MOST_SUGGESTED, _MOST_CLUSTERED, _PAGE_SIDE = 1000, 3000, 448
-_CLUSTERED_WIDTH = 64
+_USUAL_COUNT = {"learning": 20, "measuring": 200}
+_USUAL_MASKS = 30
+_MOST_SUGGESTED = {"learning": 1000, "measuring": 5000}
+_MOST_CLUSTERED, _CLUSTERED_WIDTH = 3000, 64
+_LONGEST_SOURCE = 8000
 
 
-def check_request(model: Predictor, count: int, purpose: str) -> None:
+def checked_count(model: Predictor, count: int | None, purpose: str) -> int:
     if purpose not in PURPOSES:
         raise unknown("purpose for --for", purpose, PURPOSES)
-    if not 1 <= count <= _MOST_SUGGESTED:
-        raise UsageError(f"--count must be from 1 to {_MOST_SUGGESTED:,}, not {count}.")
-    if model.target.dense:
-        raise UsageError("suggest asks for one label a sample, not for masks. `farshore audit` works on this run.")
+    if model.target.dense and purpose == "learning":
+        raise UsageError("update cannot learn from masks. To measure this run at a site, add --for measuring.")
+    if count is None:
+        return _USUAL_MASKS if model.target.dense else _USUAL_COUNT[purpose]
+    if not 1 <= count <= _MOST_SUGGESTED[purpose]:
+        raise UsageError(f"--count must be from 1 to {_MOST_SUGGESTED[purpose]:,}, not {count}.")
+    return count
 
 
-def check_no_labels_lost(out: Path) -> None:
+def check_replaceable(out: Path) -> None:
+    """Only a file that `suggest` wrote, and to which nobody has added."""
     if out.suffix.lower() != ".csv":
         raise UsageError(f"--out {out} does not end in .csv. Give a name such as to_label.csv.")
-    if out.is_file() and out.stat().st_size:
+    if not (out.is_file() and out.stat().st_size):
+        return
+    try:
         frame = read_sheet(out, {"input", "label"}).frame
-        if (label := Columns(frame, str(out), ()).find("label")) and (cells_as_text(frame[label]) != "").any():
-            raise UsageError(f"--out {out} holds labels, which would be lost. Choose another file.")
+    except UsageError:
+        frame = pd.DataFrame()
+    if not {"input", "label", "prediction", "purpose"} <= set(frame.columns) <= set(COLUMNS):
+        raise UsageError(f"--out {out} is not as `suggest` writes it, and would be lost. Choose another file.")
+    if (cells_as_text(frame["label"]) != "").any():
+        raise UsageError(f"--out {out} holds labels, which would be lost. Choose another file.")
 
 
-def choose(model: Predictor, index: Index, count: int, purpose: str, learned: list[str]) -> Index:
-    """`learned` are the keys of samples whose labels the model has learned from."""
-    if purpose == "measuring":  # In random order, so that whoever stops early still has a random sample.
-        index = index.take(np.random.default_rng(1).permutation(len(index))[: count + len(learned)])
-        return index.take(np.flatnonzero(~with_keys(index).meta["key"].isin(learned))[:count])
-    index = with_keys(index.take(random_rows(len(index), _MOST_CLUSTERED)))
-    index = index.take(~index.meta["key"].duplicated().to_numpy())
+def ranked(model: Predictor, index: Index, count: int, purpose: str, learned: Collection[str]) -> Index:
+    """The samples to label, best first, with `meta["sample"]` and `meta["site"]`. For measuring, the rest follow.
+
+    `learned` are the keys of samples whose labels the model has learned from.
+    """
+    index = drawing.with_content(model, index)
+    if (spent := drawing.is_learned(index, learned)).all():
+        raise UsageError("The model has already learned the label of each of these samples. Give other inputs.")
+    index = drawing.with_meta(index, sample=drawing.sample_ids(index).array, site=drawing.site_id(index.take(~spent)))
+    if purpose == "measuring":
+        return drawing.in_drawing_order(model, index.take(~spent))
+    index = index.take(random_rows(len(index), _MOST_CLUSTERED))
+    index = index.take(~index.meta["content"].duplicated().to_numpy())
     features = observe(model, index, "Reading samples").features
-    return index.take(typical_samples(features, count, index.meta["key"].isin(learned).to_numpy()))
+    return index.take(typical_samples(features, count, drawing.is_learned(index, learned)))
 
 
 def typical_samples(features: list[Tensor], count: int, labeled: np.ndarray) -> np.ndarray:
@@ -79,47 +98,42 @@ def typical_samples(features: list[Tensor], count: int, labeled: np.ndarray) -> 
     return found[~labeled].sort_values(["turn", "size"], kind="stable").index.to_numpy()[:count]
 
 
-def suggestions(model: Predictor, chosen: Index, purpose: str) -> pd.DataFrame:
-    if not len(chosen):
-        raise UsageError("The model has already learned the label of each of these samples. Give other inputs.")
-    answers = next(iter(predict(model, chosen).columns.values()))
-    guesses = [each if isinstance(each, str) else as_text(each) for each in answers]
-    return pd.DataFrame({"input": list(chosen.meta["address"]), "label": "", "prediction": guesses, "purpose": purpose})
+def source_paths(inputs: Sequence[Any], modality: str) -> list[str]:
+    """Absolute, or none if a sample was given in Python. A folder stands for the list of all its files."""
+    if not all(isinstance(each, str | os.PathLike) and layout_of(modality).is_path(each) for each in inputs):
+        return []
+    paths = list(dict.fromkeys(os.path.abspath(os.path.expanduser(each)) for each in inputs))
+    if len(paths) > 1 and len(folders := {os.path.dirname(path) for path in paths}) == 1:
+        paths = list(folders) if set(input_files(next(iter(folders)), modality)) == set(paths) else paths
+    return paths if len(source_cell(paths)) <= _LONGEST_SOURCE else []
 
 
-def write_suggestions(model: Predictor, chosen: Index, table: pd.DataFrame, out: Path) -> None:
-    """The table, and beside it the page on which to fill it in."""
-    import jinja2
+def suggestions(
+    model: Predictor, chosen: Index, purpose: str, sources: list[str], earlier: LabelFile | None = None
+) -> pd.DataFrame:
+    """With the `earlier` labels filled in."""
+    meta, labels = chosen.meta, np.full(len(chosen), "", object)
+    if earlier is not None:
+        places = places_by_content(chosen, earlier.rows["sample"])
+        if (places < 0).any():
+            raise UsageError(
+                f"{sum(places < 0):,} labels in {earlier.where} are of samples that are not among these "
+                f"{len(chosen):,}. Give the same inputs and --for as then, and a larger --count."
+            )
+        labels[places] = earlier.rows["label"]
+    answers = [] if model.target.dense else drawing.with_answers(model, chosen).meta["answer"].tolist()
+    guesses = [each if isinstance(each, str) else as_text(each) for each in answers] or ""
+    cells = meta["address"].tolist(), labels, guesses, purpose, range(1, len(chosen) + 1)
+    identity = meta["sample"].tolist(), meta["site"].tolist(), source_cell(sources)
+    return pd.DataFrame(dict(zip(COLUMNS, (*cells, *identity), strict=True)))
 
-    rows = [[printable(as_text(cell)) for cell in row] for row in table.itertuples(index=False)]
-    target, purpose = model.target, table["purpose"].iloc[0]
-    task = {
-        "id": digest([rows, str(out.absolute())]),
-        "file": out.name,
-        "header": list(table.columns),
-        "rows": rows,
-        "samples": _shown(model, chosen),
-        "kind": "class" if target.has_classes else "number" if is_numeric(target) else "tags",
-        "names": [] if is_numeric(target) else target.names,
-        "hints": purpose == "learning",  # Whoever sees the model's answer tends to agree with it.
-    }
-    template = resources.files(__package__).joinpath("labelling.html").read_text("utf-8")
-    write_text(out.with_suffix(".html"), jinja2.Environment(autoescape=True).from_string(template).render(task=task))
+
+def as_rows(table: pd.DataFrame) -> list[list[str]]:
+    return [[printable(as_text(cell)) for cell in row] for row in table.itertuples(index=False)]
+
+
+def write_table(table: pd.DataFrame, out: Path) -> None:
+    rows = as_rows(table)
     plain = all(cell.isascii() for row in rows for cell in row)  # Spreadsheets take UTF-8 only after its mark.
     with atomic(out) as temporary, temporary.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as file:
         csv.writer(file).writerows([table.columns, *rows])
-
-
-def _shown(model: Predictor, index: Index) -> list[dict[str, object]]:
-    """Whole rows and whole texts, since a label may depend on any part of them."""
-    modality = model.modality
-    if isinstance(modality, HasColumns):
-        cells = pd.DataFrame({name: cells_as_text(each).array for name, each in index.inputs.items()})
-        return [{"row": list(zip(map(str, cells.columns), row, strict=True))} for row in cells.to_numpy().tolist()]
-    if "text" in index.inputs:
-        return [{"text": text} for text in index.inputs["text"]]
-    shown: list[dict[str, object]] = [dict(each) for each in previews(modality, index, _PAGE_SIDE)]
-    if playable := getattr(modality, "playable", None):
-        for each, sound in zip(shown, playable(index), strict=True):
-            each["sound"] = base64.b64encode(sound).decode()
-    return shown

@@ -13,6 +13,7 @@ import pandas as pd
 from farshore.errors import UsageError, unknown
 from farshore.plugins import Registry
 from farshore.settings import Settings
+from farshore.targets.measuring import SequentialTest
 from farshore.targets.scores import Metric, Scores
 
 if TYPE_CHECKING:
@@ -164,6 +165,14 @@ class Target(ABC):
 
     def breakdown(self, answers: np.ndarray, targets: np.ndarray, calibration: Calibration) -> dict[str, Any]:
         """More keys for a domain's details."""
+        return {}
+
+    def sequential_test(self) -> SequentialTest | None:
+        """What measures `metric` at a site from a few labels, with a guarantee. Without one, it is approximate."""
+        return None
+
+    def recalls(self, site: pd.DataFrame, drawn: int) -> dict[str, dict[str, Any]]:
+        """Each class's recall with its interval, from the labels of a site as `targets.measuring` describes it."""
         return {}
 
     def truth(self, targets: Tensor) -> Tensor:

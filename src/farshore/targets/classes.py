@@ -11,6 +11,7 @@ import pandas as pd
 
 from farshore.errors import UsageError, listing
 from farshore.settings import Settings
+from farshore.targets import measuring
 from farshore.targets.base import Calibration, Labels, Note, Target, register
 from farshore.targets.confusion import ConfusionMatrix
 from farshore.targets.scores import AUROC, Metric
@@ -108,6 +109,13 @@ class Classes(Target):
 
     def scores(self) -> ConfusionMatrix:
         return ConfusionMatrix(self)
+
+    def sequential_test(self) -> measuring.SequentialTest | None:
+        tests = {ACCURACY.name: measuring.Accuracy(), BALANCED_ACCURACY.name: measuring.BalancedAccuracy(self.names)}
+        return tests.get(self.metric.name)
+
+    def recalls(self, site: pd.DataFrame, drawn: int) -> dict[str, dict[str, Any]]:
+        return measuring.recalls(site, drawn)
 
     def calibrate(self, outputs: Tensor, targets: Tensor) -> Calibration:
         return {"temperature": fit_temperature(outputs, self.as_matrix(targets), lambda logits: logits.softmax(1))}

@@ -1,6 +1,7 @@
 """One class for each pixel. The data type reads the masks and finds their classes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,3 +41,6 @@ class Mask(Classes):
 
     def scorable(self, labels: pd.Series) -> np.ndarray:
         return (labels != "").to_numpy()
+
+    def recalls(self, site: pd.DataFrame, drawn: int) -> dict[str, dict[str, Any]]:
+        return {}
