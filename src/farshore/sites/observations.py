@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from farshore.data.index import Index
 from farshore.predictors import Outputs, Predictor
@@ -28,7 +29,7 @@ class Observations:
     """(N,): the weighted mean of the members' `errors`, were the model's answer the truth. A member that cannot
     read a sample has no say."""
     errors: Tensor
-    """(N,), as the function `errors` gives them; NaN without a label."""
+    """(N,), as `Target.errors` gives them; NaN without a label."""
 
     def __len__(self) -> int:
         return len(self.answers)
@@ -48,47 +49,21 @@ def is_numeric(target: Target) -> bool:
     return target.link == "identity"
 
 
-def decisions(target: Target, answers: Tensor) -> Tensor:
-    """Class numbers, tags as 0 and 1, or the numbers themselves."""
-    return answers.argmax(1) if target.has_classes else answers if is_numeric(target) else (answers > 0.5).float()
-
-
-def errors(target: Target, answers: Tensor, truth: Tensor) -> Tensor:
-    """1 for a wrong class or any wrong tag, a mask's share of wrong pixels, or the size of a number's error.
-
-    `truth` is in the form of `decisions`.
-    """
-    found = decisions(target, answers)
-    if target.has_classes:
-        known = (truth >= 0).reshape(len(truth), -1)
-        return ((found != truth).reshape(len(truth), -1) & known).sum(1).double() / known.sum(1)
-    return (found - truth).abs().amax(1).double()
-
-
-def true_decisions(target: Target, encoded: Tensor) -> Tensor:
-    """From what `Target.encode` gives."""
-    return encoded.long() if target.has_classes else target.truth(encoded)
-
-
 def of_outputs(
     model: Predictor, batch: Outputs, encoded: Tensor | None = None, readable: Tensor | None = None
 ) -> Observations:
     """For outputs that are one tensor. `encoded` are the samples' targets, and `readable` is `Predictor.readable`."""
     target, parts = model.target, batch.members or [batch]
     answers = model.answers(batch.matrix.cpu())
-    decided, disagreement = decisions(target, answers), torch.zeros(len(answers), dtype=torch.float64)
+    decided, disagreement = target.decisions(answers), torch.zeros(len(answers), dtype=torch.float64)
     for number, ((weight, member), part) in enumerate(zip(model.members, batch.members, strict=False)):
-        say = weight if readable is None else weight * readable[:, number]
-        disagreement += say * errors(target, member.answers(part.matrix.cpu()), decided)
-    wrong = disagreement * torch.nan if encoded is None else errors(target, answers, true_decisions(target, encoded))
-    if target.has_classes:
-        confidence = answers.amax(1).reshape(len(answers), -1).mean(1)
-    else:
-        confidence = torch.zeros(len(answers)) if is_numeric(target) else answers.maximum(1 - answers).prod(1)
-    if target.dense:
-        answers = torch.stack([each.flatten().bincount(minlength=answers.shape[1]) / each.numel() for each in decided])
+        own = member.answers(part.matrix.cpu())
+        if (unknown := answers.shape[1] - own.shape[1]) > 0:  # An update has added classes or tags.
+            own = F.pad(own, (0, unknown))
+        disagreement += (weight if readable is None else weight * readable[:, number]) * target.errors(own, decided)
+    wrong = disagreement * torch.nan if encoded is None else target.errors(answers, target.true_decisions(encoded))
     features = [part.features.nan_to_num().clamp(-LARGEST, LARGEST) for part in parts]
-    return Observations(features, answers, confidence, disagreement, wrong)
+    return Observations(features, target.pooled(answers), target.confidence(answers), disagreement, wrong)
 
 
 def _one_image(batch: Outputs, place: int) -> Outputs:

@@ -191,6 +191,40 @@ class Target(ABC):
     def outputs_of(self, answers: Tensor) -> Tensor:
         """Undo `answers`. An ensemble averages answers, and is calibrated again."""
 
+    def decisions(self, answers: Tensor) -> Tensor:
+        """What a user acts on. By default that follows from `link`: class numbers, tags as 0 and 1, or numbers."""
+        if self.link == "softmax":
+            return answers.argmax(1)
+        return (answers > 0.5).float() if self.link == "sigmoid" else answers
+
+    def true_decisions(self, targets: Tensor) -> Tensor:
+        """From what `encode` gives."""
+        return targets.long() if self.link == "softmax" else self.truth(targets)
+
+    def errors(self, answers: Tensor, truth: Tensor) -> Tensor:
+        """(N,): 1 for a wrong class or any wrong tag, a mask's share of wrong pixels, or the size of a number's error.
+
+        `truth` has the form of `decisions`.
+        """
+        if self.link != "softmax":
+            return (self.decisions(answers) - truth).abs().amax(1).double()
+        wrong, known = (self.decisions(answers) != truth).reshape(len(truth), -1), (truth >= 0).reshape(len(truth), -1)
+        return (wrong & known).sum(1).double() / known.sum(1)
+
+    def confidence(self, answers: Tensor) -> Tensor:
+        """(N,): the chance that the answers give each sample's decision; 0 for numbers, which have none."""
+        if self.link == "softmax":
+            return answers.amax(1).reshape(len(answers), -1).mean(1)
+        return answers.maximum(1 - answers).prod(1) if self.link == "sigmoid" else answers.new_zeros(len(answers))
+
+    def pooled(self, answers: Tensor) -> Tensor:
+        """(N, K), where answers hold more than that for each sample."""
+        return answers
+
+    def mix(self, answers: Tensor) -> Tensor:
+        """(K,), from `pooled` answers: how often each class or tag is decided on, or the mean number."""
+        return self.as_matrix(self.decisions(answers)).double().mean(0)
+
     @abstractmethod
     def columns(self, answers: np.ndarray, calibration: Calibration, abstain: float) -> dict[str, Any]:
         """What `predict` writes, in order. A row of NaN is an input that was skipped."""

@@ -1,7 +1,9 @@
 """One class for each pixel. The data type reads the masks and finds their classes."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,9 @@ from farshore.settings import Settings
 from farshore.targets.base import Labels, Note, register
 from farshore.targets.classes import Classes
 from farshore.targets.scores import Metric
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MIOU = Metric(
     "miou",
@@ -44,3 +49,12 @@ class Mask(Classes):
 
     def recalls(self, site: pd.DataFrame, drawn: int) -> dict[str, dict[str, Any]]:
         return {}
+
+    def pooled(self, answers: Tensor) -> Tensor:
+        """Each class's share of the pixels."""
+        pixels = self.decisions(answers).flatten(1)
+        counts = answers.new_zeros(answers.shape[:2]).scatter_add_(1, pixels, answers.new_ones(()).expand(pixels.shape))
+        return counts / pixels.shape[1]
+
+    def mix(self, answers: Tensor) -> Tensor:
+        return answers.double().mean(0)
