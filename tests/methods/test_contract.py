@@ -12,6 +12,7 @@ from farshore.learners.resolve import nameable
 from farshore.methods import Head, Method, registry
 from farshore.methods.cards import card
 from farshore.nn.classifier import Classifier
+from farshore.plugins import load_plugins
 from farshore.testing import check_method, contract
 
 BUILT_IN = {name: each for name, each in nameable().items() if each.__module__.startswith("farshore.")}
@@ -92,7 +93,7 @@ def test_the_worked_example(own_registry):
     source = EXAMPLE.read_text()
     assert len(source.splitlines()) <= 40
     assert source in (EXAMPLE.parents[1] / "docs" / "new-method.md").read_text()
-    registry.load_plugins([str(EXAMPLE)])
+    load_plugins([str(EXAMPLE)])
     check_method("smoothing", "table")
     check_method("mad+smoothing", "table")
 

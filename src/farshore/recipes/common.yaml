@@ -14,4 +14,4 @@ _resnet18:
   extends: _sgd
   backbone: resnet18.tv_in1k
   image_size: 224
-  reduced: {backbone: resnet18.a1_in1k, image_size: 64, batch_size: 32, lr: 0.002, backbone_lr_scale: 0.15}
+  reduced: {image_size: 64, batch_size: 32, lr: 0.002, backbone_lr_scale: 0.05}

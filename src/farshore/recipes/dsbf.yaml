@@ -58,10 +58,11 @@ _dsbf-ablation:
 _dsbf-sensitivity:
   extends: dsbf-pacs
   study: {methods: [erm, dsbf]}
-  reduced: {optimizer: sgd, lr: 0.01, backbone_lr_scale: 0.3, weight_decay: 0.0005, dsbf.lr_scale: 1}
+  reduced: {optimizer: sgd, lr: 0.01, backbone_lr_scale: 0.1, weight_decay: 0.0005, dsbf.lr_scale: 1}
 
 _dsbf-figure:
   extends: dsbf-pacs
+  keep: previews
   published: null
   study: &figure {methods: [erm, dsbf], seeds: 1, tasks: ["photo:sketch"]}
   reduced: {study: *figure}

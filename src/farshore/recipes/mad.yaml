@@ -23,6 +23,7 @@ _mad-ablation:
   reduced: {study: *ablation}
 
 _mad-figure:
+  keep: previews
   published: null
   study: &figure {methods: [erm, mad], seeds: 1}
   reduced: {study: *figure}
@@ -146,7 +147,7 @@ mad-gta5:
   segmentation.longest_side: 1280
   study: {methods: [erm, mad, padain, mixstyle, dsu, mad+dsu], tasks: ["gta:cityscapes"]}
   reduced:
-    backbone: deeplabv2-resnet18.a1_in1k
+    backbone: deeplabv2-resnet18.tv_in1k
     lr: 0.0003
     epochs: 1
     image_size: 64

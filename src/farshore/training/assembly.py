@@ -47,7 +47,7 @@ class Assembly:
 
 def assemble(job: Job, group: Group) -> Assembly:
     """Build the network, the methods and the plan. It reads no sample, so what cannot work is refused early."""
-    settings, classes = job.settings, len(job.modality.classes)
+    settings, classes = job.settings, len(job.modality.target.names)
     assert settings.batch_size and settings.epochs
     methods = combine(settings.method, settings)
     reseed(_CPU, settings.seed, "network")

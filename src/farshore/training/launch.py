@@ -12,8 +12,8 @@ from typing import Any
 from farshore.console import log
 from farshore.errors import TrainingError, UsageError
 from farshore.features.cache import weights_digest
-from farshore.methods.registry import load_plugins
 from farshore.models.network import Network
+from farshore.plugins import load_plugins
 from farshore.storage.tensor_file import load_tree, save_tree
 from farshore.training.group import Group
 from farshore.training.job import Job

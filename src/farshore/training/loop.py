@@ -274,9 +274,9 @@ class Loop:
         self.state, self._optimizer_state = LoopState(**saved["standing"]), saved["optimizer"]
         self.feed.drawn, self.feed.fetched = saved["drawn"], saved["fetched"]
         run.logged = {name: list(values.to(run.device)) for name, values in saved["logged"].items()}
-        if self.job.settings.precision == "auto":  # A checkpoint of format 1 names none.
-            self.precision = MixedPrecision(saved.get("precision", "32"), run.device)
-        if saved.get("scaler"):
+        if self.job.settings.precision == "auto":
+            self.precision = MixedPrecision(saved["precision"], run.device)
+        if saved["scaler"]:
             self.precision.scaler.load_state_dict(saved["scaler"])
         run.load(saved["weights"])
         run.net.head.ready = saved["ready"]

@@ -19,8 +19,6 @@ def choose_precision(job: Job, device: torch.device) -> str:
     asked = job.settings.precision
     if asked != "auto":
         return "bf16" if asked == "16" and device.type == "cpu" else asked
-    if job.modality.resumes_format_1:
-        return "32"
     if device.type == "cuda":
         return "bf16" if has_bfloat16("cuda") else "16"
     # PyTorch has fast bfloat16 backward passes on x86 only, and a user's own module may not work under autocast.
