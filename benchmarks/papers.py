@@ -1,119 +1,115 @@
-"""What MAD and DSBF add to `erm` on a network that is trained whole, paired by task and seed, and pooled over tasks.
+"""Reproduces MAD and DSBF: carries out the runs of `papers_plan.py` that `papers.jsonl` lacks, and prints the tables.
 
-Each row is a study, kept in --out, so a stopped benchmark goes on where it was and more seeds can be added.
-In the MAD studies each method first gets the best of three learning rates, by validation on the first labeled domain.
-`erm` also runs at the rate that `mad` got, which tells the method's gain from the rate's.
+Each run's figures are appended as it ends, so commit that file as it grows. A stopped run goes on from its
+checkpoint in --out. Without DATA, nothing is trained.
 """
 
-from collections import defaultdict
+import json
+import shutil
+import time
+from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
-from auto import DATA_SETS
+import papers_data
+import papers_tables
+import torch
 from common import hardware, parser, quiet
+from papers_plan import Run, plan
 
 import farshore
-from farshore.study.summary import t_interval
+from farshore.data.read import read_index
+from farshore.files import digest
+from farshore.machine import has_bfloat16, keep_freed_memory
+from farshore.report.inputs import metric_only, using_snapshot
+from farshore.storage.folder import RunFolder
 
-_RESNET = {"backbone": "resnet18.tv_in1k", "tune": "all", "image_size": 64, "batch_size": 32, "backbone_lr_scale": 0.1}
-_IMAGE_RATES, _SIGNAL_RATES = [1e-3, 3e-3, 9e-3], [5e-3, 1.5e-3, 1.5e-2]
-_SAME_RATE = "erm at the rate of mad"
-MAD = {
-    "mad-activity": ("activity", "person1", _SIGNAL_RATES, {"backbone": "cnn"}),
-    "mad-emg": ("emg", "person0", _SIGNAL_RATES, {"backbone": "cnn"}),
-    "mad-pacs": ("pacs", "art_painting", _IMAGE_RATES, _RESNET | {"epochs": 3}),
-    "mad-digits": ("digits", "mnist", _IMAGE_RATES, _RESNET | {"epochs": 8, "image_size": 32, "image.flip": False}),
-    "mad-cells": ("cells", "bccd", _IMAGE_RATES, _RESNET | {"epochs": 8}),
-}
-"""The data set, the labeled domain that tunes, the learning rates to choose from, and the settings."""
+HERE = Path(__file__).parent
 
 
-def _signals(people: list[str]) -> dict:
-    """Four people are labeled in turn. The next two are unlabeled, and the rest are tested."""
-    turns = [people[number:] + people[:number] for number in range(4)]
-    return {"tasks": [f"{turn[0]}:{','.join(turn[3:])}:{','.join(turn[1:3])}" for turn in turns], "backbone": "cnn"}
+def key(record: dict) -> str:
+    return digest(json.dumps([record[name] for name in Run.__annotations__], sort_keys=True))[:16]
 
 
-_AS_THE_AUTHORS_CODE = {
-    "recipe": "dsbf-pacs",
-    "tasks": ["photo:sketch", "sketch:art", "art:cartoon", "cartoon:photo"],
-    "selection": "oracle",
-    "image_size": 64,
-    "batch_size": 32,
-    "epochs": 9,
-    "dsbf.epochs": 6,
-    "dsbf.lambda": 1,
-}
-DSBF = {
-    "dsbf-pacs": ("pacs", _AS_THE_AUTHORS_CODE),
-    "dsbf-activity": ("activity", _signals([f"person{number}" for number in range(1, 9)])),
-    "dsbf-emg": ("emg", _signals([f"person{number}" for number in range(6)])),
-}
+def read_results(path: Path) -> list[dict]:
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.is_file() else []
 
 
-def compare(data: Path, data_set: str, out: Path, **design) -> dict:
-    path, reading = DATA_SETS[data_set]
-    return farshore.compare(data / path, out=out, report=False, keep="nothing", **reading | design).metrics
+def percent(share: float) -> float:
+    return round(100 * share, 2)
 
 
-def mad_study(name: str, data: Path, out: Path, seeds: int) -> dict[str, np.ndarray]:
-    data_set, first, rates, settings = MAD[name]
-    methods, design = ["erm", "mad", "mad heads=1"], {"protocol": "single-source", **settings}
-    tuning = compare(
-        data, data_set, out / "tuning", methods=methods, labeled=first, grid={"lr": rates}, seeds=1, **design
-    )
-    rivals = defaultdict(list)
-    for run in tuning["runs"]:
-        rivals[run["variant"].partition(" lr=")[0]].append(run)
-    tuned = {method: max(runs, key=lambda run: run["validation"])["variant"] for method, runs in rivals.items()}
-    print(f"{name}: chose {', '.join(tuned.values())}")
-    tuned[_SAME_RATE] = tuned["mad"].replace("mad", "erm")
-    variants = list(dict.fromkeys(tuned.values()))
-    scores = paired(compare(data, data_set, out / "study", methods=variants, seeds=seeds, **design), oracle=False)
-    return {method: scores[variant] for method, variant in tuned.items()}
+def checkpoints(trained: farshore.Run, data: Path, test: str) -> dict:
+    """The score of every validated checkpoint on the test domain, taken after training, and the one that was kept."""
+    folder, model = RunFolder(trained.path), trained._model
+    samples, records, rows = read_index(data, model.settings).of(test), folder.read_log(), []
+    for record in (each for each in records if each["event"] == "validation"):
+        device = model.device.type
+        with (
+            using_snapshot(model, folder.snapshot(record["step"])),
+            torch.autocast(device, torch.bfloat16, has_bfloat16(device)),
+        ):
+            score = metric_only(model, samples, "Scoring a checkpoint")
+        rows.append([record["stage"], record["step"], percent(record["score"]), percent(score)])
+    columns = dict(zip(("stage", "step", "validation", "test"), zip(*rows, strict=True), strict=True))
+    return {"checkpoints": columns, "kept_step": [each for each in records if each["event"] == "kept"][-1]["kept_step"]}
 
 
-def paired(study: dict, oracle: bool) -> dict[str, np.ndarray]:
-    """Each method's scores by task and seed, in percent. A run under an oracle also records its score without it."""
-    scores = defaultdict(list)
-    for run in sorted(study["runs"], key=lambda run: (run["task"], run["seed"])):
-        fair = [choice["score_without"] for choice in run.get("oracle", {}).values()]
-        scores[run["variant"]].append(np.mean(fair) if fair and not oracle else run["test_mean"])
-    return {name: 100 * np.array(each) for name, each in scores.items()}
-
-
-def show(title: str, studies: list[dict[str, np.ndarray]]) -> None:
-    scores = {name: np.concatenate([each[name] for each in studies]) for name in studies[0]}
-    print(f"{title}: erm {scores['erm'].mean():.1f}, {len(scores['erm'])} pairs")
-    pairs = [(name, "erm") for name in scores if name not in ("erm", _SAME_RATE)]
-    if _SAME_RATE in scores:
-        pairs.append(("mad", _SAME_RATE))
-    for name, baseline in pairs:
-        gain = scores[name] - scores[baseline]
-        low, high = t_interval(gain)
-        print(f"  {name} against {baseline}: {gain.mean():+.1f} ± {(high - low) / 2:.1f}", flush=True)
+def carry_out(run: Run, root: Path, out: Path) -> dict:
+    data, reading = papers_data.find(run.data, run.seed, root, out)
+    roles = dict(zip(("labeled", "test", "unlabeled"), run.task.split(":"), strict=False))
+    method, *options = run.method.split()
+    settings = reading | roles | run.settings | dict(f"{method}.{option}".split("=") for option in options)
+    folder = out / key(asdict(run))
+    clock = folder.with_suffix(".seconds")
+    started = time.process_time() - (float(clock.read_text()) if clock.is_file() else 0)
+    try:
+        trained = farshore.train(
+            data, out=folder, resume=True, method=method, seed=run.seed, report=False, keep="nothing", **settings
+        )
+        figures = {
+            "validation": percent(trained.metrics["validation"]),
+            "test": {domain: percent(score) for domain, score in trained.metrics["test"].items()},
+        }
+        if run.settings.get("curves"):
+            figures |= checkpoints(trained, data, roles["test"])
+    finally:
+        clock.write_text(str(seconds := time.process_time() - started))
+    shutil.rmtree(folder)
+    clock.unlink()
+    device = torch.cuda.get_device_name() if trained._model.device.type == "cuda" else hardware()
+    return asdict(run) | figures | {"cpu_seconds": round(seconds, 1), "hardware": device}
 
 
 def main() -> None:
-    options = parser(__doc__)
-    options.add_argument("--only", nargs="+", choices=[*MAD, *DSBF], default=[*MAD, *DSBF])
-    options.add_argument("--seeds", type=int, default=3)
+    runs, options = plan(), parser(__doc__, data=False)
+    options.add_argument("data", type=Path, nargs="?", help="the folder that holds pacs/ and the other data sets")
+    options.add_argument("--only", nargs="+", choices=papers_tables.TABLES, default=list(papers_tables.TABLES))
+    options.add_argument("--results", type=Path, default=HERE / "papers.jsonl")
+    options.add_argument("--plot", type=Path, default=HERE.parent / "docs" / "dsbf-stages.png")
     options.add_argument("--out", type=Path, default=Path("runs/papers"))
-    given, pooled = options.parse_args(), []
+    given = options.parse_args()
     quiet()
-    print(hardware())
-    for name in given.only:
-        if name in MAD:
-            pooled.append(mad_study(name, given.data, given.out / name, given.seeds))
-            show(name, pooled[-1:])
+    keep_freed_memory()
+    done = {key(record): record for record in read_results(given.results)}
+    for run in runs if given.data else ():
+        if run.experiment not in given.only or key(asdict(run)) in done:
             continue
-        data_set, design = DSBF[name]
-        study = compare(given.data, data_set, given.out / name, methods=["erm", "dsbf"], seeds=given.seeds, **design)
-        show(name, [paired(study, oracle=False)])
-        if study["selection"] == "oracle":
-            show(f"{name}, at the checkpoint that an oracle picks on the test domain", [paired(study, oracle=True)])
-    if len(pooled) > 1:
-        show("MAD, pooled", pooled)
+        given.out.mkdir(parents=True, exist_ok=True)
+        try:
+            record = done[key(asdict(run))] = carry_out(run, given.data, given.out)
+        except farshore.TrainingError as error:
+            print(f"Failed, and left for the next start: {run}: {error}", flush=True)
+            continue
+        with given.results.open("a") as file:
+            print(json.dumps(record, separators=(",", ":")), file=file)
+        print(run.data, run.task, run.method, f"seed {run.seed}:", record["test"], flush=True)
+    for experiment in given.only:
+        planned = [key(asdict(run)) for run in runs if run.experiment == experiment]
+        records = [done[each] for each in planned if each in done]
+        minutes = sum(record["cpu_seconds"] for record in records) / 60
+        print(f"\n{experiment}: {len(records)} of {len(planned)} runs, in {minutes:.0f} minutes of a core\n")
+        print(papers_tables.table(experiment, records) if records else "")
+    papers_tables.plot_stages(list(done.values()), given.plot)
 
 
 if __name__ == "__main__":
