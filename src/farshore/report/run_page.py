@@ -86,7 +86,7 @@ def _answer(page: Page, run: StoredRun) -> None:
         f"from the same place. The orange mark is the score of always giving the {scoring.constant}.",
         "small",
     )
-    for warning in _warnings(parts, metrics, scoring):
+    for warning in score_warnings(metrics):
         page.text(warning, "note")
     page.save_bars("scores", bars)
 
@@ -105,8 +105,8 @@ def _bar(name: str, part: dict[str, Any], run: StoredRun) -> Bar:
     return Bar(title, part["score"], interval, part["majority"], " · ".join(remarks), name == VALIDATION)
 
 
-def _warnings(parts: dict[str, dict[str, Any]], metrics: dict[str, Any], scoring: Scoring) -> list[str]:
-    parts = {"validation" if name == VALIDATION else name: part for name, part in parts.items()}
+def score_warnings(metrics: dict[str, Any]) -> list[str]:
+    scoring, parts = Scoring.of(metrics), metrics["test_details"] | {"validation": metrics["validation_details"]}
     found = []
     if weak := [name for name, part in parts.items() if not scoring.beats_constant(part)]:
         found.append(f"The model is not clearly better than always giving the {scoring.constant} on: {listing(weak)}.")

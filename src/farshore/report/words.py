@@ -26,3 +26,8 @@ def counted(number: int, noun: str) -> str:
 
 def row_name(variant: str) -> str:
     return f"{variant} (plain training)" if variant.split()[0] == PLAIN else variant
+
+
+def markdown(text: str) -> str:
+    """Users' text on one line, with nothing that Markdown would interpret."""
+    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(printable(text).split()))

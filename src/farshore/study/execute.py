@@ -15,12 +15,13 @@ from farshore.files import read_json, remove, write_json, write_text
 from farshore.inference.evaluation import describe_metric
 from farshore.machine import find_device
 from farshore.replacement import recover, swap_in
-from farshore.report import try_report
+from farshore.report import notebook, try_report
 from farshore.report.scoring import Scoring, constant_scores, describe_model, marks
 from farshore.runner.claim import check_outside, locked
 from farshore.storage import migrations
 from farshore.storage.folder import RunFolder
 from farshore.study.cluster import Cluster, Resources
+from farshore.study.estimate import estimate_seconds
 from farshore.study.executor import Executor, PlannedRun, RunResult
 from farshore.study.folder import StudyFolder, is_outdated, stored_effort
 from farshore.study.plan import Plan, fingerprints, make_plan, validate_runs
@@ -36,14 +37,26 @@ class Study:
 
     path: Path
     metrics: dict[str, Any]
-    """As in `metrics.json`."""
+    """As in `metrics.json`. A dry run has no `runs`, and its plan in `dry_run`."""
 
     def __repr__(self) -> str:
         return f"<Study {self.path}: {len(self.metrics['runs'])} runs>"
 
+    def _repr_html_(self) -> str:
+        if plan := self.metrics.get("dry_run"):
+            return notebook.html("A dry run", ("", "the plan"), plan.items())
+        table = make_table(self.metrics)
+        return notebook.html(table.title, table.header, table.rows, table.notes)
+
 
 def execute_study(
-    executor: Executor, design: Design, recipe: Recipe, out: Path, ray: Resources | None, overwrite: bool
+    executor: Executor,
+    design: Design,
+    recipe: Recipe,
+    out: Path,
+    ray: Resources | None,
+    overwrite: bool,
+    dry_run: bool = False,
 ) -> Study:
     """Carry out the runs that `out` lacks, and write the table. A study that replaces another is made aside."""
     final = StudyFolder(out)
@@ -64,8 +77,12 @@ def execute_study(
         folder, anew = final.place_for(record, overwrite)
         pending = plan.runs if anew else _unfinished(plan, folder)
         if before and folder is final and is_outdated(before):
-            return _open_outdated(final, pending)
+            finished = _open_outdated(final, pending)
+            if not dry_run:
+                return finished
         validate_runs(executor, pending, folder.path, device)
+        if dry_run:
+            return Study(out, {"runs": [], "dry_run": _describe_plan(executor, plan, pending)})
         cluster = stack.enter_context(Cluster.joined(ray, settings)) if ray and pending else None
 
         stack.enter_context(locked(out, "Repeat the call to go on."))
@@ -87,6 +104,17 @@ def execute_study(
         if folder is not final:
             swap_in(root, outdated=final.contents())
     return Study(out, metrics)
+
+
+def _describe_plan(executor: Executor, plan: Plan, pending: list[PlannedRun]) -> dict[str, Any]:
+    return {
+        "runs": len(plan.runs),
+        "pending": len(pending),
+        "methods": [variant.name for variant in plan.variants],
+        "tasks": [task.name for task in plan.tasks],
+        "seeds": plan.seeds,
+        "estimated_seconds": estimate_seconds(executor, pending),
+    }
 
 
 def _open_outdated(folder: StudyFolder, pending: list[PlannedRun]) -> Study:

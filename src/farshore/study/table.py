@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from farshore.files import as_cell
+from farshore.report import words
 from farshore.report.scoring import ORACLE, Scoring, describe_model, marks, study_notes
 
 _NOTED_FAILURES = 10
@@ -36,9 +36,7 @@ class ResultsTable:
     notes: list[str]
 
     def markdown(self) -> str:
-        def escape(text: str) -> str:
-            return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
-
+        escape = words.markdown
         lines = [f"| {' | '.join(map(escape, row))} |" for row in (self.header, *self.rows)]
         lines.insert(1, "|:--|" + "--:|" * (len(self.header) - 1))
         return "\n\n".join([escape(self.title), "\n".join(lines), *map(escape, self.notes)]) + "\n"

@@ -87,6 +87,3 @@ def work(shared: SharedInputs, planned: PlannedRun) -> tuple[RunFiles, bytes]:
 
 def _same(first: Path, second: Path) -> bool:
     return first.samefile(second) or filecmp.cmp(first, second, shallow=False)
-
-
-Parcel, Delivery = SharedInputs, RunFiles
