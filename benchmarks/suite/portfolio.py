@@ -28,12 +28,12 @@ def blended(record: Record, weights: list[float], domains: list[str]) -> float:
 
 def judged(record: Record) -> list[float]:
     listed = {each.name: each for each in modalities.find(record.modality).candidates}
-    evidence = [judge.Evidence(**each) for each in record.evidence]
+    evidence = [judge.TestAnswers(**each) for each in record.evidence]
     return judge.weigh(record.target, evidence, [listed[name] for name in record.names]).weights
 
 
 def compare(record: Record) -> dict:
-    target, evidence = record.target, [judge.Evidence(**each) for each in record.evidence]
+    target, evidence = record.target, [judge.TestAnswers(**each) for each in record.evidence]
     alone = [blended(record, row.tolist(), record.sites) for row in np.eye(len(evidence))]
     home = [judge.score(target, each.answers[judge.VALIDATION], each.targets[judge.VALIDATION]) for each in evidence]
     return {

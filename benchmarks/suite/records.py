@@ -12,7 +12,7 @@ from tasks import TASKS, Task
 from farshore import targets
 from farshore.data.index import Index
 from farshore.data.roles import test_samples
-from farshore.learners.trial import Tests
+from farshore.learners.trial import CandidateTests
 from farshore.runner.execute import execute
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings
@@ -26,13 +26,13 @@ def scored_samples(index: Index, domain: str, target: Target) -> Index:
 
 def train(task: Task, index: Index, settings: Settings, out: Path) -> dict:
     """One real run. Afterwards every candidate that it tried answers for each domain's test samples."""
-    trials, run_trial, started = [], Tests.run, time.process_time()
+    trials, run_trial, started = [], CandidateTests.run, time.process_time()
 
     def remember(tests, *arguments, **keywords):
         trials.append(run_trial(tests, *arguments, **keywords))
         return trials[-1]
 
-    with mock.patch.object(Tests, "run", remember):
+    with mock.patch.object(CandidateTests, "run", remember):
         model = execute(Workspace(index, None), settings, out, overwrite=True)
     seconds, target, domains = time.process_time() - started, model.target, {}
     for domain in index.domains if not target.dense else ():
@@ -49,7 +49,7 @@ def train(task: Task, index: Index, settings: Settings, out: Path) -> dict:
         "modality": index.modality,
         "target": [target.name, target.metric.name, target.state()],
         "names": [each.candidate.name for each in trials],
-        "evidence": [dataclasses.asdict(each.evidence) for each in trials],
+        "evidence": [dataclasses.asdict(each.tests) for each in trials],
         "domains": domains,
         "seconds": seconds,
     }

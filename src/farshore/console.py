@@ -15,6 +15,7 @@ log = logging.getLogger("farshore")
 _stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _PLAIN_LINE_SECONDS = 20
 _QUIET = ContextVar("quiet", default=False)
+_SILENT = ContextVar("silent", default=False)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
 
 
@@ -31,7 +32,7 @@ class _Handler(logging.Handler):
 
 
 log.addHandler(_Handler())
-log.addFilter(lambda record: record.levelno >= logging.WARNING or not _QUIET.get())
+log.addFilter(lambda record: not _SILENT.get() if record.levelno >= logging.WARNING else not _QUIET.get())
 if log.level == logging.NOTSET:  # This module is imported late, after a host program has chosen its level.
     log.setLevel(logging.INFO)
 log.propagate = False
@@ -45,6 +46,17 @@ def quiet(on: bool = True) -> Iterator[None]:
         yield
     finally:
         _QUIET.reset(token)
+
+
+@contextmanager
+def silent(progress: bool = False) -> Iterator[None]:
+    """Hide warnings too, and unless asked notes and progress: for fits that are only tried, and thrown away."""
+    token = _SILENT.set(True)
+    try:
+        with quiet(_QUIET.get() or not progress):
+            yield
+    finally:
+        _SILENT.reset(token)
 
 
 def duration(seconds: float) -> str:

@@ -105,8 +105,8 @@ class Settings(DataSettings):
     """Domains whose samples are trained on without their labels."""
     test: Names | None = None
     """Domains to score; by default every other one with labels."""
-    validation_fraction: float = Field(0.1, gt=0, lt=1)
-    """The share of the labeled domains held out for validation."""
+    validation_fraction: float | None = Field(None, gt=0, lt=1)
+    """The share of the labeled domains held out for validation. Without it, networks hold out 0.1, and others none."""
     method: str = "auto"
     """A method, or several joined by `+`."""
     effort: Literal["fast", "standard", "thorough"] | None = None

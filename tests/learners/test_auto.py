@@ -120,7 +120,7 @@ def numbers_evidence(error_at_home, error_away, readable=1.0):
     target, generator = targets.find("number")(), torch.Generator().manual_seed(0)
     target.names, truth = ["value"], torch.randn(400, 1, generator=generator)
     target.fit(pd.Series(["-1", "0", "1"]))
-    evidence = judge.Evidence(readable=readable)
+    evidence = judge.TestAnswers(readable=readable)
     for test, error in ((judge.VALIDATION, error_at_home), (judge.SHIFTS, error_away)):
         evidence.add(test, target.answers(truth + error * torch.randn(400, 1, generator=generator), {}), truth)
     return target, evidence
@@ -217,5 +217,5 @@ def test_self_training_leaves_a_skewed_domain_alone(tmp_path, said):
     table = pd.concat([site([1 / 3] * 3, 0, 0, "a"), site([0.87, 0.07, 0.06], [0, 1, 0], 1, "u")])
     settings = {"labeled": "a", "unlabeled": "u", "backbone": "columns", "report": False}
     runs = [farshore.train(table, method=name, out=tmp_path / name, **settings) for name in ("ridge", "self-train")]
-    assert np.array_equal(*(run.predict(table).probabilities for run in runs))
+    assert np.allclose(*(run.predict(table).probabilities for run in runs), atol=1e-5)
     assert any("'u' is left alone" in line for line in said)

@@ -55,7 +55,7 @@ def test_shrunk_lda(shape):
 
 def test_partial_least_squares():
     x, y = problem(30, 50)
-    for components, (_, weight, bias) in zip((1, 2, 3, 4, 6), linear._partial_least_squares(x, y), strict=False):
+    for components, (_, (weight, bias)) in zip((1, 2, 3, 4, 6), linear._partial_least_squares(x, y), strict=False):
         expected = PLSRegression(components, scale=False).fit(x.numpy(), y.numpy()).predict(x.numpy())
         assert np.allclose(x @ weight.T + bias, expected, atol=1e-3)
 
@@ -91,11 +91,12 @@ def test_the_worked_example(own_registries):
     check_method("nearest-mean", "table")
 
 
-def test_a_plugin_may_take_a_new_name_and_no_released_one(own_registries, toy, tmp_path):
-    source = (ROOT / "examples" / "smoothing.py").read_text()
-    for name in ("linear", "ridge"):
-        (tmp_path / f"{name}.py").write_text(source.replace('name = "smoothing"', f'name = "{name}"'))
-    options = {"method": "linear", "set": {"linear.weight": 0.2}, "out": tmp_path / "run"}
-    assert farshore.train(**toy("table"), plugins=tmp_path / "linear.py", **options).metrics["backbone"] == "mlp"
-    with pytest.raises(farshore.UsageError, match="taken"):
-        load_plugins([str(tmp_path / "ridge.py")])
+@pytest.mark.parametrize("name", ["linear", "erm", "group-dro", "nearest-mean"])
+def test_a_plugin_cannot_take_a_name_that_is_taken(own_registries, tmp_path, name):
+    for example, own in (("nearest_mean.py", "nearest-mean"), ("smoothing.py", "smoothing")):
+        source = (ROOT / "examples" / example).read_text() + f"# {name}\n"
+        (tmp_path / "first.py").write_text(source.replace(f'name = "{own}"', 'name = "nearest-mean"'))
+        load_plugins([str(tmp_path / "first.py")])  # A file may be edited and loaded again.
+        (tmp_path / "second.py").write_text(source.replace(f'name = "{own}"', f'name = "{name}"') + "# Another.")
+        with pytest.raises(farshore.UsageError, match="is taken by"):
+            load_plugins([str(tmp_path / "second.py")])

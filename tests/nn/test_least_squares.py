@@ -3,7 +3,6 @@ import pytest
 import torch
 from sklearn import linear_model
 
-from farshore.learners.ridge import choose
 from farshore.nn.least_squares import Ridge, confidence, most_confident, recentre, spread
 
 
@@ -30,14 +29,6 @@ def test_ridge_and_its_leave_one_out_scores(penalty):
     assert np.allclose(weight, expected.coef_, atol=1e-5) and np.allclose(bias, expected.intercept_, atol=1e-5)
     left_out = [reference(features, labels, penalty, rows != row).predict(features[[row]])[0] for row in rows]
     assert np.allclose(fit.left_out(penalty), left_out, atol=1e-4)
-
-
-def test_the_prior_is_added_only_where_the_metric_gains_from_it():
-    uneven, even = torch.tensor([0.9, 0.1]), torch.tensor([0.5, 0.5])
-    weak, strong = (Ridge(*blobs([900, 100], distance), 2) for distance in (0.5, 5))
-    bias = choose(weak, uneven, 2)[1]
-    assert bias[0] > bias[1]
-    assert not choose(weak, even, 2)[1].any() and not choose(strong, uneven, 2)[1].any()
 
 
 def test_recentring_undoes_a_shift_and_leaves_a_skewed_mix():

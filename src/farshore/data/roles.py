@@ -13,7 +13,7 @@ from farshore.data.domain_names import rejoin
 from farshore.data.index import Index, Roles
 from farshore.data.keys import with_keys
 from farshore.data.limits import MAX_CLASSES
-from farshore.data.validation import hold_out
+from farshore.data.validation import HOLD_OUT, hold_out, with_time_groups
 from farshore.errors import UsageError, listing, unknown
 from farshore.settings import Settings
 
@@ -113,10 +113,8 @@ def _labeled(index: Index, domains: Sequence[str], settings: Settings) -> tuple[
         log.warning("Left out, as only validation has them: %s.", listing(pool.meta["label"][unseen].unique()))
     if unsplit.any():
         required = not (held & ~unseen).any()
-        meta = pool.meta[unsplit]
-        held[unsplit] = hold_out(
-            meta.assign(label=target.strata(meta["label"]).array), settings.validation_fraction, settings.seed, required
-        )
+        meta, share = with_time_groups(pool)[unsplit], settings.validation_fraction or HOLD_OUT
+        held[unsplit] = hold_out(meta.assign(label=target.strata(meta["label"]).array), share, settings.seed, required)
     if not (held & ~unseen).any():
         raise UsageError("The shipped validation split has no class of the train split. Mend it or remove it.")
     return pool.take(~held), pool.take(held & ~unseen)

@@ -10,7 +10,7 @@ from farshore.console import duration, log, saying_once
 from farshore.errors import TrainingError, UsageError
 from farshore.learners import judge
 from farshore.learners.base import Learner, register
-from farshore.learners.trial import Tests, Trial
+from farshore.learners.trial import CandidateTests, FittedCandidate
 from farshore.methods.base import Needs
 from farshore.modalities.portfolio import Candidate
 from farshore.predictors import Predictor
@@ -20,7 +20,7 @@ from farshore.training.job import Job
 
 _GOOD_ENOUGH = 0.93
 """Once a candidate has this much skill, costly ones are not tried at the standard effort."""
-_HOPELESS = 0.4
+_PRUNE_GAP = 0.4
 """A candidate with this much less skill than the best is dropped at once, which frees its memory."""
 
 
@@ -35,11 +35,11 @@ class Auto(Learner):
         rows = {each.name: _row(each) for each in candidates}
         with saying_once():
             trials = self.try_all(job, candidates, rows)
-        verdict = judge.weigh(target, [trial.evidence for trial in trials], [trial.candidate for trial in trials])
-        for trial, skill, weight in zip(trials, verdict.skills, verdict.weights, strict=True):
-            rows[trial.candidate.name] |= {"weight": weight, "reason": _reason(trial, skill, weight, verdict)}
-        kept = sorted(((w, t) for w, t in zip(verdict.weights, trials, strict=True) if w), key=lambda pair: -pair[0])
-        lead, constant = kept[0][1], 1 - sum(verdict.weights)
+        weighting = judge.weigh(target, [trial.tests for trial in trials], [trial.candidate for trial in trials])
+        for trial, skill, weight in zip(trials, weighting.skills, weighting.weights, strict=True):
+            rows[trial.candidate.name] |= {"weight": weight, "reason": _reason(trial, skill, weight, weighting)}
+        kept = sorted(((w, t) for w, t in zip(weighting.weights, trials, strict=True) if w), key=lambda pair: -pair[0])
+        lead, constant = kept[0][1], 1 - sum(weighting.weights)
         if constant > 1e-6:
             reason = "Answers drawn towards the constant one did better away from the training data."
             rows["constant"] = _row(Candidate("constant", {})) | {"weight": constant, "reason": reason}
@@ -47,20 +47,22 @@ class Auto(Learner):
         job.results |= lead.job.results | {"candidates": list(rows.values())}
         _copy_history(lead.job.folder, job.folder)
         if len(kept) == 1 and constant <= 1e-6:
+            job.evidence = lead.job.evidence
             return lead.model
         ensemble = Ensemble([(weight, trial.model) for weight, trial in kept])
-        refits = [member.cross_validate for _, member in ensemble.members if member.cross_validate]
-        if len(refits) == len(kept):
-            ensemble.cross_validate = lambda: ensemble.blend([refit() for refit in refits])
+        if any(trial.job.evidence is not None for _, trial in kept):
+            job.evidence = ensemble.evidence_from([trial.evidence for _, trial in kept if trial.evidence is not None])
         return ensemble
 
-    def try_all(self, job: Job, candidates: Sequence[Candidate], rows: dict[str, dict[str, Any]]) -> list[Trial]:
+    def try_all(
+        self, job: Job, candidates: Sequence[Candidate], rows: dict[str, dict[str, Any]]
+    ) -> list[FittedCandidate]:
         """A candidate that cannot be fetched, or cannot learn this data, is left out with a warning."""
-        tests, target, started = Tests(job), job.target, time.monotonic()
-        trials: list[Trial] = []
+        tests, target, started = CandidateTests(job), job.target, time.monotonic()
+        trials: list[FittedCandidate] = []
         errors, spent = [], 0.0
         for number, candidate in enumerate(candidates):
-            row, best = rows[candidate.name], max((judge.skill(target, each.evidence) for each in trials), default=0.0)
+            row, best = rows[candidate.name], max((judge.skill(target, each.tests) for each in trials), default=0.0)
             if candidate.costly and best >= _GOOD_ENOUGH and job.settings.effort == "standard":
                 row["reason"] = "Not tried: it is costly, and another candidate already holds under every shift."
                 continue
@@ -76,23 +78,24 @@ class Auto(Learner):
                 row["reason"] = f"Left out: {error}"
                 continue
             spent += candidate.cost
-            evidence = trial.evidence
+            tested = trial.tests
             row |= trial.job.settings.model_dump(include={"method", "backbone"}) | {
                 "validation": judge.score(
-                    target, *(part[judge.VALIDATION] for part in (evidence.answers, evidence.targets))
+                    target, *(part[judge.VALIDATION] for part in (tested.answers, tested.targets))
                 ),
-                "shifted_validation": judge.shifted_score(target, evidence),
+                "shifted_validation": judge.shifted_score(target, tested),
                 "seconds": time.monotonic() - began,
                 "reason": "Dropped early: far behind the best candidate.",
             }
-            trials = self.without_hopeless(job, trials)
+            trials = self.pruned(job, trials)
         if not trials:
             raise errors[0]
         return trials
 
-    def without_hopeless(self, job: Job, trials: list[Trial]) -> list[Trial]:
-        skills = [judge.skill(job.target, trial.evidence) * trial.evidence.readable for trial in trials]
-        least = max(skills) - _HOPELESS
+    def pruned(self, job: Job, trials: list[FittedCandidate]) -> list[FittedCandidate]:
+        tested = [trial.tests for trial in trials]
+        skills = judge.comparable_skills(job.target, tested) * [each.readable for each in tested]
+        least = max(skills) - _PRUNE_GAP
         return [
             trial for trial, skill in zip(trials, skills, strict=True) if skill >= least or trial.candidate.fallback
         ]
@@ -115,15 +118,15 @@ def _row(candidate: Candidate) -> dict[str, Any]:
     return {"name": candidate.name, **scores, "method": None, "backbone": candidate.settings.get("backbone")}
 
 
-def _reason(trial: Trial, skill: float, weight: float, verdict: judge.Verdict) -> str:
-    tests = [test for test in trial.evidence.answers if test != judge.VALIDATION] or [judge.VALIDATION]
-    best, basis = max(verdict.skills), " and ".join(tests)
+def _reason(trial: FittedCandidate, skill: float, weight: float, weighting: judge.Weighting) -> str:
+    tests = [test for test in trial.tests.answers if test != judge.VALIDATION] or [judge.VALIDATION]
+    best, basis = max(weighting.skills), " and ".join(tests)
     standing = (
         f"The best skill, {skill:.2f}," if skill == best else f"A skill of {skill:.2f} against the best's {best:.2f},"
     )
     reason = f"{standing} judged by {basis}."
-    if trial.evidence.readable < 0.95:
-        reason += f" It can read only {trial.evidence.readable:.0%} of the samples."
+    if trial.tests.readable < 0.95:
+        reason += f" It can read only {trial.tests.readable:.0%} of the samples."
     if trial.candidate.fallback and 0 < weight < 0.05:
         reason += " Kept to answer for the samples that the others cannot read."
     return reason

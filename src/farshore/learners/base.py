@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 from farshore import settings as config
 from farshore.methods.base import Method, Needs
 from farshore.methods.combine import Part
-from farshore.methods.registry import RESERVED
 from farshore.plugins import Registry
 from farshore.predictors import Predictor
 from farshore.training.job import Job
@@ -41,13 +40,18 @@ class Learner(ABC):
         """All whose needs the run must meet."""
         return [*self.methods, self]
 
-    def rehearse(self, job: Job) -> None:  # noqa: B027
+    def validate(self, job: Job) -> None:  # noqa: B027
         """Refuse what cannot work, before anything is written."""
 
     @abstractmethod
     def fit(self, job: Job) -> Predictor:
         """The same job gives the same predictor. Whatever takes long resumes from files in `job.folder.checkpoint`."""
 
+    def refit(self, job: Job) -> Predictor:
+        """After `fit`, the same model for other samples (`Job.on`). It may keep the settings that `fit` chose."""
+        self.validate(job)
+        return self.fit(job)
 
-LEARNERS: Registry[Learner] = Registry("learner", "farshore.learners", RESERVED)
+
+LEARNERS: Registry[Learner] = Registry("learner", "farshore.learners", shares_names_with="farshore.methods")
 register = LEARNERS.register

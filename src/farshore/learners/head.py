@@ -1,5 +1,6 @@
 """Learners that fit a head to features in one go: what linear models and trees share."""
 
+import copy
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -12,9 +13,10 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from farshore.console import progress
+from farshore.console import progress, silent
 from farshore.data.index import Index
 from farshore.errors import UsageError
+from farshore.features.reader import Reader
 from farshore.learners.base import Learner
 from farshore.learners.network import NetworkLearner
 from farshore.machine import reseed
@@ -28,23 +30,18 @@ from farshore.training.job import Job
 
 _MOST_VALUES = 200_000_000
 """Of the training features; and a quarter as many outputs."""
-_MOST_VALIDATION, _MOST_UNLABELED = 20_000, 10_000
-_FOLDS = 5
-_FEW_TO_CALIBRATE = 300
+_MOST_UNLABELED = 10_000
 
 
 @dataclass
 class Features:
-    """A job as matrices on the CPU."""
+    """A job's training samples as matrices on the CPU."""
 
     job: Job
     x: Tensor
     """(N, D), standardized."""
     y: Tensor
     """As `Target.encode` gives them."""
-    groups: np.ndarray
-    """Rows with one number are copies or neighbours, and belong in one fold."""
-    validation: tuple[Tensor, Tensor]
     read: Callable[[Index], Tensor]
     """The features of other samples."""
     standardize: nn.Module | None
@@ -58,33 +55,36 @@ class Features:
     @cached_property
     def loss_weights(self) -> Tensor | None:
         power = self.job.settings.class_balance
-        return (
-            self.target.loss_weights([self.job.target.encode(self.job.train.meta["label"])], power) if power else None
-        )
+        return self.target.loss_weights([self.target.encode(self.job.train.meta["label"])], power) if power else None
 
     def unlabeled(self) -> Iterator[tuple[str, Tensor]]:
         """Each unlabeled domain's name and features."""
         for domain in self.job.unlabeled.domains:  # Sorted by hash, so the first are a random choice.
             yield domain, self.read(self.job.unlabeled.of(domain).take(slice(_MOST_UNLABELED)))
 
-    def take(self, rows: Tensor) -> "Features":
-        return replace(self, x=self.x[rows], y=self.y[rows], groups=self.groups[rows.numpy()], records=[])
-
-    def folds(self, count: int = _FOLDS) -> list[Tensor]:
-        """Which rows each fold holds out. The groups are dealt out in turn, in the order of their labels."""
-        _, first, numbers = np.unique(self.groups, return_index=True, return_inverse=True)
-        order = np.random.default_rng(0).permutation(len(first))
-        labels = self.y.reshape(len(self.y), -1)[:, 0].numpy()[first]
-        places = np.argsort(order[np.argsort(labels[order], kind="stable")])
-        return [torch.from_numpy(places[numbers] % count == fold) for fold in range(min(count, len(first)))]
-
     def record(self, event: str, **values: Any) -> None:
         """A line for the run's log."""
         self.records.append({"event": event, **values})
 
 
+@dataclass
+class Fold:
+    """The samples to fit to, and `x` and `y` of those that were left out."""
+
+    train: Features
+    x: Tensor
+    y: Tensor
+
+
+Folds = Callable[[], Iterator[Fold]]
+"""Makes one fold at a time, since wide features would not all fit in memory."""
+
+
 class HeadLearner(Learner):
-    """Override `fit_head`. A backbone that is not frozen trains first, by the run's other methods or by `erm`."""
+    """Override `fit_head`. A backbone that is not frozen trains first, by the run's other methods or by `erm`.
+
+    On a frozen backbone the head is cross-validated, and then fitted to all labeled samples.
+    """
 
     most_samples: ClassVar[int] = 50_000
     """Larger training sets are thinned, the commonest labels first."""
@@ -93,94 +93,143 @@ class HeadLearner(Learner):
     def fit_head(self, data: Features) -> nn.Module:
         """A module from features (N, D) to outputs (N, K), of layers that `farshore.nn.portable` can describe."""
 
+    def cross_validate(self, job: Job, folds: Folds) -> list[Tensor]:
+        """The outputs for each fold. It comes first, so a learner may choose here what `fit_head` then uses."""
+        return [_outputs(self.fit_head(fold.train), fold.x) for fold in folds()]
+
     def standardizer(self, features: Tensor, job: Job) -> Standardize | ScaleColumns:
         """A pretrained backbone's features are brought to unit length; any others are scaled column by column."""
         return Standardize(features.shape[1]) if job.modality.pretrained() else ScaleColumns(features.shape[1])
 
-    def rehearse(self, job: Job) -> None:
+    def validate(self, job: Job) -> None:
         self._network: NetworkLearner | None = None
         if several := [method.name for method in self.methods if method.needs.domains == "several-labeled"]:
             raise UsageError(f"{several[0]} and {self.name} cannot be joined: {self.name} fits one head. Drop one.")
-        if self.methods or job.backbone.tune != "head":
+        if self._trains_backbone(job):
             self._network = NetworkLearner(NetworkLearner.Options(), self.methods or combine("erm", job.settings))
-            self._network.rehearse(job)
+            self._network.validate(job)
+
+    def _trains_backbone(self, job: Job) -> bool:
+        return bool(self.methods) or job.backbone.tune != "head"
 
     def fit(self, job: Job) -> NetworkPredictor:
         if "_network" not in vars(self):
-            self.rehearse(job)
+            self.validate(job)
         network = vars(self).pop("_network")
-        model = network.fit(job) if network else _frozen(job)
-        reseed(torch.device("cpu"), job.settings.seed, "head")
-        data = self._features(job, model, fresh=not network)
+        self._trained = network.fit(job) if network else None
+        self._shared = _SharedFeatures(self._trained or _frozen(job)) if network or job.modality.pretrained() else None
+        uses_all = not network and not job.keeps_hold_out
+        final = job.on(job.labeled) if uses_all else job
+        model, data = self._features(final)
+        if self._shared and job.unlabeled.domains and self.needs.domains == "unlabeled":
+            list(data.unlabeled())  # With progress, which the folds do not show.
+
+        reseed(torch.device("cpu"), job.settings.seed, "folds")
+        if self._shared:
+            self._shared.read(job.labeled.take(np.concatenate(job.folds)), "validation")
+        with progress("Cross-validating", len(job.folds)) as advance, silent():
+            outputs = self.cross_validate(job, partial(self._folds, job, advance))
+        evidence = job.evidence_from(outputs if uses_all else outputs[:1], refitted=uses_all)
+        job.evidence = evidence if uses_all else None
+
         started = time.perf_counter()
-        head = self.fit_head(data).eval()
+        self._attach_head(model, data)
         job.results.setdefault("train_samples_per_second", len(data.x) / (time.perf_counter() - started))
-        if job.target.has_intervals and not network and len(job.validation) < _FEW_TO_CALIBRATE:
-            whole = len(data.x) == len(job.train) and len(data.folds()) == _FOLDS
-            model.cross_validate = partial(self._cross_validate, data) if whole else None
-        _write_log(job, data, head, job.folder.read_log() if network else [])
-        model.net.head = Head(head).to(job.device).eval()
+        scores = job.target.scores()
+        scores.add(evidence.outputs, evidence.targets)
+        result = {"score": scores.score(), "loss": scores.loss, "count": scores.count}
+        _write_log(job, data.records, result, job.folder.read_log() if network else [])
         return model
 
-    def _features(self, job: Job, model: NetworkPredictor, fresh: bool) -> Features:
-        net, reader = model.net, model.reader
+    def refit(self, job: Job) -> NetworkPredictor:
+        if self._trains_backbone(job):
+            return self.fit(job)
+        model, data = self._features(job)
+        self._attach_head(model, data)
+        return model
 
-        @torch.no_grad()
-        def read(index: Index, role: str = "unlabeled") -> Tensor:
-            features = torch.empty(len(index), net.width)
-            with progress(f"Computing features of {role} samples", len(index)) as advance:
-                for rows, samples in reader.stream(index):
-                    features[rows] = net.features(reader.inputs(samples)).float().cpu()
-                    advance(len(rows))
-            return features
+    def _attach_head(self, model: NetworkPredictor, data: Features) -> None:
+        reseed(torch.device("cpu"), data.job.settings.seed, "head")
+        model.net.head = Head(self.fit_head(data)).to(model.device).eval()
 
-        most = min(self.most_samples, _MOST_VALUES // max(net.width, 4 * net.classes))
-        train = job.train.take(_thinned(job.target.strata(job.train.meta["label"]), max(most, 2 * net.classes)))
-        x = read(train, "training")
-        if fresh:
-            layer = self.standardizer(x, job)
-            layer.fit(x)
-            x, net.standardize = layer(x), layer.to(job.device)
-        validation = job.validation.take(_thinned(job.validation.meta["label"], min(most, _MOST_VALIDATION)))
-        held = read(validation, "validation"), stack(job.modality.targets(validation))
-        groups = pd.factorize(train.meta["group"].mask(train.meta["group"] == "", train.meta["key"]))[0]
-        return Features(
-            job, x, stack(job.modality.targets(train)), groups, held, read, net.standardize if fresh else None
-        )
+    def _folds(self, job: Job, advance: Callable[[int], None]) -> Iterator[Fold]:
+        for rows in job.folds:
+            try:
+                _, data = self._features(job.without(rows))
+            except UsageError:  # Without this fold no column varies, or no text has a word.
+                _, data = self._features(replace(job, train=job.without(rows).train, built=job.backbone))
+            held = job.labeled.take(rows)
+            yield Fold(data, data.read(held), stack(job.modality.targets(held)))
+            advance(1)
 
-    @torch.no_grad()
-    def _cross_validate(self, data: Features) -> Tensor:
-        """A small validation set gives rough intervals, and these outputs join it (cross-conformal, Vovk 2015)."""
-        outputs = torch.empty(len(data.x), len(data.target.names))
-        for held in data.folds():
-            outputs[held] = self.fit_head(data.take(~held)).eval()(data.x[held])
-        return outputs
-
-
-def _frozen(job: Job) -> NetworkPredictor:
-    net = Network(job.backbone, len(job.target.names))
-    net.standardize = nn.Identity()
-    net.set_neck(nn.Identity(), net.width)
-    return NetworkPredictor(job.modality, net, job.device)
+    def _features(self, job: Job) -> tuple[NetworkPredictor, Features]:
+        """A model that lacks only its head, and what to fit the head to."""
+        model = self._trained or _frozen(job, self._shared and self._shared.model.reader)
+        read = self._shared.read if self._shared else partial(_read, _frozen(job))
+        most = min(self.most_samples, _MOST_VALUES // max(model.net.width, 4 * model.net.classes))
+        train = _thinned(job.train, job.target, max(most, 2 * model.net.classes))
+        x, y = read(train, "training"), stack(job.modality.targets(train))
+        if self._trained:
+            return model, Features(job, x, y, lambda index: read(index, "unlabeled"), None)
+        layer = self.standardizer(x, job)
+        layer.fit(x)
+        model.net.standardize = copy.deepcopy(layer).to(job.device)
+        return model, Features(job, layer(x), y, lambda index: layer(read(index, "unlabeled")), layer)
 
 
-def _thinned(strata: pd.Series, most: int) -> np.ndarray:
-    """Every stratum gives its first sample before any gives its second."""
-    if len(strata) <= most:
-        return np.arange(len(strata))
-    order = np.random.default_rng(0).permutation(len(strata))
-    shuffled = pd.Series(strata.to_numpy()[order])
-    return np.sort(order[np.argsort(shuffled.groupby(shuffled).cumcount().to_numpy(), kind="stable")[:most]])
+class _SharedFeatures:
+    """Those of a pretrained or trained backbone, which are the same in every fold and are computed once."""
+
+    def __init__(self, model: NetworkPredictor) -> None:
+        self.model = model
+        self._by_key: dict[str, Tensor] = {}
+
+    def read(self, index: Index, role: str) -> Tensor:
+        keys = index.meta["key"].tolist()
+        if new := list({key: row for row, key in enumerate(keys) if key not in self._by_key}.values()):
+            self._by_key.update(zip((keys[row] for row in new), _read(self.model, index.take(new), role), strict=True))
+        return torch.stack([self._by_key[key] for key in keys])
 
 
 @torch.no_grad()
-def _write_log(job: Job, data: Features, head: nn.Module, before: list[dict[str, Any]]) -> None:
-    scores, step = job.target.scores(), max((record["step"] for record in before), default=0)
-    scores.add(head(data.validation[0]), data.validation[1])
-    result = {"score": scores.score(), "loss": scores.loss, "count": scores.count}
+def _read(model: NetworkPredictor, index: Index, role: str) -> Tensor:
+    features = torch.empty(len(index), model.net.width)
+    with progress(f"Computing features of {role} samples", len(index)) as advance:
+        for rows, samples in model.reader.stream(index):
+            features[rows] = model.net.features(model.reader.inputs(samples)).float().cpu()
+            advance(len(rows))
+    return features
+
+
+@torch.no_grad()
+def _outputs(head: nn.Module, features: Tensor) -> Tensor:
+    return head.eval()(features)
+
+
+def _frozen(job: Job, reader: Reader | None = None) -> NetworkPredictor:
+    """A `reader` of the same backbone has already hashed its weights."""
+    net = Network(job.backbone, len(job.target.names))
+    net.standardize = nn.Identity()
+    net.set_neck(nn.Identity(), net.width)
+    model = NetworkPredictor(job.modality, net, job.device)
+    model.reader = reader or model.reader
+    return model
+
+
+def _thinned(samples: Index, target: Target, most: int) -> Index:
+    """Every stratum gives its first sample before any gives its second. By hash, so that folds choose alike."""
+    if len(samples) <= most:
+        return samples
+    order = samples.meta["key"].argsort(kind="stable").to_numpy()
+    strata = pd.Series(target.strata(samples.meta["label"]).to_numpy()[order])
+    return samples.take(np.sort(order[np.argsort(strata.groupby(strata).cumcount().to_numpy(), kind="stable")[:most]]))
+
+
+def _write_log(job: Job, found: list[dict[str, Any]], result: dict[str, Any], before: list[dict[str, Any]]) -> None:
+    step = max((record["step"] for record in before), default=0)
     records = [
         {"event": "stage", "epochs": 1, "steps": 0, "keep": "last"},
-        *data.records,
+        *found,
         {"event": "validation", "epoch": 1, "lr": 0.0, "train": {}, **result},
         {"event": "kept", "kept_step": step},
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from farshore.errors import UsageError
 from farshore.learners.base import register
-from farshore.learners.head import Features, HeadLearner
+from farshore.learners.head import Features, Folds, HeadLearner
 from farshore.methods.base import Needs
 from farshore.nn import least_squares
 from farshore.nn.classifier import Classifier
@@ -24,17 +25,63 @@ _AVERAGED = 4
 """Fits of a number err in different directions at a new place, so several are averaged."""
 _CURVE_COLUMNS, _CURVE_CORRELATION, _WINDOW = range(45, 5000), 0.98, 15
 _LINK_ROWS, _LINK_OUTPUTS = 5000, 1_000_000
-Fit = tuple[str, Tensor, Tensor]
-"""Its name, its weights (K, D) and its biases (K,)."""
+Weights = tuple[Tensor, Tensor]
+"""The weights (K, D) and the biases (K,)."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    kind: str
+    strength: float
+    """Ridge's penalty, LDA's shrinkage, or the number of PLS components."""
+    derivative: bool = False
+
+    def __str__(self) -> str:
+        name = {"ridge": "penalty", "lda": "shrinkage", "pls": "components"}[self.kind]
+        return f"{self.kind}, {name} {self.strength:.2g}" + ", on the second derivative" * self.derivative
 
 
 @dataclass(frozen=True)
 class _Choice:
-    number: int
-    """Of the fit."""
+    setting: Setting
     score: float
     scale: Tensor
     offset: Tensor
+
+
+class Solvers:
+    """The decompositions of one set of features, each made when a setting first needs it."""
+
+    def __init__(self, data: Features) -> None:
+        self.data = data
+
+    @cached_property
+    def ridge(self) -> least_squares.LeastSquares:
+        x, y, target = self.data.x, self.data.y, self.data.target
+        return least_squares.Ridge(x, y, len(target.names)) if target.has_classes else least_squares.LeastSquares(x, y)
+
+    @cached_property
+    def _lda(self) -> least_squares.Discriminant:
+        return least_squares.Discriminant(self.data.x, self.data.y, len(self.data.target.names))
+
+    @cached_property
+    def _pls(self) -> dict[float, Weights]:
+        return dict(_partial_least_squares(self.data.x, self.data.target.as_matrix(self.data.y)))
+
+    @cached_property
+    def _derivative(self) -> tuple[Tensor, "Solvers"]:
+        matrix = _second_derivative(self.data.x.shape[1])
+        matrix /= (self.data.x @ matrix).std(0, correction=0).clamp(min=1e-9)
+        return matrix, Solvers(replace(self.data, x=self.data.x @ matrix))
+
+    def solve(self, setting: Setting) -> Weights:
+        if setting.derivative:
+            matrix, solvers = self._derivative
+            weight, bias = solvers.solve(replace(setting, derivative=False))
+            return weight @ matrix.T, bias
+        if setting.kind == "pls":
+            return self._pls[setting.strength]
+        return (self._lda if setting.kind == "lda" else self.ridge).solve(setting.strength)
 
 
 @register
@@ -64,70 +111,71 @@ class Linear(HeadLearner):
         by_column: bool = False
         """Scale a pretrained backbone's features column by column, as others are, and not to unit length."""
 
-    def rehearse(self, job: Job) -> None:
-        if self.options.kind == "lda" and not job.target.has_classes:
+    def validate(self, job: Job) -> None:
+        if self.kinds(job) == ("lda",) and not job.target.has_classes:
             raise UsageError(f"linear.kind=lda needs classes, and the target type is {job.target.name}. Use ridge.")
-        super().rehearse(job)
+        super().validate(job)
+
+    def kinds(self, job: Job) -> tuple[str, ...]:
+        usual = {"softmax": ("lda", "ridge"), "identity": ("pls", "ridge"), "sigmoid": ("ridge",)}
+        return usual[job.target.link] if self.options.kind == "auto" else (self.options.kind,)
 
     def standardizer(self, features: Tensor, job: Job) -> Standardize | ScaleColumns:
         return ScaleColumns(features.shape[1]) if self.options.by_column else super().standardizer(features, job)
 
+    def settings(self, data: Features) -> list[Setting]:
+        """Those that travel best come first: the most regularized of each kind, and a curve's second derivative,
+        which another instrument's baseline does not reach."""
+        plain: list[Setting] = []
+        for kind in self.kinds(data.job):
+            if kind == "ridge":
+                plain += [Setting(kind, self.options.penalty / 10**step) for step in range(6)]
+            elif kind == "lda":
+                plain += [Setting(kind, self.options.shrinkage / 8**step) for step in range(4)]
+            else:
+                plain += [Setting(kind, count) for count in _COMPONENTS]
+        return [replace(each, derivative=True) for each in plain] + plain if _is_curve(data.x) else plain
+
+    def cross_validate(self, job: Job, folds: Folds) -> list[Tensor]:
+        outputs: dict[Setting, list[Tensor]] = {}
+        truth = []
+        for fold in folds():
+            solvers = Solvers(fold.train)
+            for setting in list(outputs) or self.settings(fold.train):
+                weight, bias = solvers.solve(setting)
+                outputs.setdefault(setting, []).append(fold.x @ weight.T + bias)
+            truth.append(fold.y)
+        choices = _acceptable({key: torch.cat(each) for key, each in outputs.items()}, torch.cat(truth), job)
+        self.choices = choices[: _AVERAGED if job.target.link == "identity" else 1]
+        linked = [each.scale * torch.cat(outputs[each.setting]) + each.offset for each in self.choices]
+        return list(torch.stack(linked).mean(0).split(list(map(len, truth))))
+
     def fit_head(self, data: Features) -> Classifier:
-        curve = _is_curve(data.x)
-        fits = list(self._fits(data, curve))
-        choices = self._acceptable(data, curve, len(fits))[: _AVERAGED if data.target.link == "identity" else 1]
-        data.record("solved", fit="; ".join(fits[each.number][0] for each in choices))
-        weight = torch.stack([each.scale * fits[each.number][1] for each in choices]).mean(0)
-        bias = torch.stack([each.scale * fits[each.number][2] + each.offset for each in choices]).mean(0)
+        data.record("solved", fit="; ".join(str(each.setting) for each in self.choices))
+        solvers = Solvers(data)
+        fits = [(each, *self.weights(solvers, each.setting)) for each in self.choices]
+        weight = torch.stack([each.scale * weight for each, weight, _ in fits]).mean(0)
+        bias = torch.stack([each.scale * bias + each.offset for each, _, bias in fits]).mean(0)
         head = Classifier(weight.shape[1], len(weight))
         head.load_state_dict({"weight": weight, "bias": bias})
         return head
 
-    def _fits(self, data: Features, curve: bool) -> Iterator[Fit]:
-        """Those of a curve's second derivative come first: another instrument's baseline does not reach them."""
-        if curve:
-            derivative = _second_derivative(data.x.shape[1])
-            derivative /= (data.x @ derivative).std(0, correction=0).clamp(min=1e-9)
-            for name, weight, bias in self._plain_fits(replace(data, x=data.x @ derivative)):
-                yield f"{name}, on the second derivative", weight @ derivative.T, bias
-        yield from self._plain_fits(data)
+    def weights(self, solvers: Solvers, setting: Setting) -> Weights:
+        return solvers.solve(setting)
 
-    def _plain_fits(self, data: Features) -> Iterator[Fit]:
-        """Of each kind, the most regularized first."""
-        target, options = data.target, self.options
-        kinds = {"softmax": ("lda", "ridge"), "identity": ("pls", "ridge"), "sigmoid": ("ridge",)}[target.link]
-        for kind in kinds if options.kind == "auto" else (options.kind,):
-            if kind == "lda":
-                lda = least_squares.Discriminant(data.x, data.y, len(target.names))
-                for shrinkage in (options.shrinkage / 8**step for step in range(4)):
-                    yield f"lda, shrinkage {shrinkage:.2g}", *lda.solve(shrinkage)
-            elif kind == "ridge":
-                classes = least_squares.Ridge(data.x, data.y, len(target.names)) if target.has_classes else None
-                ridge = classes or least_squares.LeastSquares(data.x, data.y)
-                for penalty in (options.penalty / 10**step for step in range(6)):
-                    yield f"ridge, penalty {penalty:.2g}", *ridge.solve(penalty)
-            else:
-                yield from _partial_least_squares(data.x, target.as_matrix(data.y))
 
-    def _acceptable(self, data: Features, curve: bool, count: int) -> list[_Choice]:
-        """The fits whose cross-validated scores are near the best."""
-        target, folds = data.target, data.folds(5 if data.x.numel() < 5_000_000 else 3)
-        if len(folds) < 2:
-            return [_Choice(0, 0.0, torch.ones(()), torch.zeros(()))]
-        most = min(_LINK_ROWS, _LINK_OUTPUTS // len(target.names))
-        scored = torch.randperm(len(data.x), generator=torch.Generator().manual_seed(0)) < most
-        outputs = torch.zeros(count, int(scored.sum()), len(target.names))
-        for held in folds:
-            for number, (_, weight, bias) in enumerate(self._fits(data.take(~held), curve)):
-                outputs[number, held[scored]] = data.x[held & scored] @ weight.T + bias
-        y, sign, choices = data.y[scored], target.metric.sign, []
-        for number, each in enumerate(outputs):
-            for scale, offset in _links(each, y, data):
-                choices.append(_Choice(number, sign * target.score(scale * each + offset, y), scale, offset))
-        best = max(choice.score for choice in choices)
-        constant = sign * target.score(torch.tensor(target.constant).expand(len(y), -1), y)
-        sampling = (best * (1 - best) / len(y)) ** 0.5 if target.metric.is_share else 0.0
-        return [each for each in choices if each.score >= best - max(_TOLERANCE * abs(best - constant), sampling)]
+def _acceptable(outputs: dict[Setting, Tensor], y: Tensor, job: Job) -> list[_Choice]:
+    """The settings whose cross-validated scores are near the best, in their order."""
+    target, most = job.target, min(_LINK_ROWS, _LINK_OUTPUTS // len(job.target.names))
+    scored = torch.randperm(len(y), generator=torch.Generator().manual_seed(0)) < most
+    y, sign, choices = y[scored], target.metric.sign, []
+    for setting, each in outputs.items():
+        for scale, offset in _links(each[scored], y, job):
+            choices.append(_Choice(setting, sign * target.score(scale * each[scored] + offset, y), scale, offset))
+    best = max(choice.score for choice in choices)
+    constant = sign * target.score(torch.tensor(target.constant).expand(len(y), -1), y)
+    sampling = (best * (1 - best) / len(y)) ** 0.5 if target.metric.is_share else 0.0
+    return [each for each in choices if each.score >= best - max(_TOLERANCE * abs(best - constant), sampling)]
 
 
 def _is_curve(x: Tensor) -> bool:
@@ -145,23 +193,24 @@ def _second_derivative(width: int) -> Tensor:
     return torch.from_numpy(savgol_filter(torch.eye(width).double().numpy(), _WINDOW, 2, 2)).float()
 
 
-def _links(outputs: Tensor, y: Tensor, data: Features) -> list[tuple[Tensor, Tensor]]:
+def _links(outputs: Tensor, y: Tensor, job: Job) -> list[tuple[Tensor, Tensor]]:
     """A scale and offsets that make least-squares outputs what the target's loss wants.
 
     Classes are fitted as if equally common, which travels better; their frequencies are a second choice.
     """
-    target = data.target
+    target, balance = job.target, job.settings.class_balance or 0.0
     if target.has_classes:
         scale = torch.tensor(1 / target.calibrate(outputs, y)["temperature"])
-        prior = torch.tensor(target.constant)
+        prior = torch.tensor(target.constant) * (1 - balance) / (1 - target.metric.class_balance or 1)
         return [(scale, torch.zeros_like(prior)), (scale, prior - prior.mean())]
+    weights = target.loss_weights([y], balance) if balance else None
     centre, spread = outputs.mean(0), outputs.std(0, correction=0).mean().clamp(min=1e-9)
     scale, offset = torch.zeros((), requires_grad=True), torch.tensor(target.constant, requires_grad=True)
     optimizer = torch.optim.LBFGS([scale, offset], max_iter=40, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimizer.zero_grad()
-        value = target.loss(scale * (outputs - centre) / spread + offset, y, data.loss_weights)
+        value = target.loss(scale * (outputs - centre) / spread + offset, y, weights)
         value = value + (1e-3 * scale.square() + 1e-5 * offset.square().mean())  # Separable tags have no optimum.
         value.backward()
         return value
@@ -172,7 +221,7 @@ def _links(outputs: Tensor, y: Tensor, data: Features) -> list[tuple[Tensor, Ten
     return [(slope, offset.detach() - slope * centre)]
 
 
-def _partial_least_squares(x: Tensor, y: Tensor) -> Iterator[Fit]:
+def _partial_least_squares(x: Tensor, y: Tensor) -> Iterator[tuple[float, Weights]]:
     """SIMPLS (de Jong, 1993). The fits are nested, so one pass gives all; they repeat once the rank is used up."""
     centred, mean = (x - x.mean(0)).double(), y.mean(0)
     cross = centred.T @ (y - mean).double()
@@ -187,4 +236,4 @@ def _partial_least_squares(x: Tensor, y: Tensor) -> Iterator[Fit]:
             loadings = torch.cat([loadings, loading[:, None]], 1)
             cross = cross - loadings @ (loadings.T @ cross)
         if component in _COMPONENTS:
-            yield f"pls, {component} components", weight.float(), mean - weight.float() @ x.mean(0)
+            yield component, (weight.float(), mean - weight.float() @ x.mean(0))

@@ -21,14 +21,14 @@ class NetworkLearner(Learner):
     def parts(self) -> list[Part]:
         return list(self.methods)
 
-    def rehearse(self, job: Job) -> None:
+    def validate(self, job: Job) -> None:
         settings = job.settings.model_copy(update={"method": "+".join(method.name for method in self.methods)})
         self._job = replace(job, settings=settings, built=job.backbone)
         self.loop = make_loop(self._job)
 
     def fit(self, job: Job) -> NetworkPredictor:
         if self.loop is None:
-            self.rehearse(job)
+            self.validate(job)
         assert self.loop
         loop, self.loop = self.loop, None
         trained = train(self._job, loop)

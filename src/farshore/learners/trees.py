@@ -1,6 +1,6 @@
 """Boosted trees through LightGBM, and extremely randomized trees through scikit-learn."""
 
-from importlib.util import find_spec
+import sys
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from farshore.errors import UsageError, require
 from farshore.learners.base import register
-from farshore.learners.head import Features, HeadLearner
+from farshore.learners.head import Features, Fold, Folds, HeadLearner
 from farshore.methods.base import Needs
 from farshore.nn.forest import Forest, Link, Tree
 from farshore.training.job import Job
@@ -31,7 +31,7 @@ class Trees(HeadLearner):
     needs = Needs(traits=frozenset({"one-label", "features"}), classes=False)
     when = "Tables whose columns act together or through thresholds. Trees do not extrapolate."
     citation = "Ke et al. (2017), LightGBM; Geurts et al. (2006), Extremely Randomized Trees"
-    departures = f"Boosting stops early on the validation samples. It serves at most {_MOST_OUTPUTS} classes or tags."
+    departures = f"Cross-validation chooses the rounds of boosting. It serves at most {_MOST_OUTPUTS} classes or tags."
     most_samples = 500_000
 
     class Options(HeadLearner.Options):
@@ -44,65 +44,107 @@ class Trees(HeadLearner):
         rate: float = Field(0.06, gt=0, le=1)
         """The learning rate of boosting."""
 
-    def rehearse(self, job: Job) -> None:
+    def validate(self, job: Job) -> None:
         if (outputs := len(job.target.names)) > _MOST_OUTPUTS:
             raise UsageError(f"trees serves at most {_MOST_OUTPUTS} classes or tags, not {outputs:,}. Use linear.")
-        if not find_spec("lightgbm") and self._boosts(len(job.train), job.backbone.width):
-            require("lightgbm", "trees")
-        super().rehearse(job)
+        tall = len(job.train) >= _SAMPLES_A_FEATURE * job.backbone.width
+        self._boosts = self.options.kind == "boosted" or (self.options.kind == "auto" and tall)
+        if self._boosts:
+            _lightgbm()
+        super().validate(job)
 
-    def _boosts(self, samples: int, width: int) -> bool:
-        return self.options.kind == "boosted" or (self.options.kind == "auto" and samples >= _SAMPLES_A_FEATURE * width)
+    def cross_validate(self, job: Job, folds: Folds) -> list[Tensor]:
+        """Each booster gets the number of rounds with the least loss over all folds."""
+        if not self._boosts:
+            return super().cross_validate(job, folds)
+        fits = [
+            (fold.x.numpy(), [self._boost(fold.train, output, self.options.rounds, fold) for output in _boosters(job)])
+            for fold in folds()
+        ]
+        losses = np.sum([[len(x) * curve for _, curve in boosters] for x, boosters in fits], 0)
+        self._rounds = (losses.argmin(1) + 1).tolist()
+        outputs = []
+        for x, boosters in fits:
+            columns = [
+                booster.predict(x, num_iteration=rounds, raw_score=True, num_threads=_threads())
+                for (booster, _), rounds in zip(boosters, self._rounds, strict=True)
+            ]
+            outputs.append(torch.from_numpy(np.column_stack(columns)).float())
+        return outputs
 
     def fit_head(self, data: Features) -> Forest:
-        boosts = self._boosts(len(data.job.train), data.x.shape[1])
-        forest = self._boosted(data) if boosts else _extra(data)
-        data.record("solved", kind="boosted" if boosts else "extra", trees=forest.trees)
+        forest = self._boosted(data) if self._boosts else _extra(data)
+        data.record("solved", kind="boosted" if self._boosts else "extra", trees=forest.trees)
         return forest
 
     def _boosted(self, data: Features) -> Forest:
-        target, outputs = data.target, len(data.target.names)
-        if target.link == "softmax":
-            objective = {"objective": "multiclass", "num_class": outputs}
-            return Forest.of(self._boost(data, objective, data.y, data.validation[1]), outputs)
-        regression = "l1" if target.absolute_error else "l2"
-        objective = {"objective": "binary" if target.link == "sigmoid" else regression}
-        each = [self._boost(data, objective, data.y[:, n], data.validation[1][:, n], n) for n in range(outputs)]
-        nothing = _tree({"leaf_value": 0.0})
-        rounds = range(max(map(len, each)))
-        return Forest.of([trees[n] if n < len(trees) else nothing for n in rounds for trees in each], outputs)
+        boosters = (self._boost(data, *each)[0] for each in zip(_boosters(data.job), self._rounds, strict=True))
+        each = [[_tree(tree["tree_structure"]) for tree in booster.dump_model()["tree_info"]] for booster in boosters]
+        nothing, rounds = _tree({"leaf_value": 0.0}), range(max(map(len, each)))
+        in_turns = [trees[n] if n < len(trees) else nothing for n in rounds for trees in each]
+        return Forest.of(in_turns, len(data.target.names))
 
-    def _boost(self, data: Features, objective: dict, y: Tensor, held: Tensor, output: int | None = None) -> list[Tree]:
-        lightgbm = require("lightgbm", "trees")
+    def _boost(
+        self, data: Features, output: int | None, rounds: int, fold: Fold | None = None
+    ) -> tuple[Any, np.ndarray]:
+        """A booster, and its loss on the `fold` after each round. It stops early once that no longer falls."""
+        lightgbm, target = _lightgbm(), data.target
 
-        def weights(labels: Tensor) -> np.ndarray | None:
-            if data.loss_weights is None:
-                return None
-            by_label = data.loss_weights if output is None else torch.tensor([1, data.loss_weights[output]])
-            return by_label[labels.long()].numpy()
+        def dataset(x: Tensor, y: Tensor, reference: Any = None) -> Any:
+            y, weights = y if output is None else y[:, output].contiguous(), data.loss_weights
+            if weights is not None:
+                weights = (weights if output is None else torch.tensor([1, weights[output]]))[y.long()].numpy()
+            return lightgbm.Dataset(x.numpy(), y.numpy(), reference, weights)
 
-        wide = len(y) < _SAMPLES_A_FEATURE * data.x.shape[1]
-        settings = objective | {
+        samples, width = data.x.shape
+        wide = samples < _SAMPLES_A_FEATURE * width
+        objectives = {"softmax": "multiclass", "sigmoid": "binary", "identity": "l1" if target.absolute_error else "l2"}
+        settings = {
+            "objective": objectives[target.link],
+            "num_class": len(target.names) if output is None else 1,
             "learning_rate": self.options.rate,
             "num_leaves": self.options.leaves,
             "max_depth": max(10, self.options.leaves.bit_length() + 1),
-            "min_data_in_leaf": int(np.clip(len(y) // 50, 2, 20)),
-            "feature_fraction": float(np.clip(_FEATURES_A_TREE / data.x.shape[1], 0.1, 1)) if wide else 1.0,
-            "feature_fraction_bynode": 1.0 if wide or data.x.shape[1] <= 30 else 0.5,
+            "min_data_in_leaf": int(np.clip(samples // 50, 2, 20)),
+            "feature_fraction": float(np.clip(_FEATURES_A_TREE / width, 0.1, 1)) if wide else 1.0,
+            "feature_fraction_bynode": 1.0 if wide or width <= 30 else 0.5,
             "max_bin": 31 if wide else 255,
             "lambda_l2": 1.0,
             "use_missing": False,
             "seed": data.job.settings.seed % 2**31,
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": torch.get_num_threads(),
+            "num_threads": _threads(),
             "verbosity": -1,
         }
-        train = lightgbm.Dataset(data.x.numpy(), y.contiguous().numpy(), weight=weights(y))
-        validation = train.create_valid(data.validation[0].numpy(), held.contiguous().numpy(), weight=weights(held))
-        stop = lightgbm.early_stopping(_PATIENCE, verbose=False)
-        booster = lightgbm.train(settings, train, self.options.rounds, valid_sets=[validation], callbacks=[stop])
-        return [_tree(each["tree_structure"]) for each in booster.dump_model()["tree_info"]]
+        train = dataset(data.x, data.y)
+        if fold is None:
+            return lightgbm.train(settings, train, rounds), np.empty(0)
+        log: dict[str, dict[str, list[float]]] = {}
+        callbacks = [lightgbm.record_evaluation(log), lightgbm.early_stopping(_PATIENCE, verbose=False)]
+        held = [dataset(fold.x, fold.y, train)]
+        booster = lightgbm.train(
+            settings, train, rounds, held, ["held"], keep_training_booster=True, callbacks=callbacks
+        )
+        (losses,) = log["held"].values()
+        return booster.free_dataset(), np.pad(losses, (0, rounds - len(losses)), "edge")
+
+
+def _boosters(job: Job) -> list[int | None]:
+    """One for all classes, or one for each tag or number."""
+    return [None] if job.target.link == "softmax" else list(range(len(job.target.names)))
+
+
+def _lightgbm() -> Any:
+    try:
+        return require("lightgbm", "trees")
+    except OSError as error:
+        raise UsageError(f"LightGBM cannot load OpenMP ({error}). On macOS, run: brew install libomp") from None
+
+
+def _threads() -> int:
+    """On macOS, LightGBM and PyTorch each bring a copy of OpenMP, and threads of the second crash the process."""
+    return 1 if sys.platform == "darwin" else torch.get_num_threads()
 
 
 def _tree(root: dict[str, Any]) -> Tree:

@@ -1,6 +1,5 @@
 """One of `auto`'s candidates: fitted, and tested in every way that needs no test domain."""
 
-import copy
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,24 +8,26 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from farshore.console import silent
 from farshore.data.index import Index
 from farshore.data.keys import with_keys
 from farshore.errors import UsageError
 from farshore.inference.evaluation import evaluate
 from farshore.learners import judge
 from farshore.learners.base import Learner
-from farshore.learners.judge import Evidence
+from farshore.learners.judge import TestAnswers
 from farshore.learners.resolve import MODEL_SETTINGS, announce, make_job, make_learner, make_modality
 from farshore.machine import derive_seed
 from farshore.methods import combine
 from farshore.modalities.portfolio import Candidate
 from farshore.modalities.shifting import shifted_copies
 from farshore.predictors import Predictor
+from farshore.predictors.evidence import Evidence
 from farshore.settings import Settings, merge, parse
 from farshore.storage.folder import RunFolder
 from farshore.training.job import Job
 
-_MOST_VALIDATION, _MOST_REFITTED, _MOST_LEFT_OUT, _MOST_UNLABELED = 5000, 6000, 2000, 200
+_MOST_REFITTED, _MOST_LEFT_OUT, _MOST_UNLABELED = 6000, 2000, 200
 _MOST_MASKS, _MOST_DOMAIN_FOLDS, _FEWEST_LEFT_OUT, _PROBED = 24, 3, 10, 32
 _MOST_OUTPUTS = 2_000_000
 _HARMLESS = 0.85
@@ -34,11 +35,15 @@ _HARMLESS = 0.85
 
 
 @dataclass
-class Trial:
+class FittedCandidate:
     candidate: Candidate
     job: Job
     model: Predictor
-    evidence: Evidence
+    probe: Predictor
+    """The model as fitted without the hold-out, on which it can thus be tested. A network is its own probe."""
+    evidence: Evidence | None
+    """None for masks."""
+    tests: TestAnswers
 
 
 def _some(index: Index, most: int) -> Index:
@@ -47,49 +52,86 @@ def _some(index: Index, most: int) -> Index:
     return index.take(np.sort(np.random.default_rng(0).choice(len(index), most, replace=False)))
 
 
-class Tests:
+class CandidateTests:
     """The samples that all of a job's candidates are tested on."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self._most = _MOST_MASKS if job.target.dense else max(_MOST_OUTPUTS // len(job.target.names), 200)
+        most = _MOST_MASKS if job.target.dense else max(_MOST_OUTPUTS // len(job.target.names), 200)
+        self._most_left_out = min(most, _MOST_LEFT_OUT)
         self._shifted: dict[str, tuple[np.ndarray, Index]] | None = None
         self._harmless: dict[str, bool] = {}
 
     @cached_property
-    def folds(self) -> tuple[str, list[np.ndarray]]:
+    def left_out(self) -> tuple[str, list[np.ndarray]]:
         """What is left out of training in turn: labeled domains if there are several, or else the data type's parts."""
         train = self.job.train
         if len(train.domains) > 1:
             numbers = train.meta["domain"].factorize()[0] % _MOST_DOMAIN_FOLDS
-            kind, folds = judge.DOMAINS, [numbers == number for number in range(numbers.max() + 1)]
+            kind, parts = judge.DOMAINS, [numbers == number for number in range(numbers.max() + 1)]
         else:
-            kind, folds = judge.PARTS, self.job.modality.parts(train)
-        return kind, [fold for fold in folds if _FEWEST_LEFT_OUT <= fold.sum() <= len(fold) - _FEWEST_LEFT_OUT]
+            kind, parts = judge.PARTS, self.job.modality.parts(train)
+        return kind, [part for part in parts if _FEWEST_LEFT_OUT <= part.sum() <= len(part) - _FEWEST_LEFT_OUT]
 
-    def run(self, candidate: Candidate, earlier: list[Trial]) -> Trial:
-        settings = self._settings(candidate, earlier)
-        job = self._job(settings, candidate, self.job.train, candidate.name)
-        model = _fit(job)
+    def run(self, candidate: Candidate, earlier: list[FittedCandidate]) -> FittedCandidate:
+        settings, run = self._settings(candidate, earlier), self.job
+        learner, folder = make_learner(settings), RunFolder(run.folder.checkpoint.parent / candidate.name)
+        modality = make_modality(settings, learner)
+        job = make_job(learner, modality, run.train, run.validation, run.unlabeled, folder, candidate.steps)
+        job.best_after = candidate.best_after
+        learner.validate(job)
+        model = probe = learner.fit(job)
         announce(model.modality, {"training": job.train, "unlabeled": job.unlabeled})
-        evidence = Evidence(readable=self._readable(model))
-        evidence.add(judge.VALIDATION, *_calibrate(model, _some(job.validation, min(self._most, _MOST_VALIDATION))))
+        tests = TestAnswers(readable=self._readable(model))
+        evidence = self._validate(model, job, tests)
+        if job.evidence is not None:
+            with silent():
+                probe = learner.refit(job)
+            probe.calibration = model.calibration
         if self._shifted is None:
             self._shifted = shifted_copies(model.modality, job.validation, job.settings.seed)
         for name, (_, samples) in self._shifted.items():
-            evidence.add(judge.SHIFTS, *_answers(model, samples, f"Validating under a shift ({name})"))
-        kind, folds = self.folds
-        for number, fold in enumerate(folds):
-            train = _some(job.train.take(~fold), _MOST_REFITTED)
-            refit = self._job(settings, candidate, train, f"{candidate.name}-{number}", job, len(folds))
-            left_out = _some(job.train.take(fold), min(self._most, _MOST_LEFT_OUT))
-            _calibrate(other := _fit(refit), _some(refit.validation, min(self._most, _MOST_LEFT_OUT)))
-            evidence.add(kind, *_answers(other, left_out, "Validating on what was left out"))
+            tests.add(judge.SHIFTS, *_answers(probe, samples, f"Validating under a shift ({name})"))
+        kind, parts = self.left_out
+        for number, part in enumerate(parts):
+            other = self._fit_without(part, learner, job, candidate, number)
+            other.calibration = model.calibration
+            left_out = _some(job.train.take(part), self._most_left_out)
+            tests.add(kind, *_answers(other, left_out, "Validating on what was left out"))
         if len(job.unlabeled) and not job.target.dense:
-            evidence.unlabeled = _answers(model, _some(job.unlabeled, _MOST_UNLABELED), "Reading unlabeled samples")[0]
-        return Trial(candidate, job, model, evidence)
+            tests.unlabeled = _answers(model, _some(job.unlabeled, _MOST_UNLABELED), "Reading unlabeled samples")[0]
+        return FittedCandidate(candidate, job, model, probe, evidence, tests)
 
-    def _settings(self, candidate: Candidate, earlier: list[Trial]) -> Settings:
+    def _validate(self, model: Predictor, job: Job, tests: TestAnswers) -> Evidence | None:
+        """Members' probabilities must be on one scale before they are averaged. Intervals are the ensemble's own."""
+        if (evidence := job.evidence) is None and not job.target.dense:
+            found = model.read(job.labeled.take(job.folds[0]), "Validating")
+            evidence = job.evidence_from([found.matrix], refitted=False)
+        if evidence is None:
+            outputs, targets = _outputs(model, _some(job.validation, _MOST_MASKS), "Validating")
+        else:
+            outputs, targets = evidence.outputs, evidence.targets
+        if len(targets) and not model.target.has_intervals:
+            model.calibration = model.target.calibrate(outputs, targets)
+        tests.add(judge.VALIDATION, model.answers(outputs), targets)
+        return evidence
+
+    def _fit_without(
+        self, part: np.ndarray, learner: Learner, whole: Job, candidate: Candidate, number: int
+    ) -> Predictor:
+        """The refits of a costly candidate share one fit's steps."""
+        train, epochs = _some(whole.train.take(~part), _MOST_REFITTED), whole.settings.epochs
+        assert epochs
+        epochs = math.ceil(epochs / len(self.left_out[1])) if candidate.costly else epochs
+        update = {"labeled": tuple(train.domains), "epochs": epochs, "curves": False, "tensorboard": False}
+        job = replace(whole, settings=whole.settings.model_copy(update=update)).on(train)
+        validation = whole.validation.take(whole.validation.meta["domain"].isin(train.domains).to_numpy())
+        job.validation = validation if len(validation) else whole.validation
+        job.folder = RunFolder(self.job.folder.checkpoint.parent / f"{candidate.name}-{number}")
+        with silent(progress=True):
+            return learner.refit(job)
+
+    def _settings(self, candidate: Candidate, earlier: list[FittedCandidate]) -> Settings:
         """Users' own settings take precedence. Of several methods, the first that the run allows is taken."""
         run, values = self.job.settings, dict(candidate.settings)
         for symmetry, more in candidate.if_harmless.items():
@@ -110,12 +152,12 @@ class Tests:
                 break
         return settings
 
-    def _is_harmless(self, symmetry: str, earlier: list[Trial]) -> bool:
+    def _is_harmless(self, symmetry: str, earlier: list[FittedCandidate]) -> bool:
         """Whether labels survive a change such as a turn, by the best candidate so far."""
         target = self.job.target
         if earlier and symmetry not in self._harmless:
-            model = max(earlier, key=lambda trial: judge.skill(target, trial.evidence)).model
-            samples, plain, changed = _some(self.job.validation, _PROBED), Evidence(), Evidence()
+            model = max(earlier, key=lambda each: judge.skill(target, each.tests)).probe
+            samples, plain, changed = _some(self.job.validation, _PROBED), TestAnswers(), TestAnswers()
             generator = np.random.default_rng(derive_seed(self.job.settings.seed, symmetry))
             copies = model.modality.symmetries[symmetry](model.modality.plain(samples), generator)
             plain.add(judge.VALIDATION, *_answers(model, samples, "Validating"))
@@ -123,49 +165,10 @@ class Tests:
             self._harmless[symmetry] = judge.skill(target, changed) >= _HARMLESS * judge.skill(target, plain) > 0
         return self._harmless.get(symmetry, False)
 
-    def _job(
-        self,
-        settings: Settings,
-        candidate: Candidate,
-        train: Index,
-        name: str,
-        whole: Job | None = None,
-        folds: int = 1,
-    ) -> Job:
-        """With `whole`, a refit on a part of that job. The refits of a costly candidate share one fit's steps."""
-        learner, folder = make_learner(settings), RunFolder(self.job.folder.checkpoint.parent / name)
-        if whole is None:
-            modality, job = make_modality(settings, learner), self.job
-            job = make_job(learner, modality, train, job.validation, job.unlabeled, folder, candidate.steps)
-            return replace(job, best_after=candidate.best_after)
-        assert whole.settings.epochs
-        epochs = math.ceil(whole.settings.epochs / folds) if candidate.costly else whole.settings.epochs
-        update = {"labeled": tuple(train.domains), "epochs": epochs, "curves": False, "tensorboard": False}
-        modality = copy.copy(whole.modality)
-        modality.settings = whole.settings.model_copy(update=update)
-        validation = whole.validation.take(whole.validation.meta["domain"].isin(train.domains).to_numpy())
-        shared = whole.built if whole.settings.tune == "head" else None
-        return replace(
-            whole,
-            settings=modality.settings,
-            modality=modality,
-            train=train,
-            validation=validation if len(validation) else whole.validation,
-            folder=folder,
-            results={},
-            built=shared,
-        )
-
     def _readable(self, model: Predictor) -> float:
         """Each domain counts alike."""
         parts = [index.of(domain) for index in (self.job.train, self.job.unlabeled) for domain in index.domains]
         return float(np.mean([model.modality.readable(_some(part, _MOST_UNLABELED)).mean() for part in parts]))
-
-
-def _fit(job: Job) -> Predictor:
-    learner: Learner = make_learner(job.settings)
-    learner.rehearse(job)
-    return learner.fit(job)
 
 
 def _outputs(model: Predictor, samples: Index, title: str) -> tuple[Tensor, Tensor]:
@@ -176,12 +179,4 @@ def _outputs(model: Predictor, samples: Index, title: str) -> tuple[Tensor, Tens
 
 def _answers(model: Predictor, samples: Index, title: str) -> tuple[Tensor, Tensor]:
     outputs, targets = _outputs(model, samples, title)
-    return model.answers(outputs), targets
-
-
-def _calibrate(model: Predictor, validation: Index) -> tuple[Tensor, Tensor]:
-    """Members' probabilities must be on one scale before they are averaged. Intervals are the ensemble's own."""
-    outputs, targets = _outputs(model, validation, "Validating")
-    if len(targets) and not model.target.has_intervals:
-        model.calibration = model.target.calibrate(outputs, targets)
     return model.answers(outputs), targets

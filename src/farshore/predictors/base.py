@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -67,8 +67,6 @@ class Predictor(ABC):
         self.calibration: Calibration = {}
         self.adapted: str | None = None
         """The test-time adaptation that made this copy."""
-        self.cross_validate: Callable[[], Tensor] | None = None
-        """While a run trains: gives outputs for the training samples, each from a fit that lacked it."""
 
     @property
     def target(self) -> Target:
@@ -95,6 +93,12 @@ class Predictor(ABC):
         """A shallow copy with others in place of `members`."""
         (only,) = members
         return copy.copy(only)
+
+    def blend(
+        self, outputs: Sequence[Tensor], readable: Tensor | None = None, features: Sequence[Tensor] = ()
+    ) -> Tensor:
+        """Its outputs from its members' outputs and features."""
+        return outputs[0]
 
     @abstractmethod
     def batches(self, index: Index) -> Iterator[Outputs]:

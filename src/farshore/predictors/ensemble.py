@@ -1,17 +1,21 @@
 """A weighted mean of the answers of several models."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from farshore.data.index import Index
 from farshore.modalities.base import Modality
 from farshore.nn.tensors import Samples
 from farshore.predictors import stored
 from farshore.predictors.base import Outputs, Predictor, register
+from farshore.predictors.evidence import Evidence
 from farshore.storage.folder import RunFolder
 
 _CHUNK_VALUES = 4_000_000
@@ -40,7 +44,9 @@ class Ensemble(Predictor):
         changed.calibration = self.calibration
         return changed
 
-    def blend(self, outputs: Sequence[Tensor], readable: Tensor | None = None) -> Tensor:
+    def blend(
+        self, outputs: Sequence[Tensor], readable: Tensor | None = None, features: Sequence[Tensor] = ()
+    ) -> Tensor:
         """The ensemble's outputs from its members'.
 
         `readable`, (N, members), is 0 where a member cannot read a sample. Its weight then goes to those that can.
@@ -59,6 +65,22 @@ class Ensemble(Predictor):
             constant = self.target.answers(outputs[0].new_tensor([self.target.constant]), {})
             answers = answers + (1 - total) * constant.reshape(1, -1, *spread[2:])
         return self.target.outputs_of(answers)
+
+    def evidence_from(self, members: Sequence[Evidence]) -> Evidence:
+        """From that of the members, of which networks have only the hold-out.
+
+        Beyond it the others answer alone, provided that they have most of the weight.
+        """
+        longest, weights = max(members, key=len), [weight for weight, _ in self.members]
+        complete = sum(weight for weight, each in zip(weights, members, strict=True) if len(each) == len(longest))
+        rows = np.arange(len(longest) if 2 * complete >= sum(weights) else min(map(len, members)))
+        outputs = [F.pad(each.outputs, (0, 0, 0, len(rows) - len(each)), value=torch.nan) for each in members]
+        answered = torch.stack([~each.isnan().any(1) for each in outputs], 1)
+        evidence = longest.take(rows)
+        blended = self.blend(
+            [each.nan_to_num() for each in outputs], (self.readable(evidence.samples) + 1e-3) * answered
+        )
+        return replace(evidence, outputs=blended, members=outputs, refitted=any(each.refitted for each in members))
 
     def batches(self, index: Index) -> Iterator[Outputs]:
         size = _SLOW_CHUNK_ROWS if self.uses_cache else min(_CHUNK_ROWS, _CHUNK_VALUES // len(self.classes))

@@ -4,19 +4,17 @@ import time
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from farshore.console import log
 from farshore.errors import TrainingError, UsageError
 from farshore.files import write_json
 from farshore.inference.estimation import reference
-from farshore.inference.evaluation import Evaluation, evaluate, summarize
+from farshore.inference.evaluation import Evaluation, summarize, validate
 from farshore.learners.resolve import announce
-from farshore.nn.tensors import stack
 from farshore.predictors import Predictor
+from farshore.predictors.evidence import Evidence
 from farshore.predictors.stored import save_predictor
 from farshore.replacement import swap_in
-from farshore.report import Subject, collect, drop_snapshots, try_report
+from farshore.report import ReportInputs, collect, drop_snapshots, try_report
 from farshore.runner.claim import check_free, check_outside, check_same, differences, locked, working_folder
 from farshore.runner.prepare import Prepared, prepare
 from farshore.runner.scoring import score_test_domains
@@ -44,9 +42,7 @@ def execute(
     check_outside(out, workspace.data, settings)
     check_free(final, resume, overwrite)
     folder = working_folder(final, resume)
-    if format_1 := resume and folder.config.is_file() and folder.read_config().version == 1:
-        settings = settings.model_copy(update={"effort": settings.effort or "fast"})  # All that `auto` meant then.
-    prepared = prepare(workspace, settings, folder.path, format_1)
+    prepared = prepare(workspace, settings, folder.path)
     with locked(out):
         check_free(final, resume, overwrite)
         if working_folder(final, resume).path != folder.path:
@@ -76,12 +72,13 @@ def _train(prepared: Prepared, workspace: Workspace, started: float) -> Predicto
     if not prepared.learner.chooses_models:
         log.info("Training %s on %s, --tune %s.", settings.method, settings.backbone, settings.tune)
     model = prepared.learner.fit(job)
-    validation = _save(model, prepared, workspace.shared)
+    evidence, validation = _save(model, prepared, workspace.shared)
     if prepared.learner.chooses_models:
         announce(model.modality, {"test": roles.test})
     tests, marks = score_test_domains(model, prepared, workspace.index)
-    metrics = _metrics(model, prepared, validation, tests) | marks | {"seconds": time.monotonic() - started}
-    collect(Subject(folder, model, roles, validation, tests, workspace.index))
+    metrics = _metrics(model, prepared, validation, tests) | marks
+    metrics |= {"folds": int(evidence.folds.max()) + 1, "seconds": time.monotonic() - started}
+    collect(ReportInputs(folder, model, roles, validation, tests, workspace.index))
     if settings.report:
         try_report(folder.path, metrics)
     folder.finish(metrics)
@@ -90,23 +87,19 @@ def _train(prepared: Prepared, workspace: Workspace, started: float) -> Predicto
     return model
 
 
-def _save(model: Predictor, prepared: Prepared, shared: Path | None) -> Evaluation:
+def _save(model: Predictor, prepared: Prepared, shared: Path | None) -> tuple[Evidence, Evaluation]:
     """Write the calibrated model, before any test domain is looked at."""
     job = prepared.job
-    validation = evaluate(model, job.validation, "Validating")
-    outputs, targets = validation.outputs, validation.targets
+    evidence, validation = validate(model, job.validation, job.evidence)
+    outputs, targets = evidence.outputs, evidence.targets
     if outputs.isnan().any():
         raise TrainingError("The trained model's outputs are NaN. Lower --lr, or choose another --method.")
-    if model.cross_validate:
-        outputs = torch.cat([outputs, model.cross_validate()])
-        model.cross_validate = None
-        targets = torch.cat([targets, stack(model.modality.targets(job.train))])
     if (known := model.target.has_value(targets)).any():
         model.calibration = model.target.calibrate(outputs[known], targets[known])
     save_predictor(model, job.folder, shared)
     write_json(job.folder.reference, reference(validation, model))
-    keep(model, job.train, job.validation, job.settings, job.folder, under_shifts=prepared.learner.chooses_models)
-    return validation
+    keep(model, job.train, evidence, job.settings, job.folder)
+    return evidence, validation
 
 
 def _metrics(

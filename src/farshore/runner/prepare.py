@@ -33,14 +33,13 @@ class Prepared:
     config: Config
 
 
-def prepare(workspace: Workspace, settings: Settings, out: Path, resumes_format_1: bool = False) -> Prepared:
+def prepare(workspace: Workspace, settings: Settings, out: Path) -> Prepared:
     """Writes nothing."""
     index = workspace.index
     kind = modalities.find(index.modality)
     settings = with_method(settings, kind, index.target, workspace.module is not None)
     learner = make_learner(settings)
     modality = make_modality(settings, learner, workspace.module)
-    modality.resumes_format_1 = resumes_format_1
     if not learner.chooses_models:
         for unused in settings.options.keys() - {kind.name, *(part.name for part in learner.parts)}:
             log.warning(
@@ -64,7 +63,7 @@ def prepare(workspace: Workspace, settings: Settings, out: Path, resumes_format_
     config = Config(job.settings, workspace.data, fingerprints)
     if workspace.shared and not settings.curves and not learner.chooses_models:
         job.first_stage = workspace.shared / "stages" / f"{_first_stage_key(config, learner.methods)}.safetensors"
-    learner.rehearse(job)
+    learner.validate(job)
     return Prepared(learner, job, roles, skipped, config)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -75,7 +74,7 @@ class ConfusionMatrix(Scores):
         metric = metric or self.target.metric
         return super().score(metric) if metric.compute else _score(self.margins(), metric.name)
 
-    def details(self, calibration: Calibration) -> dict[str, Any]:
+    def details(self, calibration: Calibration, independent: float = 1.0) -> dict[str, Any]:
         """`majority` is the score of always answering the commonest class of these samples."""
         metric, names = self.target.metric, self.target.names
         hits, truth, predicted = margins = self.margins()
@@ -83,7 +82,7 @@ class ConfusionMatrix(Scores):
         constant = np.stack([truth * commonest, truth, truth.sum() * commonest])
         details = {
             "score": self.score(),
-            "interval": self._bootstrap() if metric.compute else self._interval(),
+            "interval": self._bootstrap(independent) if metric.compute else self._interval(independent),
             "accuracy": _score(margins, "accuracy"),
             "balanced_accuracy": _score(margins, "balanced-accuracy"),
             "majority": 0.5 if metric.compute else _score(constant, metric.name),
@@ -94,28 +93,28 @@ class ConfusionMatrix(Scores):
             details["iou"] = {name: float(hit / n) for name, hit, n in zip(names, hits, unions, strict=True) if n}
         return details
 
-    def _interval(self) -> list[float]:
+    def _interval(self, independent: float) -> list[float]:
         """95%: Wilson's for accuracy, Jeffreys draws by class for balanced accuracy, otherwise a bootstrap."""
-        metric, score, generator = self.target.metric.name, self.score(), np.random.default_rng(0)
+        from scipy.stats import binomtest
+
+        metric, generator = self.target.metric.name, np.random.default_rng(0)
+        count = max(round(self.count * independent), 1)
         if metric == "accuracy":
-            spread = 1.96**2 / max(self.count, 1)
-            half = math.sqrt(spread * score * (1 - score) + spread**2 / 4)
-            low, high = ((score + spread / 2 + side * half) / (1 + spread) for side in (-1, 1))
+            ends = binomtest(round(self.score() * count), count).proportion_ci(method="wilson")
+            return self._widened(np.array(ends), 1)
+        if self.images:
+            n = len(self.images)
+            picks = generator.multinomial(max(round(n * independent), min(n, 2)), np.full(n, 1 / n), _DRAWS)
+            draws = [_mean_ratio(*totals) for totals in np.tensordot(picks, np.stack(self.images), 1)]
+        elif metric == "balanced-accuracy":
+            hits, truth, _ = self.margins() * independent
+            hits, truth = hits[truth > 0], truth[truth > 0]
+            draws = generator.beta(hits + 0.5, truth - hits + 0.5, (_DRAWS, len(hits))).mean(1).tolist()
         else:
-            if self.images:
-                n = len(self.images)
-                picks = generator.multinomial(n, np.full(n, 1 / n), _DRAWS)
-                draws = [_mean_ratio(*totals) for totals in np.tensordot(picks, np.stack(self.images), 1)]
-            elif metric == "balanced-accuracy":
-                hits, truth, _ = self.margins()
-                hits, truth = hits[truth > 0], truth[truth > 0]
-                draws = generator.beta(hits + 0.5, truth - hits + 0.5, (_DRAWS, len(hits))).mean(1).tolist()
-            else:
-                *places, counts = self.cells()
-                resampled = (generator.multinomial(self.count, counts / self.count) for _ in range(_DRAWS))
-                draws = [_score(_margins(np.stack([*places, each]), self.classes), metric) for each in resampled]
-            low, high = np.quantile(draws, [0.025, 0.975]).tolist()
-        return [max(min(low, score), 0.0), min(max(high, score), 1.0)]
+            *places, counts = self.cells()
+            resampled = (generator.multinomial(count, counts / self.count) for _ in range(_DRAWS))
+            draws = [_score(_margins(np.stack([*places, each]), self.classes), metric) for each in resampled]
+        return self._widened(np.quantile(draws, [0.025, 0.975]), 1)
 
 
 def _margins(cells: np.ndarray, classes: int) -> np.ndarray:

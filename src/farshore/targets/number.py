@@ -56,6 +56,8 @@ class Number(Target):
 
     centre: float
     scale: float
+    sign: int = 0
+    """1 if no label was negative and -1 if none was positive: then no answer or bound is. Otherwise 0."""
 
     @classmethod
     def claims(cls, labels: Labels, settings: Settings) -> int:
@@ -101,6 +103,7 @@ class Number(Target):
             raise UsageError(f"Every label is {values[0]:g}, so there is nothing to learn. Check --label-column.")
         self.centre = float(np.median(values) if self.absolute_error else values.mean())
         self.scale, self.constant = float(values.std()), [0.0]
+        self.sign = int(values.min() >= 0) - int(values.max() <= 0)
 
     def encode(self, labels: pd.Series) -> Tensor:
         import torch
@@ -108,7 +111,7 @@ class Number(Target):
         return torch.from_numpy((_values(labels) - self.centre) / self.scale).float()[:, None]
 
     def truth(self, targets: Tensor) -> Tensor:
-        return self.answers(targets, {})
+        return self.answers(targets, {"sign": 0})  # A new domain's labels may have either.
 
     @property
     def absolute_error(self) -> bool:
@@ -128,25 +131,31 @@ class Number(Target):
         errors = np.sort((self.answers(outputs, {}) - self.truth(targets)).abs().flatten().numpy())
         if (rank := math.ceil((len(errors) + 1) * COVERAGE)) > len(errors):
             log.warning("%d validation samples are too few for a 90%% interval, which will be too narrow.", len(errors))
-        return {"radius": float(errors[min(rank, len(errors)) - 1])}
+        return {"radius": float(errors[min(rank, len(errors)) - 1]), "sign": self.sign}
 
     def answers(self, outputs: Tensor, calibration: Calibration) -> Tensor:
-        return outputs.double() * self.scale + self.centre
+        values, sign = outputs.double() * self.scale + self.centre, calibration.get("sign", self.sign)
+        return (values + sign * values.abs()) / 2 if sign else values
+
+    def _with_interval(self, values: Any, calibration: Calibration) -> dict[str, Any]:
+        """For arrays and tensors alike. The interval stops at 0 where the answers do."""
+        ends = [values - calibration["radius"], values + calibration["radius"]]
+        if self.sign:
+            ends = [end - end * ((self.sign * end < 0) & (self.sign * values >= 0)) for end in ends]
+        return {"value": values, "low": ends[0], "high": ends[1]}
 
     def outputs_of(self, answers: Tensor) -> Tensor:
         return ((answers - self.centre) / self.scale).float()
 
     def columns(self, answers: np.ndarray, calibration: Calibration, abstain: float) -> dict[str, Any]:
-        return _with_interval(answers[:, 0], calibration)
+        return self._with_interval(answers[:, 0], calibration)
 
     def exported(self, outputs: Tensor, calibration: Calibration) -> dict[str, Tensor]:
-        return _with_interval(self.answers(outputs, calibration)[:, 0], calibration)
+        return self._with_interval(self.answers(outputs, calibration)[:, 0], calibration)
 
     @staticmethod
     def answer(output: np.ndarray, metadata: dict) -> dict:
-        value, radius = float(output), json.loads(metadata["calibration"])["radius"]
-        return {"value": value, "low": value - radius, "high": value + radius}
-
-
-def _with_interval(values: Any, calibration: Calibration) -> dict[str, Any]:
-    return {"value": values, "low": values - calibration["radius"], "high": values + calibration["radius"]}
+        value, calibration = float(output), json.loads(metadata["calibration"])
+        radius, sign = calibration["radius"], calibration.get("sign", 0)
+        low, high = (0.0 if sign * end < 0 <= sign * value else end for end in (value - radius, value + radius))
+        return {"value": value, "low": low, "high": high}

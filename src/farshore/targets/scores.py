@@ -90,8 +90,8 @@ class Scores:
         assert compute
         return compute(*self.kept()) if self.count else 0.0
 
-    def details(self, calibration: Calibration) -> dict[str, Any]:
-        """`majority` is the score of the constant answer."""
+    def details(self, calibration: Calibration, independent: float = 1.0) -> dict[str, Any]:
+        """`majority` is the score of the constant answer. `independent` is as from `independent_share`."""
         import torch
 
         target, (answers, truth) = self.target, self.kept()
@@ -99,21 +99,33 @@ class Scores:
         constant = target.answers(torch.tensor([target.constant], dtype=torch.float64), {}).numpy()
         return {
             "score": self.score(),
-            "interval": self._bootstrap(),
+            "interval": self._bootstrap(independent),
             **{metric.key: self.score(metric) for metric in target.metrics},
             "majority": target.metric.compute(np.broadcast_to(constant, answers.shape), truth),
             **target.breakdown(answers, truth, calibration),
         }
 
-    def _bootstrap(self) -> list[float]:
+    def _bootstrap(self, independent: float) -> list[float]:
         """The 95% interval of the score."""
-        compute, (answers, truth), score = self.target.metric.compute, self.kept(), self.score()
+        compute, (answers, truth) = self.target.metric.compute, self.kept()
         assert compute
         size = min(len(truth), max(_BOOTSTRAP_VALUES // truth.shape[1], 200))
         picks = np.random.default_rng(0).integers(len(truth), size=(_BOOTSTRAP_DRAWS, size))
         ends = np.quantile([compute(answers[rows], truth[rows]) for rows in picks], [0.025, 0.975])
-        low, high = (score + (ends - score) * (size / len(truth)) ** 0.5).tolist()
-        return [min(low, score), max(high, score)]
+        return self._widened(ends, size / len(truth) / independent)
+
+    def _widened(self, ends: np.ndarray, variance: float) -> list[float]:
+        """An interval for so many times the variance, around the score and within the metric's range."""
+        metric, score = self.target.metric, self.score()
+        least = -np.inf if metric.higher_is_better and not metric.is_share else 0.0
+        low, high = (score + (ends - score) * variance**0.5).clip(least, 1 if metric.higher_is_better else np.inf)
+        return [min(float(low), score), max(float(high), score)]
+
+
+def independent_share(groups: np.ndarray) -> float:
+    """The number of groups over that of the samples. Uneven groups count for less (Kish's effective sample size)."""
+    sizes = np.unique(groups, return_counts=True)[1]
+    return float(sizes.sum() / np.square(sizes).sum()) if len(sizes) else 1.0
 
 
 def auroc_by_column(answers: np.ndarray, truth: np.ndarray) -> np.ndarray:

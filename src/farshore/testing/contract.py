@@ -71,7 +71,7 @@ def toy_loop(method: str, modality: str, **settings: Any) -> Loop:
         learner = prepared.learner
         if not isinstance(learner, NetworkLearner):
             learner = NetworkLearner(NetworkLearner.Options(), learner.methods or combine("erm", Settings()))
-            learner.rehearse(prepared.job)
+            learner.validate(prepared.job)
         loop = learner.loop
         assert loop
         loop.parts.load()
@@ -148,7 +148,7 @@ def _fit(job: Job) -> Predictor:
     """With a new learner on a copy of the job, so that only its folder carries over from an earlier attempt."""
     shared = {id(part): part for part in (job.train, job.validation, job.unlabeled)}
     learner, job = make_learner(job.settings), copy.deepcopy(job, shared)
-    learner.rehearse(job)
+    learner.validate(job)
     return learner.fit(job)
 
 
