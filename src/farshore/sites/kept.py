@@ -59,11 +59,12 @@ def keep(model: Predictor, train: Index, evidence: Evidence, settings: Settings,
     target = model.target
     if settings.keep == "nothing":
         return
+    train = train if len(train) else evidence.samples  # A wrapped model has only those.
     most = _MASKS if target.dense else min(max(_MOST_VALUES // len(model.classes), _FEWEST), _VALIDATION)
     most = min(most, max(_MOST_FEATURES // _width(model, train), _FEWEST))
     rows = random_rows(len(evidence.samples), most)
     held = evidence.samples.take(rows)
-    others = train.take(~train.meta["key"].isin(held.meta["key"]).to_numpy()) if evidence.refitted else train
+    others = train.take(~train.meta["key"].isin(held.meta["key"]).to_numpy())
     both = held.joined(others.take(_in_turns(target, others, _MASKS if target.dense else _TRAINING)))
     seen = observe(model, both, "Summarizing the data", labeled=True)
     targets = torch.zeros(len(both), dtype=torch.int64) if target.dense else stack(model.modality.targets(both))
