@@ -14,6 +14,7 @@ from farshore.data.roles import assign_roles
 from farshore.errors import UsageError
 from farshore.modalities.image.images import read_image
 from farshore.modalities.points.clouds import read_cloud
+from farshore.modalities.points.findings import sources
 from farshore.modalities.segmentation.mask_files import read_mask
 from farshore.settings import Settings
 
@@ -95,10 +96,13 @@ def test_pointda(tmp_path):
     index = read(tmp_path)
     assert set(counts(index, "domain", "label", "split").values()) == {1} and len(index) == 12
     assert set(column(index, "label")) == {"bed", "plant"}
+    assert not index.inputs["turn"].any() and not index.problems
+    index = read(tmp_path, options={"points": {"pointda_poses": True}})
+    assert [each.where for each in index.problems if "depends on its label" in each.what] == ["shapenet"]
     turned = index.take(index.inputs["turn"].to_numpy())
     assert set(counts(turned, "domain", "label")) == {("scannet", "bed"), ("scannet", "plant"), ("shapenet", "bed")}
     x, y, z = (clouds[1, :, :3] - clouds[1, :, :3].mean(axis=0)).T
-    np.testing.assert_allclose(read_cloud(*index.of("scannet").inputs.iloc[1]), np.c_[x, -z, y], atol=1e-6)
+    np.testing.assert_allclose(read_cloud(*sources(index.of("scannet"))[1]), np.c_[x, -z, y], atol=1e-6)
     assert len(read(tmp_path / "scannet")) == len(read(tmp_path / "modelnet")) == 4
 
 

@@ -44,9 +44,9 @@ def test_row_numbers_and_other_headers(tmp_path, text):
     np.testing.assert_allclose(read_cloud(write(tmp_path / "a.txt", text)), CENTRED, atol=1e-6)
 
 
-@pytest.mark.parametrize("cell", ["", "about 2", '"1,200.5"'])
+@pytest.mark.parametrize("cell", ["n/k", "about 2"])
 def test_a_bad_cell_in_the_first_row_is_not_taken_for_a_title(tmp_path, cell):
-    with pytest.raises(UsageError, match="could not convert"):
+    with pytest.raises(UsageError, match="is no number"):
         read_cloud(write(tmp_path / "a.xyz", f"id,x,y,z\n1,{cell},0,0\n2,1,1,1\n"))
 
 

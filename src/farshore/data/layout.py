@@ -68,6 +68,10 @@ class Layout(ABC):
         """The files of this data type. If it finds none, the folder's tables go to `from_table`."""
         return tree.with_suffixes(self.suffixes)
 
+    def select_packed(self, tree: Tree, settings: Settings) -> Tree:
+        """The files that go to `read_file` though their suffix is a table's or a sample's, as their content shows."""
+        return tree.keep(())
+
     def score_folder(self, tree: Tree, settings: Settings) -> float:
         return self.weight * len(self.select(tree, settings).files)
 

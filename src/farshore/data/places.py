@@ -68,7 +68,9 @@ def read_file(
     chosen = known.get(settings.modality or "")
     if not owner and chosen and chosen.packed_suffixes and not chosen.sample_per_file and ending not in TABLES:
         owner = chosen  # With --modality, its files may have any suffix.
-    if owner:
+    alone = Tree(path.parent, ((path.name,),))
+    takers = (each for each in ([chosen] if chosen else known.values()) if each.select_packed(alone, settings).files)
+    if owner := owner or next(takers, None):
         return owner.read_file(path, name, settings, domain=domain, split=split)
     if ending in _ARCHIVES:
         raise UsageError(f"{path} is an archive. Unpack it, and give what it holds.")
@@ -111,6 +113,8 @@ def _detect(tree: Tree, settings: Settings) -> tuple[Layout | None, Tree]:
         layout: Layout | None = layout_of(settings.modality)
     else:
         layout = best_layout(lambda each: each.score_folder(judged, settings))
+    if layout and (kept := layout.select_packed(tree, settings)).files:
+        return None, kept
     if layout and (kept := layout.select(_without_metadata(tree) if layout.sample_per_file else tree, settings)).files:
         return layout if layout.sample_per_file else None, kept
     if layout and (kept := tree.with_suffixes(TABLES)).files:

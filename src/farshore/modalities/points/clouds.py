@@ -125,7 +125,7 @@ def _mesh_file(path: Path, kind: str) -> tuple[bytes, int, int]:
         _check_size(vertices, size, MAX_CLOUD_BYTES if b"format binary" in head and not faces else MAX_MESH_BYTES)
         return path.read_bytes(), vertices, faces
     _check_size(0, size, MAX_MESH_BYTES)
-    content = read_text(path, MAX_MESH_BYTES).encode()
+    content = read_text(path, MAX_MESH_BYTES, "latin-1").encode()  # Only comments and names go beyond ASCII.
     header = re.match(rb"\s*C?OFF\s*(\d+)\s+(\d+)", content)
     return content, int(header[1]) if header else 0, int(header[2]) if header else 0
 
@@ -145,7 +145,7 @@ def _mesh(path: Path, kind: str) -> np.ndarray:
     return _surface(vertices, faces)
 
 
-def _load(path: Path, row: int) -> np.ndarray:
+def _load(path: Path, row: int, encoding: str | None) -> np.ndarray:
     suffix = path.suffix.lower()
     if not path.stat().st_size:
         raise ValueError("the file is empty")
@@ -165,7 +165,7 @@ def _load(path: Path, row: int) -> np.ndarray:
     _check_size(0, path.stat().st_size)
     with path.open("rb") as file:
         _check_size(sum(block.count(b"\n") for block in iter(lambda: file.read(2**22), b"")) - HEADER_LINES)
-    return read_lines(path)
+    return read_lines(path, encoding)
 
 
 def _coordinates(values: np.ndarray) -> np.ndarray:
@@ -190,7 +190,7 @@ def _coordinates(values: np.ndarray) -> np.ndarray:
     return points
 
 
-def read_cloud(source: Any, row: int = -1, turn: bool = False) -> np.ndarray:
+def read_cloud(source: Any, row: int = -1, turn: bool = False, encoding: str | None = None) -> np.ndarray:
     """(P, 3) float32 points around their mean, from a path, an array or a `DatasetItem`.
 
     `row` picks one cloud of an HDF5 file; `turn` maps (x, y, z) to (x, -z, y).
@@ -199,7 +199,8 @@ def read_cloud(source: Any, row: int = -1, turn: bool = False) -> np.ndarray:
         value = source.load() if isinstance(source, DatasetItem) else source
         if isinstance(value, pd.DataFrame) and (columns := axis_columns(list(map(str, value.columns)))):
             value = value.iloc[:, columns]
-        points = _coordinates(_load(Path(value), int(row)) if isinstance(value, str | os.PathLike) else as_array(value))
+        is_file = isinstance(value, str | os.PathLike)
+        points = _coordinates(_load(Path(value), int(row), encoding) if is_file else as_array(value))
         if max(points.max(), -points.min()) > 1e18:
             raise ValueError("its coordinates are too large to be real")
     except UsageError:

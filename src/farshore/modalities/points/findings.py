@@ -16,12 +16,13 @@ FAR = 3.0
 SCALE_ADVICE = "Convert them to the unit of the training clouds, or train without points.keep_scale."
 
 
-def sources(index: Index) -> list[tuple[object, int, bool]]:
+def sources(index: Index) -> list[tuple[object, int, bool, str | None]]:
     """The arguments of `read_cloud` for each sample."""
     absent = pd.Series(np.nan, index=index.inputs.index)
     rows = index.inputs.get("row", absent).astype(float).fillna(-1).astype(int)
     turns = index.inputs.get("turn", absent).astype(float) == 1
-    return list(zip(index.inputs["source"], rows, turns, strict=True))
+    encodings = [each if isinstance(each, str) and each else None for each in index.inputs.get("encoding", absent)]
+    return list(zip(index.inputs["source"], rows, turns, encodings, strict=True))
 
 
 def radius(cloud: np.ndarray) -> float:
@@ -56,7 +57,7 @@ def out_of_scale(index: Index, low: float, high: float) -> str | None:
     )
 
 
-def _is_ordered(rows: np.ndarray) -> bool:
+def is_ordered(rows: np.ndarray) -> bool:
     """Whether each row's correlation with the next, of either sign, is three standard errors from 0 in most columns."""
     rows = rows[:, rows.std(axis=0) > 0]
     rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
@@ -73,5 +74,5 @@ def look_ordered_in_time(paths: Sequence[str]) -> bool:
         except (OSError, ValueError, EOFError):  # `Modality.check` names it.
             continue
         if isinstance(rows, np.ndarray) and rows.ndim == 2 and len(rows) >= 16 and rows.dtype.kind in "fiu":
-            votes.append(_is_ordered(np.nan_to_num(rows[:20_000, :64].astype(np.float64), posinf=0, neginf=0)))
+            votes.append(is_ordered(np.nan_to_num(rows[:20_000, :64].astype(np.float64), posinf=0, neginf=0)))
     return 2 * sum(votes) > len(votes)

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 from pydantic import TypeAdapter
 
-from farshore.data.encoding import open_text
 from farshore.data.folders import read_class_list
 from farshore.data.hashing import hash_bytes
 from farshore.data.index import Index, Problem
@@ -16,12 +15,11 @@ from farshore.data.layout import Content, Layout
 from farshore.data.parts import suffix
 from farshore.data.registry import register
 from farshore.data.tree import Tree
-from farshore.errors import UsageError
 from farshore.modalities.image.layout import IMAGES, ImageLayout
 from farshore.modalities.points import findings
 from farshore.modalities.points.clouds import HDF5
-from farshore.modalities.points.pointda import is_packed, read_hdf5, read_packed, turn_shapenet
-from farshore.modalities.points.text_clouds import is_point
+from farshore.modalities.points.pointda import is_packed, read_hdf5, read_packed, with_published_poses
+from farshore.modalities.points.text_clouds import holds_points
 from farshore.settings import Settings
 
 _ORDERED = Problem(
@@ -31,24 +29,23 @@ _ORDERED = Problem(
 )
 
 
-def _holds_points(texts: Tree) -> bool:
+def _holds_points(texts: Tree, settings: Settings) -> bool:
     """Whether most of a few text files are rows of coordinates, and stand beside no image, as YOLO's boxes do."""
     votes = []
     for file in texts.files[:: max(1, len(texts.files) // 9)]:
         path = Path(texts.path(file))
-        try:
-            with open_text(path) as opened:
-                lines = [line for line in opened.read(2000).splitlines()[:5] if line.strip()]
-        except UsageError:
-            continue
         beside = any(path.with_suffix(ending).exists() for ending in IMAGES)
-        votes.append(not beside and 2 * sum(map(is_point, lines)) >= len(lines) > 0)
+        votes.append(not beside and holds_points(path, settings.encoding))
     return 2 * sum(votes) > len(votes)
+
+
+def _option(settings: Settings, name: str) -> bool:
+    return TypeAdapter(bool).validate_python(settings.options.get("points", {}).get(name, False))
 
 
 @register
 class PointsLayout(Layout):
-    """`Index.inputs` has `source`, `row` (of an HDF5 file; -1 otherwise) and `turn` (PointDA-10's rotation)."""
+    """`Index.inputs` has `source`, `row`, `turn` and `encoding`: see `read_cloud`."""
 
     name = "points"
     suffixes = (".npy", ".npz", ".xyz", ".pts", ".ply", ".off", ".obj", ".las", ".laz", ".pcd", *HDF5, ".txt")
@@ -56,7 +53,7 @@ class PointsLayout(Layout):
     packed_suffixes = HDF5
     companions = ("train_files.txt", "test_files.txt")
     file_columns = ImageLayout.file_columns
-    optional_inputs: ClassVar[Mapping[str, Any]] = {"row": -1, "turn": False}
+    optional_inputs: ClassVar[Mapping[str, Any]] = {"row": -1, "turn": False, "encoding": ""}
 
     def modality(self) -> type[Any]:
         from farshore.modalities.points.modality import Points
@@ -69,7 +66,7 @@ class PointsLayout(Layout):
         return TOY
 
     def select(self, tree: Tree, settings: Settings) -> Tree:
-        with_texts = _holds_points(tree.with_suffixes((".txt",)))
+        with_texts = _holds_points(tree.with_suffixes((".txt",)), settings)
         return tree.with_suffixes([ending for ending in self.suffixes if with_texts or ending != ".txt"])
 
     def score_value(self, value: Any) -> float:
@@ -79,10 +76,11 @@ class PointsLayout(Layout):
     def from_files(self, paths: Sequence[Any], names: Sequence[str], settings: Settings) -> Content:
         arrays = [path for path in paths if isinstance(path, str) and suffix(path) == ".npy"]
         doubtful = not settings.modality and findings.look_ordered_in_time(arrays)
-        return {"source": paths}, [_ORDERED] if doubtful else []
+        return {"source": paths, "encoding": settings.encoding or ""}, [_ORDERED] if doubtful else []
 
     def read_file(self, path: Path, name: str, settings: Settings, **meta: str) -> Index:
-        return replace(read_hdf5(path, name, read_class_list(path.parent), **meta), layout="HDF5 files")
+        classes = read_class_list(path.parent, settings.encoding)
+        return replace(read_hdf5(path, name, classes, **meta), layout="HDF5 files")
 
     def holds_domains(self, tree: Tree, named: Collection[str], own_name: str) -> bool:
         if any(map(is_packed, (tree, *tree.folders().values()))):
@@ -91,8 +89,10 @@ class PointsLayout(Layout):
 
     def read_domain(self, tree: Tree, domain: str, settings: Settings, place: str, above: Path) -> Index:
         if is_packed(tree):
-            return read_packed(tree, domain, place, read_class_list(tree.root))
-        return turn_shapenet(super().read_domain(tree, domain, settings, place, above), tree)
+            index = read_packed(tree, domain, place, read_class_list(tree.root, settings.encoding), settings.encoding)
+        else:
+            index = super().read_domain(tree, domain, settings, place, above)
+        return with_published_poses(index, domain, tree) if _option(settings, "pointda_poses") else index
 
     def keys(self, index: Index) -> Sequence[str]:
         keys = super().keys(index)
@@ -103,7 +103,7 @@ class PointsLayout(Layout):
         ]
 
     def cautions(self, index: Index, settings: Settings) -> Iterable[Problem]:
-        if not TypeAdapter(bool).validate_python(settings.options.get(self.name, {}).get("keep_scale", False)):
+        if not _option(settings, "keep_scale"):
             return
         trained = index.meta["domain"].isin(settings.labeled or index.domains[:1]).to_numpy()
         radii = findings.sizes(findings.some(index.take(trained)))["radius"]

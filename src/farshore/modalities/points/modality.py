@@ -19,6 +19,7 @@ from farshore.modalities.export_input import ExportInput
 from farshore.modalities.points import portfolio
 from farshore.modalities.points.clouds import read_cloud
 from farshore.modalities.points.findings import FAR, SCALE_ADVICE, out_of_scale, radius, some, sources
+from farshore.modalities.ranges import covering_range
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.pointnet import PointNet, small_pointnet
@@ -39,6 +40,10 @@ def _align(cloud: np.ndarray) -> np.ndarray:
     """Turn a centred cloud to its principal axes, the longest along z, each with its longer tail positive."""
     turned = cloud @ np.linalg.eigh(cloud.T @ cloud).eigenvectors
     return turned * np.where((turned**3).sum(0) < 0, -1, 1)
+
+
+def _bounds(radii: list[float]) -> list[float]:
+    return np.exp(covering_range(np.log(np.maximum(radii, 1e-12)))).tolist()
 
 
 def _uniform(like: Tensor, low: float, high: float, width: int = 1) -> Tensor:
@@ -80,7 +85,7 @@ class Points(Modality):
     name = "points"
     traits = frozenset({"one-label", "batchnorm"})
     candidates, shifts = portfolio.CANDIDATES, portfolio.SHIFTS
-    reading_options = ("up",)
+    reading_options = ("up", "pointda_poses")
     eval_batch_size = 32
 
     class Options(config.Options):
@@ -94,6 +99,8 @@ class Points(Modality):
         """The vertical axis; training turns clouds about it."""
         thin: float = Field(0.08, gt=0, le=1)
         """Training thins clouds to as little as this share of `count`."""
+        pointda_poses: bool = False
+        """PointDA-10's protocol: turn ScanNet's clouds, and ShapeNet's but for its plants. It uses test labels."""
 
     @classmethod
     def default_backbone(cls, needs: frozenset[Trait]) -> str:
@@ -126,7 +133,7 @@ class Points(Modality):
         backbone, self._unit, self._radii = self._backbone(), 1.0, [1.0, 1.0]
         if self.options.keep_scale:
             radii = [radius(self._read(source)) for source in sources(some(train))]
-            self._unit, self._radii = float(np.median(radii)) or 1.0, [min(radii), max(radii)]
+            self._unit, self._radii = float(np.median(radii)) or 1.0, _bounds(radii)
         return backbone
 
     def save(self, folder: Path) -> None:
@@ -148,7 +155,7 @@ class Points(Modality):
             raise unknown("backbone for point clouds", name, _BACKBONES)
         return _BACKBONES[name]()
 
-    def _read(self, source: tuple[object, int, bool]) -> np.ndarray:
+    def _read(self, source: tuple[object, int, bool, str | None]) -> np.ndarray:
         cloud = np.roll(read_cloud(*source).astype(np.float64), 2 - "xyz".index(self.options.up), axis=1)
         return cloud - cloud.mean(0)
 

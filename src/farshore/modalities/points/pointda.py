@@ -18,6 +18,10 @@ from farshore.modalities.points.clouds import HDF5
 POINTDA_CLASSES = ("bathtub", "bed", "bookshelf", "cabinet", "chair", "lamp", "monitor", "plant", "sofa", "table")
 
 
+def _is_called(name: str, domain: str, tree: Tree) -> bool:
+    return name in f"{domain} {tree.root.name}".casefold()
+
+
 def is_packed(tree: Tree) -> bool:
     """Whether a domain is HDF5 files of many clouds, listed as PointDA-10 lists ScanNet's."""
     return any((tree.root / f"{split}_files.txt").is_file() for split in ("train", "test")) and any(
@@ -45,30 +49,29 @@ def read_hdf5(path: Path, name: str, classes: list[str] | None = None, **meta: A
     return build(inputs, name=[f"{name}:{row}" for row in range(count)], label=labels, **meta)
 
 
-def read_packed(tree: Tree, domain: str, place: str, classes: list[str] | None) -> Index:
+def read_packed(tree: Tree, domain: str, place: str, classes: list[str] | None, encoding: str | None) -> Index:
     """The lists give paths on their authors' disks, so only the file names count."""
-    scannet = "scannet" in f"{domain} {tree.root.name}".casefold()
-    classes = classes or (list(POINTDA_CLASSES) if scannet else None)
+    classes = classes or (list(POINTDA_CLASSES) if _is_called("scannet", domain, tree) else None)
     files = {file[-1]: file for file in tree.files}
     parts = []
     for split in ("train", "test"):
         path = tree.root / f"{split}_files.txt"
-        for entry in list_entries(path) if path.is_file() else ():
+        for entry in list_entries(path, encoding) if path.is_file() else ():
             name = entry.rpartition("/")[2]
             file = files.get(name, (name,))
             parts.append(read_hdf5(Path(tree.path(file)), tree.name(file), classes, domain=domain, split=split))
     if not parts:
         raise UsageError(f"The lists in {tree.root} are empty. Name one HDF5 file on each line.")
-    index = join(parts)
-    layout = f"{place}{{train,test}}_files.txt" + " (PointDA-10's ScanNet, turned upright)" * scannet
-    return replace(index, inputs=index.inputs.assign(turn=scannet), layout=layout)
+    return replace(join(parts), layout=f"{place}{{train,test}}_files.txt")
 
 
-def turn_shapenet(index: Index, tree: Tree) -> Index:
-    """PointDA-10's protocol turns ShapeNet's clouds, except its plants."""
-    labels = index.meta["label"]
-    named = "shapenet" in (index.domains[0].casefold(), tree.root.name.casefold())
-    if not (named and labels.isin(POINTDA_CLASSES).all() and (index.meta["split"] != "").all()):
+def with_published_poses(index: Index, domain: str, tree: Tree) -> Index:
+    """The turn of `points.pointda_poses`. The published scores rest on it, though it tells plants from all else."""
+    if _is_called("scannet", domain, tree):
+        return replace(index, inputs=index.inputs.assign(turn=True), layout=f"{index.layout} (turned upright)")
+    if not _is_called("shapenet", domain, tree):
         return index
-    layout = f"{index.layout} (PointDA-10's ShapeNet, turned upright)"
-    return replace(index, inputs=index.inputs.assign(turn=labels != "plant"), layout=layout)
+    what = "As in PointDA-10's protocol, all clouds but plants are turned, so a cloud's pose depends on its label."
+    note = Problem(domain, what, "Set points.pointda_poses=false for a score that new clouds can reach.")
+    inputs = index.inputs.assign(turn=index.meta["label"] != "plant")
+    return replace(index, inputs=inputs, layout=f"{index.layout} (turned upright)", problems=(*index.problems, note))

@@ -6,8 +6,8 @@ import numpy as np
 
 from farshore.data.index import Index, Problem
 from farshore.errors import UsageError, listing
+from farshore.modalities.series.clock import LONGEST_FILLED_GAP
 from farshore.modalities.series.recording import (
-    LONGEST_FILLED_GAP,
     Recording,
     channel_key,
     find_vectors,

@@ -1,9 +1,10 @@
-"""Where recordings are found: one in each file, or many in a long table."""
+"""Where recordings are found: one in each file, many in a long table, or one in each row."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,39 +19,17 @@ from farshore.data.tables import Columns, Table
 from farshore.data.tree import Tree
 from farshore.data.windows import as_windows, window_starts
 from farshore.errors import UsageError, listing
-from farshore.modalities.series import findings
-from farshore.modalities.series.files import SUFFIXES, column_names, read_recording
-from farshore.modalities.series.recording import Recording, channel_key, make_recording, split_columns, usual_channels
+from farshore.modalities.series import archives, findings
+from farshore.modalities.series.columns import frame_columns, split_columns
+from farshore.modalities.series.detection import has_column, is_only_a_recording, most, some_files, texts_are_recordings
+from farshore.modalities.series.files import SUFFIXES, read_recording
+from farshore.modalities.series.long_tables import person_columns, separate
+from farshore.modalities.series.recording import Recording, make_recording, usual_channels
 from farshore.settings import Settings
 
 MAX_READINGS = 100_000
 """Of one sample."""
 _UNREADABLE = Recording(np.empty((0, 0)))
-
-
-def _some(tree: Tree) -> list[tuple[str, ...]]:
-    """A few files, spread over the folder."""
-    return list(tree.files[:: len(tree.files) // 5 + 1])
-
-
-def _most(votes: Sequence[bool]) -> bool:
-    return 2 * sum(votes) > len(votes)
-
-
-def _has_column(path: str, names: Iterable[str | None]) -> bool:
-    wanted = {channel_key(name) for name in names if name}
-    return suffix(path) != ".npy" and bool(wanted & set(map(channel_key, column_names(path))))
-
-
-def _is_only_a_recording(path: str, settings: Settings) -> bool:
-    """Whether a file is readings that could be neither a point cloud nor a labeled table."""
-    if _has_column(path, [settings.label_column or "label", "text", *settings.text_column]):
-        return False
-    try:
-        recording = read_recording(path)
-    except UsageError:
-        return False
-    return len(recording) > recording.values.shape[1] and (suffix(path) != ".npy" or recording.values.shape[1] < 3)
 
 
 @register
@@ -59,6 +38,7 @@ class SeriesLayout(Layout):
 
     name = "series"
     suffixes = SUFFIXES
+    packed_suffixes = (".ts",)
     header_words = ("path", "time", "timestamp")
     lazy = False
 
@@ -77,22 +57,40 @@ class SeriesLayout(Layout):
         tree = self._files(tree)
         label = settings.label_column or "label"
         marks = [settings.recording_column, *self.file_columns]
-        tables = [_has_column(tree.path(file), [*marks, label] if len(file) < 3 else marks) for file in _some(tree)]
-        return tree.keep([]) if _most(tables) else tree
+        wanted = {file: [*marks, label] if len(file) < 3 else marks for file in some_files(tree)}
+        tables = [has_column(tree.path(file), names, settings) for file, names in wanted.items()]
+        return tree.keep([]) if most(tables) else tree
+
+    def select_packed(self, tree: Tree, settings: Settings) -> Tree:
+        """Files with one series in each row, each in one of its formats."""
+        files = tree.with_suffixes(archives.SUFFIXES)
+        if not most([archives.holds_rows(Path(tree.path(file))) for file in some_files(files)]):
+            files = files.with_suffixes(self.packed_suffixes)
+        chosen: dict[tuple[str, ...], tuple[str, ...]] = {}
+        for file in sorted(files.files, key=lambda file: archives.SUFFIXES.index(suffix(file[-1]))):
+            if (stem := (*file[:-1], Path(file[-1]).stem)) not in chosen and archives.holds_rows(Path(tree.path(file))):
+                chosen[stem] = file
+        return tree.keep(sorted(chosen.values()))
 
     def select_inputs(self, tree: Tree, settings: Settings) -> Tree:
-        return self._files(tree)
+        packed = self.select_packed(tree, settings)
+        return packed if packed.files else self._files(tree)
 
     def _files(self, tree: Tree) -> Tree:
         others = tree.with_suffixes([ending for ending in SUFFIXES if ending != ".txt"])
         return others if others.files else tree.with_suffixes(SUFFIXES)
 
     def score_folder(self, tree: Tree, settings: Settings) -> float:
+        if packed := self.select_packed(tree, settings).files:
+            return 5.0 * len(packed)  # Their copies in other formats, and their description, count for other types.
         if settings.window:
             return 1.2 * len(self.select(tree, settings).files)
+        texts = tree.keep(file for file in tree.with_suffixes([".txt"]).files if len(file) > 1)
+        if len(texts.files) > 0.6 * len(tree.files) and texts_are_recordings(texts, settings):
+            return 1.2 * len(texts.files)
         nested = tree.keep(file for file in tree.files if len(file) > 1 and suffix(file[-1]) != ".txt")
         nested = self.select(nested, settings)
-        if not _most([_is_only_a_recording(nested.path(file), settings) for file in _some(nested)]):
+        if not most([is_only_a_recording(nested.path(file), settings) for file in some_files(nested)]):
             return 0.0
         return sum(1.2 if suffix(file[-1]) == ".npy" else 0.5 for file in nested.files)
 
@@ -109,7 +107,10 @@ class SeriesLayout(Layout):
         return float(isinstance(value, pd.DataFrame))
 
     def is_sample_file(self, path: str, settings: Settings) -> bool:
-        return suffix(path) not in TABLES or not _has_column(path, [settings.recording_column, *self.file_columns])
+        if suffix(path) in archives.SUFFIXES and archives.holds_rows(Path(path)):
+            return False
+        marks = [settings.recording_column, *self.file_columns]
+        return suffix(path) not in TABLES or not has_column(path, marks, settings)
 
     def split_value(self, value: Any) -> Iterable[Any]:
         """An array (N, T, C) is N recordings."""
@@ -121,7 +122,7 @@ class SeriesLayout(Layout):
         recordings, problems = [], []
         for source, name in zip(paths, names, strict=True):
             try:
-                recordings.append(read_recording(source, ignored))
+                recordings.append(read_recording(source, ignored, settings.encoding))
             except UsageError as error:
                 recordings.append(_UNREADABLE)
                 problems.append(Problem(name, str(error), "Replace or remove it.", fatal=True))
@@ -129,6 +130,18 @@ class SeriesLayout(Layout):
 
     def from_values(self, values: Sequence[Any], names: Sequence[str], settings: Settings) -> Content:
         return self.from_files(values, names, settings)
+
+    def read_file(self, path: Path, name: str, settings: Settings, **meta: str) -> Index:
+        rows, recordings, problems = archives.read_rows(path, settings.encoding), [], []
+        for line, _, values in rows:
+            try:
+                recordings.append(make_recording(values))
+            except UsageError as error:
+                recordings.append(_UNREADABLE)
+                problems.append(Problem(f"{name}:{line}", str(error), "Mend or remove the row.", fatal=True))
+        names, labels = [f"{name}:{line}" for line, _, _ in rows], [label for _, label, _ in rows]
+        content = f"{name}: one series in each row"
+        return self.build({"source": recordings}, content, problems, name=names, label=labels, **meta)
 
     def from_table(self, table: Table) -> Index:
         """A long table. Without a column of recordings, each domain in it is one."""
@@ -150,16 +163,22 @@ class SeriesLayout(Layout):
                 for line, what in list(table.sheet.faults.items())[:20]
             ),
         ]
-        groups = rows.groupby(["own", "domain", "id", "split", "group"], sort=False).indices.values()
-        groups = sorted((kept for each in groups if len(kept := each[sound[each]])), key=lambda each: each[0])
-        channels, times, texts = split_columns(frame, (), table.mark, max(groups, key=len, default=np.arange(0)))
-        if channels.empty:
+        people = [as_text(frame[name]).to_numpy(object) for name in person_columns(frame) if ids is not None]
+        groups = rows.groupby(["own", "domain", "id", "split", "group", *people], sort=False).indices.values()
+        groups = [kept for each in groups if len(kept := each[sound[each]])]
+        features, labels = frame_columns(frame, table.mark), rows["label"].to_numpy(object)
+        readings = split_columns(features, (), max(groups, key=len, default=np.arange(0)))
+        channels, times, texts = readings
+        if not channels:
             raise UsageError(f"{columns.where} has no column of readings. Give each channel a column of numbers.")
+        groups = groups if ids is None else separate(groups, times, [labels, *features.values()])
+        groups.sort(key=lambda each: each[0])
+        texts = tuple(name for name in texts if ids is None or not person_columns([name]))
         meta = rows.iloc[[each[0] for each in groups]].reset_index(drop=True)
         names = (table.prefix + meta["id"]).mask(meta["id"] == "", table.name)
         lines = pd.Series([f" ({table.name}:{table.sheet.lines[each[0]]})" for each in groups], dtype="str")
         names = names.mask(names.duplicated(keep=False), names + lines)
-        values, labels, recordings = channels.to_numpy(np.float64), rows["label"].to_numpy(object), []
+        values, recordings = readings.values, []
         for name, each in zip(names, groups, strict=True):
             changing = labels[each] if len(set(labels[each])) > 1 else None
             try:

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch.nn import functional as F
 
 from farshore.modalities.series.recording import Recording, channel_key, filled, find_vectors, usual_channels
 
@@ -14,6 +12,19 @@ MOST_DEVIATIONS = 1e4
 """Scaled values are cut off here, so that a placeholder such as 1e38 cannot overflow."""
 _MEASURED_VALUES = 5_000_000
 _MOST_RESAMPLING = 8
+
+
+def resampled(values: np.ndarray, length: int) -> np.ndarray:
+    """(T, C) as (length, C): linear interpolation, which averages over the readings that a lower rate skips."""
+    scale = len(values) / length
+    reach, centres = max(scale, 1), (np.arange(length) + 0.5) * scale - 0.5
+    total, weights = np.zeros((length, values.shape[1])), np.zeros(length)
+    for offset in range(-math.ceil(reach), math.ceil(reach) + 2):
+        rows = np.floor(centres).astype(int) + offset
+        weight = np.maximum(1 - np.abs(rows - centres) / reach, 0) * ((rows >= 0) & (rows < len(values)))
+        total += weight[:, None] * values[rows.clip(0, len(values) - 1)]
+        weights += weight
+    return total / weights[:, None]
 
 
 @dataclass(frozen=True)
@@ -67,8 +78,7 @@ class Schema:
         values = filled(recording.values[:, recording.columns(self.channels, len(self.mean))], np.array(self.mean))
         if not self.resamples(recording):
             return values
-        size = (max(round(len(values) * self.stretch(recording)), 1), values.shape[1])
-        return F.interpolate(torch.from_numpy(values)[None, None], size, mode="bilinear", antialias=True)[0, 0].numpy()
+        return resampled(values, max(round(len(values) * self.stretch(recording)), 1))
 
     def scaled(self, recording: Recording) -> np.ndarray:
         values = (self.readings(recording) - self.centre) / self.scale

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from farshore.modalities.ranges import FEWEST_SAMPLES
 from farshore.models.temporal import PowerSpectrum, delayed, joined, mean, part_means, split
 
 _FLOOR = 1e-4
@@ -134,12 +135,21 @@ class RandomConvolutions(nn.Module):
         return F.conv1d(values, self.kernels[number], None, self.stride, 4 * dilation, dilation)
 
     def fit(self, batch: Tensor) -> None:
-        """Thresholds are quantiles of the outputs for these samples, at the multiples of the golden ratio."""
-        values, mask = split(batch)
+        """Thresholds are quantiles of the outputs for these samples, at the multiples of the golden ratio.
+
+        A quantile is one sample's output, so each threshold is the mean of those of five groups of samples. With fewer
+        samples than that, the thresholds stay at 0.
+        """
+        if len(batch) < FEWEST_SAMPLES:
+            return
         levels = (torch.arange(1, self.thresholds.numel() + 1) * (1 + 5**0.5) / 2 % 1).view_as(self.thresholds)
-        for number, wanted in enumerate(levels):
-            outputs = self._outputs(values, number).transpose(0, 1)[:, mask[:, 0, :: self.stride] > 0].sort(1).values
-            self.thresholds[number] = outputs.gather(1, (wanted * (outputs.shape[1] - 1)).long())
+        self.thresholds.zero_()
+        for group in range(FEWEST_SAMPLES):
+            values, mask = split(batch[group::FEWEST_SAMPLES])
+            inside = mask[:, 0, :: self.stride] > 0
+            for number, wanted in enumerate(levels):
+                outputs = self._outputs(values, number).transpose(0, 1)[:, inside].sort(1).values
+                self.thresholds[number] += outputs.gather(1, (wanted * (outputs.shape[1] - 1)).long()) / FEWEST_SAMPLES
 
     def forward(self, batch: Tensor) -> Tensor:
         values, mask = split(batch)
