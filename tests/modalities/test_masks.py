@@ -15,6 +15,7 @@ import farshore
 from farshore.data.read import read_index
 from farshore.errors import UsageError
 from farshore.modalities.segmentation.layout import SegmentationLayout
+from farshore.modalities.segmentation.mask_files import read_colours
 from farshore.modalities.segmentation.modality import Segmentation
 from farshore.modalities.segmentation.portfolio import CANDIDATES
 from farshore.nn.classifier import IGNORE
@@ -251,3 +252,16 @@ def test_a_run_and_its_export_read_deep_bands_alike_and_rule_out_unseen_classes(
     monkeypatch.setattr("sys.argv", [example, str(data / "images" / "5.tif"), str(tmp_path / "mask.png")])
     runpy.run_path(example, run_name="__main__")
     assert (np.asarray(Image.open(tmp_path / "mask.png")) == predicted).mean() > 0.995
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "128 64 0\t\tdirt road\n0 0 255 sky\n",
+        "# colours\n128,64,0,dirt road\n\n0,0,255,sky\n",
+        'name;r;g;b\r\n"dirt road";128;64;0\r\nsky;0;0;255\r\n;;;\r\n',
+    ],
+)
+def test_a_colour_table_as_people_save_it(text, tmp_path):
+    (tmp_path / "colours.txt").write_bytes(text.encode("utf-16"))
+    assert read_colours(str(tmp_path / "colours.txt")) == {0x804000: "dirt road", 0x0000FF: "sky"}

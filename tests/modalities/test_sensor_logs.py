@@ -9,7 +9,7 @@ from data_files import column, counts, read, write
 from farshore.data.read import read_inputs
 from farshore.errors import UsageError
 from farshore.modalities.series.files import read_recording
-from farshore.modalities.series.schema import resampled
+from farshore.modalities.series.schema import Schema, resampled
 from farshore.modalities.series.transforms import RandomConvolutions
 from farshore.models.temporal import marked
 from farshore.settings import Settings
@@ -210,3 +210,9 @@ def test_no_threshold_of_minirocket_is_one_samples_output():
     assert (outputs[:, :, None] != layer.thresholds[0][:, None]).all()
     wanted = (torch.arange(1, 337) * (1 + 5**0.5) / 2 % 1).view(84, 4)
     assert ((outputs[:, :, None] < layer.thresholds[0][:, None]).float().mean(1) - wanted).abs().max() < 0.06
+
+
+def test_a_persons_number_parts_the_trials_and_is_no_channel():
+    parts = [logged(waves(n, 40), np.arange(40)).assign(subject=n // 2, trial=n % 2, label=n % 2) for n in range(6)]
+    recordings = column(read(pd.concat(parts), recording_column="trial"), "source")
+    assert len(recordings) == 6 and Schema.fit(recordings, True).channels == ["ch0", "ch1"]

@@ -76,7 +76,8 @@ def _guess_delimiter(head: list[str], wanted: Collection[str]) -> str:
     best = max("\t;|,", key=score)
     words = [word for line in later for word in line.split()[:500]]
     numeric = sum(bool(_NUMBER.fullmatch(word)) for word in words) / max(1, len(words))
-    by_blanks = numeric >= (0.5 if widths[best] == 1 else 1) and widths[BLANKS] > widths["\t"]
+    only_marks = best == "," and "," not in head[0] and not any(re.search(r"(?<!\d),|,(?!\d)", line) for line in later)
+    by_blanks = numeric >= (0.5 if widths[best] == 1 or only_marks else 1) and widths[BLANKS] > widths["\t"]
     return BLANKS if by_blanks and score(BLANKS)[1] > len(rows[BLANKS]) / 3 else best
 
 

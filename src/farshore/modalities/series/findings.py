@@ -11,6 +11,7 @@ from farshore.modalities.series.recording import (
     Recording,
     channel_key,
     find_vectors,
+    names_a_person,
     usual_channels,
 )
 
@@ -30,7 +31,8 @@ def further_channels(index: Index, channels: Sequence[str]) -> Iterator[Problem]
     """Those beyond a model's `channels`. Channels without names match by position, and are all read."""
     known = set(map(channel_key, channels))
     further = [
-        [name for name in each.channels if known and channel_key(name) not in known] for each in index.inputs["source"]
+        [name for name in each.channels if known and channel_key(name) not in known and not names_a_person(name)]
+        for each in index.inputs["source"]
     ]
     if names := _named(index, list(map(bool, further))):
         unused = listing(dict.fromkeys(name for each in further for name in each))

@@ -23,8 +23,8 @@ from farshore.modalities.series import archives, findings
 from farshore.modalities.series.columns import frame_columns, split_columns
 from farshore.modalities.series.detection import has_column, is_only_a_recording, most, some_files, texts_are_recordings
 from farshore.modalities.series.files import SUFFIXES, read_recording
-from farshore.modalities.series.long_tables import person_columns, separate
-from farshore.modalities.series.recording import Recording, make_recording, usual_channels
+from farshore.modalities.series.long_tables import separate
+from farshore.modalities.series.recording import Recording, make_recording, names_a_person, usual_channels
 from farshore.settings import Settings
 
 MAX_READINGS = 100_000
@@ -163,7 +163,7 @@ class SeriesLayout(Layout):
                 for line, what in list(table.sheet.faults.items())[:20]
             ),
         ]
-        people = [as_text(frame[name]).to_numpy(object) for name in person_columns(frame) if ids is not None]
+        people = [as_text(frame[name]).to_numpy(object) for name in frame if names_a_person(name) and ids is not None]
         groups = rows.groupby(["own", "domain", "id", "split", "group", *people], sort=False).indices.values()
         groups = [kept for each in groups if len(kept := each[sound[each]])]
         features, labels = frame_columns(frame, table.mark), rows["label"].to_numpy(object)
@@ -173,7 +173,7 @@ class SeriesLayout(Layout):
             raise UsageError(f"{columns.where} has no column of readings. Give each channel a column of numbers.")
         groups = groups if ids is None else separate(groups, times, [labels, *features.values()])
         groups.sort(key=lambda each: each[0])
-        texts = tuple(name for name in texts if ids is None or not person_columns([name]))
+        texts = tuple(name for name in texts if ids is None or not names_a_person(name))
         meta = rows.iloc[[each[0] for each in groups]].reset_index(drop=True)
         names = (table.prefix + meta["id"]).mask(meta["id"] == "", table.name)
         lines = pd.Series([f" ({table.name}:{table.sheet.lines[each[0]]})" for each in groups], dtype="str")

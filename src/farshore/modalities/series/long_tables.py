@@ -1,18 +1,10 @@
 """The recordings of a long table, whose names may repeat for each person."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from farshore.modalities.series.clock import LONGEST_FILLED_GAP, restarts
-from farshore.modalities.series.recording import channel_key
-
-_PERSON = re.compile(r"(subject|subj|person|participant|patient|user|volunteer|athlete)(id|no|nr|number|name|code)?")
-
-
-def person_columns(names: Iterable[str]) -> list[str]:
-    return [name for name in names if _PERSON.fullmatch(channel_key(name))]
 
 
 def _breaks(rows: np.ndarray, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

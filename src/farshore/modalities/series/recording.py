@@ -14,6 +14,7 @@ from farshore.modalities.series.clock import Timing, timing
 from farshore.spelling import fold
 
 MAX_CHANNELS = 1024
+_PERSON = re.compile(r"(subject|subj|person|participant|patient|user|volunteer|athlete)(id|no|nr|number|name|code)?")
 _AXIS = re.compile(r"(?i:(?<![a-z])[xyz](?![a-z]))|(?<=[a-z])[XYZ](?![a-z])|(?i:[xyz](?=\d*\s*([(\[].*)?$))|^[xyzXYZ]")
 
 
@@ -21,6 +22,10 @@ _AXIS = re.compile(r"(?i:(?<![a-z])[xyz](?![a-z]))|(?<=[a-z])[XYZ](?![a-z])|(?i:
 def channel_key(name: str) -> str:
     """What all spellings of a column's name share."""
     return re.sub(r"[\s_.:()\[\]-]+", "", fold(name))
+
+
+def names_a_person(column: str) -> bool:
+    return bool(_PERSON.fullmatch(channel_key(column)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +74,12 @@ class Recording:
 
 
 def usual_channels(recordings: Iterable[Recording]) -> tuple[tuple[str, ...], int]:
-    """The names and the number of the channels that most recordings have."""
+    """The names and the number of the channels that most recordings have. A person's number is none."""
     kinds = [(each.channels, each.values.shape[1]) for each in recordings]
     keys = [(frozenset(map(channel_key, names)), count) for names, count in kinds]
-    return kinds[keys.index(Counter(keys).most_common(1)[0][0])]
+    names, count = kinds[keys.index(Counter(keys).most_common(1)[0][0])]
+    measured = tuple(name for name in names if not names_a_person(name))
+    return (measured, len(measured)) if measured else (names, count)
 
 
 def find_vectors(channels: Sequence[str], count: int) -> list[list[int]]:
