@@ -26,6 +26,11 @@ def aside(folder: Path) -> Path:
     return folder / ".replacement"
 
 
+def is_aside(folder: Path) -> bool:
+    """Whether it is from `aside` or `replacing`."""
+    return folder == aside(folder.parent) or folder.name.endswith(PARTIAL)
+
+
 @contextmanager
 def replacing(folder: Path, outdated: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield an empty folder. If the block succeeds, what it holds moves into `folder`; if not, it is removed."""

@@ -139,6 +139,8 @@ class Settings(DataSettings):
     """Classes weigh in the loss as their count to minus this power; 1 under balanced accuracy."""
     metric: str | None = None
     """What selects the checkpoint and what the scores are."""
+    min_recall: dict[str, float] = Field(default_factory=dict)
+    """Class or tag to the recall that its threshold must give, with 95% confidence."""
     selection: Literal["validation", "oracle"] = "validation"
     """For studies only: `oracle` scores each test domain at the checkpoint that is best on it, as some papers do."""
     adapt: Literal["auto", "adabn", "tent"] | None = None

@@ -89,7 +89,7 @@ def test_the_report_leaves_the_model_as_it_was(root, run, tmp_path):
     plain = farshore.train(root / "image", out=tmp_path / "b", report=False, **IMAGE)
     live, saved = (each.predict(root / "image" / "t").probabilities for each in (reported, plain))
     np.testing.assert_array_equal(live, saved)
-    assert [path.name for path in (plain.path / "analysis").iterdir()] == ["confusion.npz"]
+    assert sorted(path.name for path in (plain.path / "analysis").iterdir()) == ["confusion.npz", "label_suspects.csv"]
     assert not (plain.path / "report.html").exists()
 
 

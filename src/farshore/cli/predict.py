@@ -7,6 +7,10 @@ from farshore.cli.opening import open_run
 from farshore.cli.options import DEVICE, PLUGIN, ROWS, Adapt, RunPath, with_flags
 from farshore.cli.output import working
 
+Coverage = Annotated[
+    float | None, typer.Option(metavar="P", help="Add the set of classes, or the interval, that is right this often.")
+]
+
 
 @with_flags(DEVICE, PLUGIN, ROWS)
 def predict(
@@ -18,6 +22,7 @@ def predict(
     unfamiliar: Annotated[
         bool, typer.Option("--unfamiliar", help="Add a column: from 0 to 1, how unlike the training data an input is.")
     ] = False,
+    coverage: Coverage = None,
     adapt: Adapt = None,
     **flags: Any,
 ) -> None:
@@ -28,6 +33,6 @@ def predict(
     """
     with working():
         loaded, given = open_run(run, flags)
-        given |= {"abstain": abstain, "probabilities": probabilities, "unfamiliar": unfamiliar}
+        given |= {"abstain": abstain, "probabilities": probabilities, "unfamiliar": unfamiliar, "coverage": coverage}
         result = loaded.predict(inputs, out=out, adapt=adapt, **given)
     print(f"Wrote {len(result):,} predictions to {out}" + (f", after test-time adaptation ({adapt})" if adapt else ""))

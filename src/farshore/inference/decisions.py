@@ -42,14 +42,14 @@ def check_min_recall(
     for given, recall in min_recall.items():
         if (name := str(given) if str(given) in target.names else spelled.get(fold(str(given)))) is None:
             raise unknown("class in --min-recall", str(given), target.names)
-        if not 0 < recall < 1:
+        if not isinstance(recall, int | float) or not 0 < recall < 1:
             raise UsageError(f"--min-recall takes a share between 0 and 1, such as {name}=0.9, not {recall}.")
         recalls[name] = recall
     for name, recall in recalls.items() if labels is not None else ():
         assert labels is not None
         count = int(target.truth(target.encode(labels[target.scorable(labels)]))[:, target.names.index(name)].sum())
         if count < (needed := guarantees.labels_for_recall(recall, guarantees.RISK / len(recalls))):
-            raise UsageError(_too_few(name, recall, count, needed, "labeled samples") + " Label more, or ask for less.")
+            raise UsageError(_too_few(name, recall, count, needed, TRAINING))
     return recalls
 
 
@@ -69,22 +69,14 @@ def set_guarantees(
     known = target.has_value(targets)
     answers, truth = model.answers(outputs[known]).numpy(), target.truth(targets[known]).numpy()
     groups = np.arange(len(answers)) if groups is None else groups[known.numpy()]
-    if (scores := target.nonconformity(answers, truth)) is not None:
-        calibration["conformal"] = {"scores": guarantees.conformal_scores(scores), "holds_for": holds_for}
+    scores = guarantees.conformal_scores(target.nonconformity(answers, truth))
+    calibration["conformal"] = {"scores": scores, "holds_for": holds_for}
     for name, recall in recalls.items():
         rows = truth[:, target.names.index(name)] > 0
         found = target.recall_scores(answers[rows], name, calibration)
         threshold, needed = guarantees.recall_threshold(found, groups[rows], recall, guarantees.RISK / len(recalls))
-        if threshold is None and holds_for == SITE:
-            raise UsageError(
-                _too_few(name, recall, len(found), needed, "measuring labels")
-                + " Get more with `farshore suggest --for measuring`, or ask for less."
-            )
         if threshold is None:
-            raise UsageError(
-                _too_few(name, recall, len(found), needed, "held-out samples")
-                + " Label more, hold out more with --set validation_fraction=0.3, or ask for less."
-            )
+            raise UsageError(_too_few(name, recall, len(found), needed, holds_for))
         if threshold < 0:
             raise UsageError(
                 f"This model cannot give '{name}' a recall of {recall:.0%} beside that of the classes before it in "
@@ -168,8 +160,11 @@ def describe_guarantees(calibration: Calibration, adapted: bool = False) -> list
     return sentences
 
 
-def _too_few(name: str, recall: float, count: int, needed: int, what: str) -> str:
+def _too_few(name: str, recall: float, count: int, needed: int, holds_for: str) -> str:
+    what, advice = "held-out labels", "Label more, or for a network hold out more with --set validation_fraction=0.3"
+    if holds_for == SITE:
+        what, advice = "measuring labels", "Get more with `farshore suggest --for measuring`"
     return (
         f"A recall of {100 * recall:g}% with 95% confidence takes at least {needed:,} {what} of '{name}', "
-        f"and there are {count:,}."
+        f"and there are {count:,}. {advice}; or ask for less."
     )

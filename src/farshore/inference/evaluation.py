@@ -47,7 +47,7 @@ class Evaluation:
 
 
 def evaluate(model: Predictor, index: Index, title: str, warn: bool = True) -> Evaluation:
-    scores, features, order, kept_outputs, kept_targets = model.target.scores(), Moments(), [], [], []
+    scores, features, order, kept_outputs, kept_targets = model.scores(), Moments(), [], [], []
     dense, kept_members = model.target.dense, []
     step = 1 if dense else math.ceil(len(index) * len(model.classes) / _KEPT_OUTPUTS)
     for batch in model.stream(index, title):
@@ -83,7 +83,7 @@ def _independent(index: Index) -> float:
 def validate(model: Predictor, hold_out: Index, evidence: Evidence | None) -> tuple[Evidence, Evaluation]:
     """A model's evidence, and its scores. A learner that has left none is judged on the hold-out."""
     if evidence is not None:
-        scores, features = model.target.scores(), Moments()
+        scores, features = model.scores(), Moments()
         scores.add(evidence.outputs, evidence.targets)
         _warn_of_unpredicted(scores, "Validating")
         for batch in model.lead.stream(samples := evidence.samples, "Validating"):
@@ -131,4 +131,5 @@ def summarize(evaluations: dict[str, Evaluation], model: Predictor) -> dict[str,
     scores = {domain: each["score"] for domain, each in details.items()}
     mean = sum(scores.values()) / len(scores) if scores else None
     results = {"test": scores, "test_mean": mean, "test_details": details}
-    return describe_metric(model.target.metric, model.target.name) | results
+    thresholds = {key: model.calibration[key] for key in model.calibration.keys() & {"min_recall"}}
+    return describe_metric(model.target.metric, model.target.name) | results | thresholds

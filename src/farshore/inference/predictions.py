@@ -57,12 +57,17 @@ class Predictions:
         return self.answers
 
     @property
+    def sets(self) -> list[tuple[str, ...] | None]:
+        """With `coverage`: the classes that cannot be ruled out."""
+        return self._column("set")
+
+    @property
     def values(self) -> np.ndarray:
         return self._column("value")
 
     @property
     def low(self) -> np.ndarray:
-        """With `high`, a 90% interval for data like the validation data."""
+        """With `high`, a 90% interval, or one of the `coverage` asked for, for data like the validation data."""
         return self._column("low")
 
     @property
@@ -98,6 +103,8 @@ class Predictions:
 
 def as_text(cell: Any) -> str:
     """A prediction's cell. 32-bit numbers are probabilities, and 64-bit ones are in a label's units."""
+    if isinstance(cell, tuple):
+        return as_cell(";".join(cell))
     if isinstance(cell, list):
         return as_cell(";".join(cell) or NO_TAG)
     if cell is None or cell != cell:

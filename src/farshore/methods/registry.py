@@ -2,7 +2,6 @@
 
 from farshore.methods.base import Method
 from farshore.plugins import AnyClass, Registry
-from farshore.plugins import load_plugins as load_plugins
 
 METHODS: Registry[Method] = Registry("method", "farshore.methods", shares_names_with="farshore.learners")
 available = METHODS.available
@@ -11,6 +10,3 @@ available = METHODS.available
 def register(method: AnyClass) -> AnyClass:
     """A class decorator that makes a method available under its `name`."""
     return METHODS.register(method)
-
-
-RESERVED = ""

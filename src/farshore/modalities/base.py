@@ -87,15 +87,6 @@ class Modality(ABC):
         self.target = target_types.find(settings.target_type or "class")(settings.target_type and settings.metric)
         """Ready before `fit` and `restore`."""
 
-    @property
-    def classes(self) -> list[str]:
-        """The names of the model's outputs: classes or tags."""
-        return self.target.names
-
-    @classes.setter
-    def classes(self, names: list[str]) -> None:
-        self.target.names = names
-
     @classmethod
     @abstractmethod
     def default_backbone(cls, needs: frozenset[Trait]) -> str:

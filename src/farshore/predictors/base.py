@@ -18,7 +18,7 @@ from farshore.nn.tensors import Samples
 from farshore.plugins import Registry
 from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
-from farshore.targets import Target
+from farshore.targets import Scores, Target
 from farshore.targets.base import Calibration
 
 
@@ -144,6 +144,12 @@ class Predictor(ABC):
     def answers(self, outputs: Tensor) -> Tensor:
         """Calibrated probabilities, or numbers in the label's units."""
         return self.target.answers(outputs.float(), self.calibration)
+
+    def scores(self) -> Scores:
+        """Empty, to `add` its outputs to. They follow its thresholds."""
+        scores = self.target.scores()
+        scores.calibration = self.calibration
+        return scores
 
 
 PREDICTORS: Registry[Predictor] = Registry("predictor", "farshore.predictors")

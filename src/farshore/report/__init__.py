@@ -2,7 +2,6 @@
 
 from farshore.report.collection import check_figures, collect, drop_snapshots
 from farshore.report.inputs import ReportInputs
-from farshore.report.write import try_report, write_report
+from farshore.report.write import finish_run, try_report, write_report
 
-__all__ = ["ReportInputs", "check_figures", "collect", "drop_snapshots", "try_report", "write_report"]
-Subject = ReportInputs
+__all__ = ["ReportInputs", "check_figures", "collect", "drop_snapshots", "finish_run", "try_report", "write_report"]

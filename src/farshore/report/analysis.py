@@ -23,6 +23,7 @@ class Analysis:
     def __init__(self, folder: RunFolder) -> None:
         self.path = folder.analysis
         self.confusions = self.path / "confusion.npz"
+        self.suspects = self.path / "label_suspects.csv"
 
     def write(self, name: str, value: Any) -> None:
         write_text(self.path / f"{name}.json", json.dumps(value, allow_nan=False))

@@ -59,3 +59,14 @@ def roc_grid(figure: Any, curves: Mapping[str, Mapping[str, Any]], domains: Sequ
     axes.set(xlim=(-0.03, across - 0.08), ylim=(-1.15 * (down - 1) - 0.05, 1.08))
     axes.set_axis_off()
     add_legend(figure, list(handles.values()), list(handles))
+
+
+def reliability(figure: Any, curves: Mapping[str, Mapping[str, Sequence[float]]], muted: str) -> None:
+    axes, handles = new_axes(figure, 3.2), []
+    axes.plot([0, 100], [0, 100], ":", color=GREY, linewidth=1)
+    for (name, curve), colour in zip(curves.items(), COLOURS, strict=False):
+        (x, y), ink = 100 * np.array([curve["confidence"], curve["right"]]), GREY if name == muted else colour
+        handles += axes.plot(x, y, color=ink, linewidth=1.2)
+        axes.scatter(x, y, 8 + 120 * np.array(curve["count"]) / sum(curve["count"]), ink, zorder=3)
+    axes.set(xlim=(-2, 104), ylim=(-2, 104), xlabel="stated probability, %", ylabel="right, %")
+    add_legend(figure, handles, list(curves))

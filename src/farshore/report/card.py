@@ -10,6 +10,7 @@ from farshore.console import log
 from farshore.errors import listing
 from farshore.files import digest, read_json, write_text
 from farshore.inference.decisions import describe_guarantees
+from farshore.replacement import is_aside
 from farshore.report.run_page import score_warnings
 from farshore.report.scoring import Scoring, marks
 from farshore.report.summary import Table, describe_run, scores_by_label, scores_by_site
@@ -42,9 +43,10 @@ _KEPT = {
 }
 
 
-def write_card(folder: RunFolder, metrics: dict[str, Any], destination: Path | None = None) -> None:
-    """`destination` is the folder that this one will be swapped into, if any. A user's file there is never replaced."""
-    name = next((each for each in _NAMES if _is_free((destination or folder.path) / each)), None)
+def write_card(folder: RunFolder, metrics: dict[str, Any]) -> None:
+    """A user's file is never replaced, nor one in the folder that this one will be swapped into."""
+    destination = folder.path.parent if is_aside(folder.path) else folder.path
+    name = next((each for each in _NAMES if _is_free(destination / each)), None)
     if name != _NAMES[0]:
         log.info("%s stays as it is.%s", _NAMES[0], f" The model card is {name}." if name else "")
     if name:

@@ -8,6 +8,7 @@ from farshore.console import log
 from farshore.errors import unknown
 from farshore.report.answers import collect_numbers, collect_tag_curves
 from farshore.report.curves import collect_curves
+from farshore.report.decision_sections import collect_reliability
 from farshore.report.embedding import collect_embedding
 from farshore.report.examples import collect_errors, collect_masks, collect_mistakes
 from farshore.report.frequency import collect_frequency
@@ -24,6 +25,7 @@ _COLLECTORS: dict[str, Callable[[ReportInputs], object]] = {
     "errors": collect_errors,
     "numbers": collect_numbers,
     "tags": collect_tag_curves,
+    "reliability": collect_reliability,
     "masks": collect_masks,
     "tsne": collect_embedding,
     "gradcam": collect_gradcam,

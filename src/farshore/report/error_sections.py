@@ -10,6 +10,7 @@ from farshore.inference.masks import PALETTE
 from farshore.report import charts
 from farshore.report.analysis import VALIDATION, StoredRun, collected
 from farshore.report.answer_sections import predicted_against_true, residuals, tag_curves
+from farshore.report.decision_sections import reliability
 from farshore.report.page import Card, Page
 from farshore.report.scoring import rounded
 from farshore.report.words import percent
@@ -126,5 +127,5 @@ def masks(page: Page, runs: Sequence[StoredRun]) -> None:
 
 
 def sections(page: Page, runs: Sequence[StoredRun]) -> None:
-    for section in (masks, predicted_against_true, residuals, classes, tag_curves, confusions, mistakes):
+    for section in (masks, predicted_against_true, residuals, classes, tag_curves, confusions, reliability, mistakes):
         section(page, runs)

@@ -4,7 +4,7 @@ from typing import Any
 
 from farshore.console import duration
 from farshore.errors import listing
-from farshore.report import error_sections, training_sections
+from farshore.report import decision_sections, error_sections, training_sections
 from farshore.report.analysis import VALIDATION, StoredRun
 from farshore.report.page import Bar, Page
 from farshore.report.scoring import Scoring, candidate_table, marks
@@ -33,6 +33,7 @@ def run_page(run: StoredRun, save_figures: bool = True) -> Page:
     with page.section("The candidates", intro):
         _candidates(page, metrics)
     error_sections.sections(page, [run])
+    decision_sections.sections(page, run)
     training_sections.sections(page, [run])
     with page.section("About this run"):
         _about(page, run)

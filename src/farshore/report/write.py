@@ -10,9 +10,11 @@ from farshore.errors import UsageError
 from farshore.files import read_json
 from farshore.replacement import recover
 from farshore.report.analysis import StoredRun
+from farshore.report.card import write_card
 from farshore.report.page import Page
 from farshore.report.run_page import run_page
 from farshore.report.study_page import study_page
+from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
 
 
@@ -55,3 +57,11 @@ def try_report(path: Path, metrics: dict[str, Any] | None = None) -> None:
         write_report(path, metrics)
     except Exception as error:
         log.warning("No report was written (%s: %s). Try `farshore report %s`.", type(error).__name__, error, path)
+
+
+def finish_run(folder: RunFolder, metrics: dict[str, Any], settings: Settings) -> None:
+    """Write the model card and the report, and then the scores, which mark the run as finished."""
+    write_card(folder, metrics)
+    if settings.report:
+        try_report(folder.path, metrics)
+    folder.finish(metrics)

@@ -14,6 +14,7 @@ from farshore.machine import keeping_global_state
 from farshore.predictors import Predictor
 from farshore.run.opened import OpenRun
 from farshore.run.predicting import predict_inputs
+from farshore.storage.hub import locate_run
 
 
 class Run:
@@ -30,6 +31,11 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.path}: {self.metrics['method']}>"
 
+    def _repr_html_(self) -> str:
+        from farshore.report.notebook import run_html
+
+        return run_html(self.metrics)
+
     @property
     def _model(self) -> Predictor:
         return self._opened.model
@@ -44,6 +50,7 @@ class Run:
         probabilities: bool = False,
         adapt: str | None = None,
         unfamiliar: bool = False,
+        coverage: float | None = None,
         **reading: Any,
     ) -> Predictions | Masks:
         """Predict for files, folders, tables, DataFrames, images, arrays or texts.
@@ -55,9 +62,10 @@ class Run:
             probabilities: add every class's probability to the CSV file.
             adapt: `auto`, `adabn` or `tent`, to first adapt a copy of the model to these inputs, taken as one domain.
             unfamiliar: add a column with the share of validation samples that look more familiar than each input.
+            coverage: add the column `set`, which holds the true class this often; for numbers, the interval's level.
             reading: settings for reading the inputs, such as `id_column` or `skip_bad`.
         """
-        return predict_inputs(self._opened, inputs, out, abstain, probabilities, adapt, unfamiliar, reading)
+        return predict_inputs(self._opened, inputs, out, abstain, probabilities, adapt, unfamiliar, coverage, reading)
 
     @keeping_global_state()
     def evaluate(
@@ -110,9 +118,10 @@ class Run:
             out: a folder in which to write `report.html`.
             reading: settings for reading the data, such as `domains`.
         """
+        from farshore.report.notebook import Audit
         from farshore.run.new_site import audit
 
-        return audit(self._opened, data, labels, out, reading)
+        return Audit(audit(self._opened, data, labels, out, reading))
 
     @keeping_global_state()
     def suggest(
@@ -158,13 +167,25 @@ class Run:
         update(self._opened, labels, out, unlabeled, reading)
         return Run(Path(out), self._opened.device, self._opened.backbone)
 
+    @keeping_global_state()
+    def report_with_samples(self, out: str | os.PathLike[str], data: Any = None) -> Path:
+        """Write the report with its samples, which the run does not keep.
+
+        Args:
+            out: an HTML file outside the run.
+            data: as for `farshore.train`; by default the run's own, if it is still in place.
+        """
+        from farshore.run.reporting import write_report_with_samples
+
+        return write_report_with_samples(self.path, Path(out), data, self._opened)
+
 
 def load(run: str | os.PathLike[str], *, device: str = "auto", backbone: nn.Module | None = None) -> Run:
     """Open a finished run. It needs neither the data nor a network.
 
     Args:
-        run: the run's folder.
+        run: the run's folder, or its name on the Hugging Face hub: `OWNER/NAME`, perhaps with `@REVISION`.
         device: `auto`, `cpu`, `cuda` or `mps`.
         backbone: only for a run trained on a module of your own class: a fresh one, to take the saved weights.
     """
-    return Run(Path(run), device, backbone)
+    return Run(locate_run(Path(run)), device, backbone)

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from farshore.console import log
 from farshore.data.index import Index
 from farshore.data.read import read_inputs
 from farshore.errors import UsageError
+from farshore.inference.decisions import at_coverage, describe_guarantees
 from farshore.inference.masks import Masks, mask_paths, write_masks
 from farshore.inference.outputs import check_not_input, check_out
 from farshore.inference.predictions import Predictions, predict, predict_columns, segment
@@ -27,6 +29,7 @@ def predict_inputs(
     probabilities: bool,
     adapt: str | None,
     unfamiliar: bool,
+    coverage: float | None,
     reading: dict[str, Any],
 ) -> Predictions | Masks:
     if not 0 <= abstain <= 1:
@@ -38,6 +41,7 @@ def predict_inputs(
     if (probabilities or unfamiliar) and dense:
         flag = "--probabilities" if probabilities else "--unfamiliar"
         raise UsageError(f"{flag} adds columns to a CSV file, and segmentation writes masks. Leave it out.")
+    covering = at_coverage(run.model, coverage)
     if adapt is not None:
         run.check_adaptable(adapt)
     if out is not None:
@@ -51,21 +55,31 @@ def predict_inputs(
         return _segment(run, run.usable(index, settings), None if out is None else Path(out), abstain, adapt)
     if out is not None:
         check_not_input(Path(out), inputs, index)
-    result = _predict(run, index, settings, abstain, adapt, unfamiliar, whole=out is None or probabilities)
+    result = _predict(run, index, settings, abstain, adapt, unfamiliar, coverage, whole=out is None or probabilities)
+    for sentence in describe_guarantees(covering.calibration, adapted=result.adapt is not None):
+        log.info("%s", sentence)
     if out is not None:
         result.to_csv(out, probabilities=probabilities)
     return result
 
 
 def _predict(
-    run: OpenRun, index: Index, settings: Settings, abstain: float, adapt: str | None, unfamiliar: bool, whole: bool
+    run: OpenRun,
+    index: Index,
+    settings: Settings,
+    abstain: float,
+    adapt: str | None,
+    unfamiliar: bool,
+    coverage: float | None,
+    whole: bool,
 ) -> Predictions:
     """A short job reads each file once, and looks for all unreadable ones only if it meets one."""
     checked = settings.skip_bad or len(index) > _SHORT_JOB
     usable = run.usable(index, settings, checked)
     readable = index.meta["name"].isin(usable.meta["name"]).to_numpy() if len(usable) < len(index) else None
     try:
-        result = (predict if whole else predict_columns)(run.adapted(usable, adapt), index, readable, abstain)
+        model = at_coverage(run.adapted(usable, adapt), coverage)
+        result = (predict if whole else predict_columns)(model, index, readable, abstain)
     except UsageError:
         if not checked:
             screen(index, find_problems(run.model.modality, index), skip_bad=False)

@@ -8,7 +8,7 @@ from typing import Any
 from farshore.errors import UsageError
 from farshore.files import read_json, write_json
 from farshore.replacement import replacing
-from farshore.report import try_report
+from farshore.report import finish_run
 from farshore.report.analysis import Analysis
 from farshore.report.privacy import NOTE, SAMPLE_PARTS, describe_skipped, without_samples
 from farshore.run.opened import OpenRun
@@ -16,7 +16,7 @@ from farshore.sites.reference import ReferenceSummary
 from farshore.storage.folder import FORMAT, RunFolder
 from farshore.storage.tensor_file import load_tensors
 
-_SUMMARIZED_PARTS = ("numbers", "tags", "tsne", "frequency", "curves")
+_SUMMARIZED_PARTS = ("numbers", "tags", "tsne", "frequency", "curves", "reliability")
 _VOCABULARIES = {"table.json": "categories and words", "text.json": "words"}
 """Files in which formats 1 and 2 listed values however few samples had them."""
 
@@ -51,9 +51,7 @@ def strip_run(run: OpenRun, out: Path) -> dict[str, list[str]]:
         if summary:
             summary.save(new)
         removed = _strip_analysis(Analysis(old), Analysis(new))
-        if settings.report:
-            try_report(path, metrics)
-        new.finish(metrics)
+        finish_run(new, metrics, settings)
     if old.samples.is_file():
         removed.insert(0, "the features, labels and previews of single samples; a summary takes their place")
     if old.snapshots.is_dir() or old.checkpoint.parent.is_dir():

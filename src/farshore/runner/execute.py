@@ -14,8 +14,10 @@ from farshore.predictors import Predictor
 from farshore.predictors.evidence import Evidence
 from farshore.predictors.stored import save_predictor
 from farshore.replacement import swap_in
-from farshore.report import ReportInputs, collect, drop_snapshots, try_report
+from farshore.report import ReportInputs, collect, drop_snapshots, finish_run, try_report
+from farshore.report.privacy import describe_skipped
 from farshore.runner.claim import check_free, check_outside, check_same, differences, locked, working_folder
+from farshore.runner.findings import findings, guarantee
 from farshore.runner.prepare import Prepared, prepare
 from farshore.runner.scoring import score_test_domains
 from farshore.runner.workspace import Workspace
@@ -58,6 +60,8 @@ def execute(
             model = _train(prepared, workspace, started)
         elif folder is final:
             log.info("%s has already finished.", out)
+            drop_snapshots(folder, settings)
+            folder.tidy()
             if prepared.job.settings.report and not folder.report.is_file():
                 try_report(out)
         if folder is not final:
@@ -77,11 +81,11 @@ def _train(prepared: Prepared, workspace: Workspace, started: float) -> Predicto
         announce(model.modality, {"test": roles.test})
     tests, marks = score_test_domains(model, prepared, workspace.index)
     metrics = _metrics(model, prepared, validation, tests) | marks
+    metrics["skipped"] = describe_skipped(metrics["skipped"], workspace.index, settings)
+    metrics |= findings(model, evidence, roles.train, workspace.index, settings, folder)
     metrics |= {"folds": int(evidence.folds.max()) + 1, "seconds": time.monotonic() - started}
     collect(ReportInputs(folder, model, roles, validation, tests, workspace.index))
-    if settings.report:
-        try_report(folder.path, metrics)
-    folder.finish(metrics)
+    finish_run(folder, metrics, settings)
     drop_snapshots(folder, settings)
     folder.tidy()
     return model
@@ -96,6 +100,7 @@ def _save(model: Predictor, prepared: Prepared, shared: Path | None) -> tuple[Ev
         raise TrainingError("The trained model's outputs are NaN. Lower --lr, or choose another --method.")
     if (known := model.target.has_value(targets)).any():
         model.calibration = model.target.calibrate(outputs[known], targets[known])
+    guarantee(model, evidence, validation, job.settings)
     save_predictor(model, job.folder, shared)
     write_json(job.folder.reference, reference(validation, model))
     keep(model, job.train, evidence, job.settings, job.folder)

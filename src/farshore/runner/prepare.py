@@ -11,8 +11,10 @@ from farshore.data.index import Problem, Roles
 from farshore.data.keys import fingerprint
 from farshore.features.cache import weights_digest
 from farshore.files import digest
+from farshore.inference.decisions import check_min_recall
 from farshore.inference.evaluation import check_scorable
 from farshore.learners import Learner
+from farshore.learners.network import NetworkLearner
 from farshore.learners.resolve import announce, make_job, make_learner, make_modality, with_method
 from farshore.methods.base import Method
 from farshore.methods.combine import reads_unlabeled
@@ -21,7 +23,7 @@ from farshore.settings import DataSettings, Settings
 from farshore.storage.folder import Config, RunFolder
 from farshore.training.job import Job
 
-_NOT_TRAINING = ("unlabeled", "test", "report", "keep", "figures", "tensorboard")
+_NOT_TRAINING = ("unlabeled", "test", "report", "keep", "figures", "tensorboard", "min_recall")
 
 
 @dataclass
@@ -53,6 +55,8 @@ def prepare(workspace: Workspace, settings: Settings, out: Path) -> Prepared:
     modality.settings = modality.settings.model_copy(update=domains)
     job = make_job(learner, modality, roles.train, roles.validation, roles.unlabeled, RunFolder(out))
     check_scorable(job.target, roles.test)
+    held_out = roles.validation if isinstance(learner, NetworkLearner) else roles.train.joined(roles.validation)
+    check_min_recall(job.target, settings.min_recall, held_out.meta["label"])
 
     parts = {"training": roles.train, "validation": roles.validation, "unlabeled": roles.unlabeled, "test": roles.test}
     fingerprints = {f"{role} data": fingerprint(part) for role, part in parts.items()}

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from farshore.nn.tensors import Samples
 
-Calibration = dict[str, float]
+Calibration = dict[str, Any]
 Note = tuple[str, str]
 """What users should hear about their labels, and what to do about it."""
 
@@ -59,6 +59,8 @@ class Target(ABC):
     """Whether pixels are labeled, not samples."""
     has_intervals: ClassVar[bool] = False
     """Whether calibration gives intervals, which need more samples than a temperature does."""
+    has_thresholds: ClassVar[bool] = False
+    """Whether a label can be given from a probability of its own, for `--min-recall`."""
     example_labels: ClassVar[tuple[str, str, str]]
     """Three labels in the form that `tidy` gives, for `farshore.testing.check_target`."""
     output_meaning: ClassVar[str]
@@ -163,6 +165,10 @@ class Target(ABC):
         scores.add(outputs, targets)
         return scores.score()
 
+    def scored_answers(self, outputs: Tensor, calibration: Calibration) -> Tensor:
+        """What metrics are computed from: uncalibrated answers."""
+        return self.answers(outputs, {})
+
     def breakdown(self, answers: np.ndarray, targets: np.ndarray, calibration: Calibration) -> dict[str, Any]:
         """More keys for a domain's details."""
         return {}
@@ -191,24 +197,66 @@ class Target(ABC):
     def outputs_of(self, answers: Tensor) -> Tensor:
         """Undo `answers`. An ensemble averages answers, and is calibrated again."""
 
-    def decisions(self, answers: Tensor) -> Tensor:
-        """What a user acts on. By default that follows from `link`: class numbers, tags as 0 and 1, or numbers."""
-        if self.link == "softmax":
-            return answers.argmax(1)
-        return (answers > 0.5).float() if self.link == "sigmoid" else answers
+    def decisions(self, answers: Tensor, calibration: Calibration | None = None) -> Tensor:
+        """What a user acts on. By default that follows from `link`: class numbers, tags as 0 and 1, or numbers.
+
+        With a `calibration`, a label that reaches its threshold is given too; of several classes, the first listed.
+        """
+        if self.link == "identity":
+            return answers
+        decided = answers.argmax(1) if self.link == "softmax" else answers > 0.5
+        for name, rule in reversed((calibration or {}).get("min_recall", {}).items()):
+            reached = answers[:, (number := self.names.index(name))] >= rule["threshold"]
+            if self.link == "softmax":
+                decided = decided.masked_fill(reached, number)
+            else:
+                decided = decided | (reached[:, None] & decided.new_tensor([each == name for each in self.names]))
+        return decided if self.link == "softmax" else decided.float()
+
+    def recall_scores(self, answers: np.ndarray, name: str, calibration: Calibration) -> np.ndarray:
+        """(N,): the highest threshold at which `decisions` gives each sample this label; -1 if an earlier one wins."""
+        scores = answers[:, self.names.index(name)]
+        for other, rule in calibration.get("min_recall", {}).items() if self.link == "softmax" else ():
+            scores = np.where(answers[:, self.names.index(other)] >= rule["threshold"], -1, scores)
+        return scores
+
+    def nonconformity(self, answers: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """(N,): how far `within` must reach to hold the truth: an error's size, or minus the least true probability.
+
+        For classes that gives the smallest sets on average (Sadinle et al., 2019).
+        """
+        if self.link == "identity":
+            return np.abs(answers - truth).max(1)
+        return -np.where(truth > 0, answers, 1).min(1)
+
+    def within(self, calibration: Calibration, bound: float) -> Calibration:
+        """One under which `columns` gives all answers whose `nonconformity` is at most `bound`."""
+        return calibration | ({"radius": bound} if self.link == "identity" else {"least_in_set": -bound})
+
+    def set_column(self, answers: np.ndarray, calibration: Calibration) -> dict[str, Any]:
+        """For `columns`, after `within`: the labels that cannot be ruled out, the likeliest first."""
+        if "least_in_set" not in calibration:
+            return {}
+        sets = []
+        for row in answers:
+            kept = np.flatnonzero(row >= calibration["least_in_set"])
+            names = tuple(self.names[number] for number in kept[np.argsort(-row[kept], kind="stable")])
+            sets.append(None if np.isnan(row[0]) else names)
+        return {"set": sets}
 
     def true_decisions(self, targets: Tensor) -> Tensor:
         """From what `encode` gives."""
         return targets.long() if self.link == "softmax" else self.truth(targets)
 
-    def errors(self, answers: Tensor, truth: Tensor) -> Tensor:
+    def errors(self, answers: Tensor, truth: Tensor, calibration: Calibration | None = None) -> Tensor:
         """(N,): 1 for a wrong class or any wrong tag, a mask's share of wrong pixels, or the size of a number's error.
 
         `truth` has the form of `decisions`.
         """
+        decided = self.decisions(answers, calibration)
         if self.link != "softmax":
-            return (self.decisions(answers) - truth).abs().amax(1).double()
-        wrong, known = (self.decisions(answers) != truth).reshape(len(truth), -1), (truth >= 0).reshape(len(truth), -1)
+            return (decided - truth).abs().amax(1).double()
+        wrong, known = (decided != truth).reshape(len(truth), -1), (truth >= 0).reshape(len(truth), -1)
         return (wrong & known).sum(1).double() / known.sum(1)
 
     def confidence(self, answers: Tensor) -> Tensor:
@@ -231,7 +279,13 @@ class Target(ABC):
 
     def exported(self, outputs: Tensor, calibration: Calibration) -> dict[str, Tensor]:
         """The outputs of an ONNX graph, by name."""
-        return {"probabilities": self.answers(outputs, calibration)}
+        exported = {"probabilities": (answers := self.answers(outputs, calibration))}
+        if "min_recall" in calibration:
+            decided = self.decisions(answers, calibration)
+            if self.link == "softmax":
+                decided = (decided[:, None] == decided.new_tensor(range(len(self.names)))).float()
+            exported["decisions"] = decided
+        return exported
 
     @staticmethod
     @abstractmethod

@@ -39,6 +39,7 @@ class Classes(Target):
     metrics: ClassVar[tuple[Metric, ...]] = (ACCURACY, BALANCED_ACCURACY, AUROC, F1)
     link = "softmax"
     has_classes = True
+    has_thresholds = True
     example_labels = ("ant", "bee", "cow")
     output_meaning = "Calibrated probabilities; axis 1 is in the order of `classes`."
 
@@ -127,11 +128,16 @@ class Classes(Target):
         return answers.clamp(min=1e-30).log()
 
     def columns(self, answers: np.ndarray, calibration: Calibration, abstain: float) -> dict[str, Any]:
-        confidences = answers.max(1)
-        choices = np.where(confidences >= abstain, answers.argmax(1), len(self.names))
-        names = [*self.names, None]
-        return {"label": [names[choice] for choice in choices.tolist()], "confidence": confidences}
+        import torch
+
+        choices = self.decisions(torch.from_numpy(answers), calibration).numpy()
+        confidences, names = answers[np.arange(len(answers)), choices], [*self.names, None]
+        labels = [names[choice] for choice in np.where(confidences >= abstain, choices, len(self.names)).tolist()]
+        return {"label": labels, "confidence": confidences} | self.set_column(answers, calibration)
 
     @staticmethod
     def answer(output: np.ndarray, metadata: dict) -> dict:
-        return {"label": json.loads(metadata["classes"])[output.argmax()], "confidence": float(output.max())}
+        classes, rules = json.loads(metadata["classes"]), json.loads(metadata["calibration"]).get("min_recall", {})
+        reached = [name for name, rule in rules.items() if output[classes.index(name)] >= rule["threshold"]]
+        choice = classes.index(reached[0]) if reached else output.argmax()
+        return {"label": classes[choice], "confidence": float(output[choice])}

@@ -45,7 +45,11 @@ class ConfusionMatrix(Scores):
 
         targets = targets.to(logits.device).long()
         self.loss_sum += F.cross_entropy(logits.float(), targets, reduction="sum").item()
-        pairs = (targets * self.classes + logits.max(1).indices)[targets >= 0].cpu().numpy()
+        if "min_recall" in self.calibration:
+            decided = self.target.decisions(self.target.answers(logits.float(), self.calibration), self.calibration)
+        else:
+            decided = logits.max(1).indices
+        pairs = (targets * self.classes + decided)[targets >= 0].cpu().numpy()
         if self.classes <= _DENSE_CLASSES:
             counts = np.bincount(pairs)
             codes, counts = counts.nonzero()[0], counts[counts > 0]

@@ -29,6 +29,7 @@ class Mask(Classes):
     name = "mask"
     metrics = (MIOU,)
     dense = True
+    has_thresholds = False
 
     @classmethod
     def claims(cls, labels: Labels, settings: Settings) -> int:

@@ -57,6 +57,7 @@ class Tags(Target):
     name = "multilabel"
     metrics = (AUROC, replace(F1, compute=_macro_f1))
     link = "sigmoid"
+    has_thresholds = True
     example_labels = ("small;six legs", NO_TAG, "large")
     output_meaning = "The calibrated probability of each tag; axis 1 is in the order of `classes`."
 
@@ -142,6 +143,7 @@ class Tags(Target):
 
     def breakdown(self, answers: np.ndarray, targets: np.ndarray, calibration: Calibration) -> dict[str, Any]:
         by_tag = {"tag_auroc": auroc_by_column(answers, targets), "tag_f1": _f1_by_tag(answers, targets)}
+        by_tag["tag_recall"] = ((answers > 0.5) * targets).sum(0) / np.where(targets.any(0), targets.sum(0), np.nan)
         return {
             key: {name: float(value) for name, value in zip(self.names, values, strict=True) if np.isfinite(value)}
             for key, values in by_tag.items()
@@ -153,20 +155,34 @@ class Tags(Target):
     def answers(self, outputs: Tensor, calibration: Calibration) -> Tensor:
         return (outputs / calibration.get("temperature", 1.0)).sigmoid()
 
+    def scored_answers(self, outputs: Tensor, calibration: Calibration) -> Tensor:
+        """A tag's threshold is moved to one half, which changes no ranking."""
+        shifts = outputs.new_zeros(len(self.names))
+        for name, rule in calibration.get("min_recall", {}).items():
+            logit = float(self.outputs_of(outputs.new_tensor(rule["threshold"])))
+            shifts[self.names.index(name)] = min(logit, 0) * calibration.get("temperature", 1.0)
+        return self.answers(outputs - shifts, {})
+
     def outputs_of(self, answers: Tensor) -> Tensor:
         answers = answers.clamp(1e-12, 1 - 1e-6)
         return (answers / (1 - answers)).log()
 
     def columns(self, answers: np.ndarray, calibration: Calibration, abstain: float) -> dict[str, Any]:
         """The confidence is the chance that every tag is right, if they are independent."""
-        confidences, names = np.maximum(answers, 1 - answers).prod(1), np.array(self.names, object)
+        import torch
+
+        given, names = self.decisions(torch.from_numpy(answers), calibration).numpy() > 0, np.array(self.names, object)
+        confidences = np.where(given, answers, 1 - answers).prod(1)
         labels = [
-            names[row > 0.5].tolist() if confidence >= abstain else None
-            for row, confidence in zip(answers, confidences, strict=True)
+            names[row].tolist() if confidence >= abstain else None
+            for row, confidence in zip(given, confidences, strict=True)
         ]
-        return {"label": labels, "confidence": confidences}
+        return {"label": labels, "confidence": confidences} | self.set_column(answers, calibration)
 
     @staticmethod
     def answer(output: np.ndarray, metadata: dict) -> dict:
-        tags = [tag for tag, chance in zip(json.loads(metadata["classes"]), output, strict=True) if chance > 0.5]
-        return {"label": tags, "confidence": float(np.maximum(output, 1 - output).prod())}
+        tags, given = json.loads(metadata["classes"]), output > 0.5
+        for name, rule in json.loads(metadata["calibration"]).get("min_recall", {}).items():
+            given[tags.index(name)] |= output[tags.index(name)] >= rule["threshold"]
+        confidence = float(np.where(given, output, 1 - output).prod())
+        return {"label": [tags[number] for number in np.flatnonzero(given)], "confidence": confidence}

@@ -52,6 +52,8 @@ class Scores:
 
     def __init__(self, target: Target) -> None:
         self.target = target
+        self.calibration: Calibration = {}
+        """Whose thresholds the decisions follow."""
         self.count, self.loss_sum = 0, 0.0
         self._answers: list[np.ndarray] = []
         self._truth: list[np.ndarray] = []
@@ -65,7 +67,7 @@ class Scores:
             self._keep(outputs, targets)
 
     def _keep(self, outputs: Any, targets: Any) -> None:
-        self._answers.append(self.target.answers(outputs.double(), {}).numpy())
+        self._answers.append(self.target.scored_answers(outputs.double(), self.calibration).numpy())
         self._truth.append(self.target.truth(targets).numpy())
 
     def merge(self, others: Sequence[Self]) -> Self:
