@@ -16,6 +16,7 @@ from farshore.data.delimited import BLANKS, Delimited
 from farshore.data.formats import read_sheet
 from farshore.data.items import as_array, cause
 from farshore.data.parts import suffix
+from farshore.data.remarks import without_remarks
 from farshore.errors import UsageError
 from farshore.modalities.series.clock import is_clock
 from farshore.modalities.series.columns import frame_columns, split_columns
@@ -74,13 +75,16 @@ def column_names(path: str, encoding: str | None = None) -> list[str]:
 
 
 def read_columns(path: Path, encoding: str | None = None) -> dict[str, np.ndarray]:
-    """Of a text file. A logger that starts again writes its header again."""
+    """Of a text file. A logger that starts again writes its header again, and a spreadsheet may end in totals."""
     file = Delimited(path, encoding)
     names, start = _header(file)
     columns = file.columns(start, names, _COMMENT_MARKS)
     if (first := columns[names[0]]).dtype.kind != "O" or names[0].isdigit():
         return columns
-    return {name: cells[first != names[0]] for name, cells in columns.items()}
+    rows = first != names[0]
+    if len(first) > 1 and first[-1][:1].isalpha() and _READING.fullmatch(first[-2]):
+        rows[-1] = False
+    return {name: cells[rows] for name, cells in columns.items()}
 
 
 def from_columns(columns: Mapping[str, np.ndarray], ignored: Collection[str] = ()) -> Recording:
@@ -120,7 +124,8 @@ def read_recording(source: Any, ignored: Collection[str] = (), encoding: str | N
         if suffix(os.fspath(source)) in TEXTS:
             return from_columns(read_columns(Path(source), encoding), ignored)
         if suffix(os.fspath(source)) != ".npy":
-            return from_columns(frame_columns(read_sheet(Path(source), (), encoding=encoding).frame), ignored)
+            sheet, _ = without_remarks(read_sheet(Path(source), (), encoding=encoding), "")
+            return from_columns(frame_columns(sheet.frame), ignored)
         return from_array(np.load(source, mmap_mode="r" if os.path.getsize(source) > _MAPPED_BYTES else None))
     except UsageError:
         raise
