@@ -58,20 +58,23 @@ def lower_bounds(draws: Draws, bets: Bets, only: int | None = None) -> np.ndarra
         for each in (member * draws.values[:, None], member * 1.0)
     )
     log_capital, bounds = np.tile(np.log(shares), (len(groups), 1, STEPS)), np.zeros(len(member))
+    first = 0  # The candidates before it are ruled out.
     for turn in np.flatnonzero(member.any(1)):
-        log_capital[member[turn]] += np.log1p(stakes * ((draws.values[turn] - means) / draws.weights[turn]))
-        if (turn + 1) % len(groups) == 0 or turn + 1 == len(bounds):  # Many groups make a look costly.
-            parts = log_capital + stakes * (sums[turn] - counts[turn] * means)
-            bounds[turn] = _lowest_average(np.log(np.exp(parts.clip(-300, 300)).sum(1)))
+        excess = (draws.values[turn] - means[first:]) / draws.weights[turn]
+        log_capital[member[turn], :, first:] += np.log1p(stakes[:, first:] * excess)
+        if (turn + 1) % len(groups) and turn + 1 < len(bounds):  # Many groups make a look costly.
+            continue
+        parts = log_capital[..., first:] + stakes[:, first:] * (sums[turn] - counts[turn] * means[first:])
+        capital = np.exp(parts.clip(-300, 300)).sum(1)
+        if len(groups) == 1:
+            first += int(np.argmax(capital[0] < 1 / RISK))
+        bounds[turn] = _CANDIDATES[first] if len(groups) == 1 else _lowest_average(np.log(capital))
     return np.maximum.accumulate(bounds)
 
 
 def _lowest_average(log_capital: np.ndarray) -> float:
-    """From (groups, candidates). For several groups it is the Lagrangian dual, which never exceeds the true minimum."""
-    needed, below = -np.log(RISK), _CANDIDATES[:-1]
-    if len(log_capital) == 1:
-        return float(below[log_capital[0] < needed].min(initial=below[-1]))
-    sums = (below + MULTIPLIERS[:, None, None] * log_capital).min(2).sum(1) - MULTIPLIERS * needed
+    """From (groups, candidates), by the Lagrangian dual, which never exceeds the true minimum."""
+    sums = (_CANDIDATES[:-1] + MULTIPLIERS[:, None, None] * log_capital).min(2).sum(1) + MULTIPLIERS * np.log(RISK)
     return float(np.clip(sums.max() / len(log_capital), 0, 1))
 
 

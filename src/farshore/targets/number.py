@@ -14,6 +14,7 @@ from farshore.console import log
 from farshore.errors import UsageError, listing
 from farshore.settings import Settings
 from farshore.targets.base import Calibration, Labels, Note, Target, register
+from farshore.targets.measuring import CappedError
 from farshore.targets.scores import Metric
 
 if TYPE_CHECKING:
@@ -56,6 +57,8 @@ class Number(Target):
 
     centre: float
     scale: float
+    span: float = 0.0
+    """The range of the training labels. Runs before format 3 lack it, and six standard deviations stand in."""
     sign: int = 0
     """1 if no label was negative and -1 if none was positive: then no answer or bound is. Otherwise 0."""
 
@@ -102,7 +105,7 @@ class Number(Target):
         if not np.ptp(values):
             raise UsageError(f"Every label is {values[0]:g}, so there is nothing to learn. Check --label-column.")
         self.centre = float(np.median(values) if self.absolute_error else values.mean())
-        self.scale, self.constant = float(values.std()), [0.0]
+        self.scale, self.span, self.constant = float(values.std()), float(np.ptp(values)), [0.0]
         self.sign = int(values.min() >= 0) - int(values.max() <= 0)
 
     def encode(self, labels: pd.Series) -> Tensor:
@@ -126,6 +129,10 @@ class Number(Target):
     def breakdown(self, answers: np.ndarray, targets: np.ndarray, calibration: Calibration) -> dict[str, Any]:
         errors = answers - targets
         return {"bias": float(errors.mean()), "coverage": float(np.mean(abs(errors) <= calibration.get("radius", 0)))}
+
+    def sequential_test(self) -> CappedError | None:
+        power = {MAE.name: 1, RMSE.name: 2}.get(self.metric.name)
+        return CappedError(self.span or 6 * self.scale, power) if power else None
 
     def calibrate(self, outputs: Tensor, targets: Tensor) -> Calibration:
         errors = np.sort((self.answers(outputs, {}) - self.truth(targets)).abs().flatten().numpy())
