@@ -40,13 +40,13 @@ class FeatureSummary:
     ) -> "FeatureSummary | None":
         """From (N, D) for each member and labels (N, K). None if there are too few different samples."""
         if scales is None:
-            scales = [(deviation(_capped(each)) or 1.0) * len(features) ** 0.5 for each in features]
+            scales = [(deviation(capped(each)) or 1.0) * len(features) ** 0.5 for each in features]
         widths, count = [each.shape[1] for each in features], labels.shape[1]
         rows = torch.cat([*(each / scale for each, scale in zip(features, scales, strict=True)), labels.float()], 1)
         x, labels = _distinct(rows).split([sum(widths), count], 1)
         if len(x) < FEWEST_SAMPLES:
             return None
-        x = _capped(x)
+        x = capped(x)
         clusters = _clusters(x, labels)
         x, labels, clusters = (each[clusters >= 0] for each in (x, labels, clusters))
         counts, centres = clusters.bincount().float(), _means(x, clusters)
@@ -62,6 +62,10 @@ class FeatureSummary:
     def split(self, x: Tensor) -> list[Tensor]:
         """Undo `join`."""
         return [each * scale for each, scale in zip(x.split(self.widths, -1), self.scales, strict=True)]
+
+    def for_members(self, weights: Tensor) -> Tensor:
+        """Weights (..., D) on joined features, as weights on the members' own features side by side."""
+        return weights / torch.tensor(self.scales).repeat_interleave(torch.tensor(self.widths))
 
     @property
     def shares(self) -> Tensor:
@@ -109,7 +113,7 @@ def _distinct(rows: Tensor) -> Tensor:
     return rows[order[torch.cat([order[:1] >= 0, digests.diff() > 1e-9 * digests[1:].abs()])]]
 
 
-def _capped(x: Tensor) -> Tensor:
+def capped(x: Tensor) -> Tensor:
     """Draws the farthest samples in, since one far sample would be all that its cluster's centre shows."""
     middle = x.median(0).values
     lengths = (x - middle).norm(dim=1, keepdim=True)
