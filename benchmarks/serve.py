@@ -1,19 +1,22 @@
-"""`farshore serve` under load on loopback: failed requests, memory over time, and its rate as a share of `predict`'s.
+"""`farshore serve` under load on loopback: failed requests, memory over time, and its rate beside two baselines.
 
     python benchmarks/serve.py RUN INPUT [--clients 16] [--seconds 60] [--per-request 1]
 
 INPUT is a folder of samples, which are uploaded, or a CSV or Parquet table, whose rows are sent as JSON. `predict` is
-timed in this process on the same samples, with the model loaded and warm, before and after the load. The clients share
-the server's cores. Memory is read from /proc, so this needs Linux.
+timed in this process on the same samples, with the model loaded and warm, before and after the load. An empty FastAPI
+route then gets the same requests from the same clients. The clients share the servers' cores, so the two servers are
+also compared by their CPU time for a request. That and memory are read from /proc, so this needs Linux.
 """
 
 import http.client
 import itertools
 import json
+import os
 import random
 import re
 import statistics
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -26,6 +29,33 @@ from common import FARSHORE, hardware, parser, quiet
 import farshore
 from farshore.data.read import input_files
 from farshore.machine import keep_freed_memory
+
+
+EMPTY_SERVER = """
+import socket, fastapi, uvicorn
+
+app = fastapi.FastAPI()
+
+@app.post("/predict")
+@app.get("/health")
+async def nothing():
+    return {"predictions": []}
+
+listener = socket.create_server(("127.0.0.1", 0))
+listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+print("%s:%d" % listener.getsockname(), flush=True)
+uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+"""
+
+
+@dataclass
+class Load:
+    predictions: int
+    failures: int
+    waits: list[float]
+    watched: list[tuple[float, float]]
+    seconds: float
+    cpu_seconds: float
 
 
 @dataclass
@@ -81,6 +111,32 @@ def watch(pid: int, port: int) -> tuple[float, float]:
     return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1000, seconds
 
 
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def under_load(command: list[str], requests: list[Sent], count: int, seconds: float) -> Load:
+    """Start a server that prints its address, and let so many clients ask it."""
+    server = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    try:
+        port = int(re.search(r"127\.0\.0\.1:(\d+)", server.stdout.readline())[1])
+        client(port, requests, time.perf_counter() + 2)
+        with ThreadPoolExecutor(count) as pool:
+            started, spent, watched = time.perf_counter(), cpu_seconds(server.pid), []
+            turns = [requests[number::count] or requests for number in range(count)]
+            clients = [pool.submit(client, port, own, started + seconds) for own in turns]
+            for step in range(1, 13):
+                time.sleep(max(0, started + seconds * step / 12 - time.perf_counter()))
+                watched.append(watch(server.pid, port))
+            predictions, failures, waits = zip(*(each.result() for each in clients), strict=True)
+        times = time.perf_counter() - started, cpu_seconds(server.pid) - spent
+        return Load(sum(predictions), sum(failures), sorted(itertools.chain(*waits)), watched, *times)
+    finally:
+        server.terminate()
+        server.wait()
+
+
 def main() -> None:
     arguments = parser(__doc__, data=False)
     arguments.add_argument("run", type=Path)
@@ -98,32 +154,23 @@ def main() -> None:
     run.predict(inputs[:16])
     rates = [predict_rate(run, inputs)]
 
-    server = subprocess.Popen([*FARSHORE, "serve", str(given.run), "--port", "0"], stdout=subprocess.PIPE, text=True)
-    try:
-        port = int(re.search(r"127\.0\.0\.1:(\d+)", server.stdout.readline())[1])
-        client(port, requests, time.perf_counter() + 0.1)
-        with ThreadPoolExecutor(given.clients) as pool:
-            started, watched = time.perf_counter(), []
-            turns = [requests[number :: given.clients] or requests for number in range(given.clients)]
-            clients = [pool.submit(client, port, own, started + given.seconds) for own in turns]
-            for step in range(1, 13):
-                time.sleep(max(0, started + given.seconds * step / 12 - time.perf_counter()))
-                watched.append(watch(server.pid, port))
-            predictions, failures, waits = zip(*(each.result() for each in clients), strict=True)
-        rate = sum(predictions) / (time.perf_counter() - started)
-    finally:
-        server.terminate()
-        server.wait()
+    command = [*FARSHORE, "serve", str(given.run), "--port", "0"]
+    served = under_load(command, requests, given.clients, given.seconds)
+    empty = under_load([sys.executable, "-c", EMPTY_SERVER], requests, given.clients, min(given.seconds, 10))
     rates.append(predict_rate(run, inputs))
 
-    waits = sorted(itertools.chain(*waits))
+    waits, rate = served.waits, served.predictions / served.seconds
     print(f"{hardware()}; {given.clients} clients, {given.seconds:g} s, {given.per_request} in each request")
-    print(f"Requests: {len(waits):,}, of which {sum(failures)} failed")
+    print(f"Requests: {len(waits):,}, of which {served.failures} failed")
     print(f"Latency: median {statistics.median(waits):.3f} s, 99th percentile {waits[len(waits) * 99 // 100]:.3f} s")
-    print(f"Slowest /health: {max(seconds for _, seconds in watched):.3f} s")
-    print(f"Memory in MB, every {given.seconds / 12:.2g} s: {' '.join(f'{size:.0f}' for size, _ in watched)}")
+    print(f"Slowest /health: {max(seconds for _, seconds in served.watched):.3f} s")
+    print(f"Memory in MB, every {given.seconds / 12:.2g} s: {' '.join(f'{size:.0f}' for size, _ in served.watched)}")
     print(f"Predictions a second: serve {rate:,.1f}; predict {rates[0]:,.1f} before and {rates[1]:,.1f} after")
-    print(f"Ratio: {rate / statistics.fmean(rates):.2f}")
+    print(f"Ratio to predict: {rate / statistics.fmean(rates):.2f}")
+    own, least = (each.cpu_seconds / len(each.waits) for each in (served, empty))
+    by_clock = len(waits) / served.seconds / (len(empty.waits) / empty.seconds)
+    print(f"CPU time for a request: serve {1000 * own:.2f} ms; an empty route {1000 * least:.2f} ms")
+    print(f"Ratio to the empty route: {least / own:.2f} by CPU time, {by_clock:.2f} by requests a second")
 
 
 if __name__ == "__main__":

@@ -7,10 +7,10 @@ from farshore.errors import TrainingError, UsageError
 
 if TYPE_CHECKING:
     from farshore import methods, nn, testing
-    from farshore.api import compare, train
+    from farshore.api import compare, train, wrap
     from farshore.run import Run, load
 
-__all__ = ["Run", "TrainingError", "UsageError", "compare", "load", "methods", "nn", "testing", "train"]
+__all__ = ["Run", "TrainingError", "UsageError", "compare", "load", "methods", "nn", "testing", "train", "wrap"]
 
 
 def _import(module: str) -> Any:

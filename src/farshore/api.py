@@ -1,4 +1,4 @@
-"""Training from Python: one run, or a study."""
+"""Making runs from Python: by training, by wrapping a model, or as a study."""
 
 import os
 import time
@@ -10,13 +10,14 @@ from torch import nn
 
 from farshore.errors import UsageError
 from farshore.learners.resolve import nameable
-from farshore.machine import keeping_global_state
+from farshore.machine import find_device, keeping_global_state
 from farshore.methods.combine import parts
 from farshore.run import Run
 from farshore.runner.claim import check_free
 from farshore.runner.early_checks import check_early
 from farshore.runner.execute import execute
 from farshore.runner.workspace import Workspace
+from farshore.runner.wrapping import wrap_model
 from farshore.settings import Settings, merge, parse
 from farshore.storage.folder import RunFolder
 from farshore.study.cluster import Resources
@@ -24,6 +25,7 @@ from farshore.study.execute import Study, execute_study
 from farshore.study.executor import Executor
 from farshore.study.plan import check_no_study_settings
 from farshore.study.recipe import Design, Recipe, load_recipe
+from farshore.wrapping.sources import open_model
 
 PathLike = str | os.PathLike[str]
 
@@ -69,6 +71,37 @@ def train(
 
 
 @keeping_global_state()
+def wrap(
+    model: Any,
+    data: Any = None,
+    *,
+    out: PathLike,
+    set: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> Run:
+    """Make a run of a model that was trained elsewhere. It gives exactly that model's answers.
+
+    Args:
+        model: an ONNX file; a timm or Hugging Face classifier, by name or folder; an object with `predict_proba` or
+            `predict`, a callable or an `nn.Module`, or `FILE.py:NAME` for one; or `columns:A,B`.
+        data: labeled samples that the model did not train on, as for `train`.
+        out: the run's folder.
+        set: settings by key, as `--set` takes them: `{"wrap.mean": 0.5}`.
+        overwrite: replace the run in `out`.
+        settings: such as `labeled`, `test` or `metric`. `classes` names the model's outputs in order, `backbone`
+            gives the features, and `image_size` is the side that the model takes.
+    """
+    resolved = parse(Settings, merge(settings, set or {}))
+    others = {group: each for group, each in resolved.options.items() if group != "wrap"}
+    check_no_study_settings(resolved)
+    check_early(resolved.model_copy(update={"options": others}))
+    check_free(RunFolder(Path(out)), False, overwrite)
+    opened = open_model(model, find_device(resolved.device))
+    return Run(Path(out), resolved.device, opened.code, wrap_model(opened, data, resolved, Path(out), overwrite))
+
+
+@keeping_global_state()
 def compare(
     data: Any = None,
     *,
@@ -87,6 +120,7 @@ def compare(
     recipe: PathLike | None = None,
     set: Mapping[str, Any] | None = None,
     overwrite: bool = False,
+    dry_run: bool = False,
     **settings: Any,
 ) -> Study:
     """Run methods on tasks with several seeds, and store the runs and their table in `out`.
@@ -110,6 +144,7 @@ def compare(
         recipe: a shipped recipe's name, or a YAML file. It may give the protocol, methods, seeds, tasks and grid.
         set: as for `train`.
         overwrite: replace the study in `out`.
+        dry_run: write nothing, and give the number of runs and an estimate of their time in `metrics["dry_run"]`.
         settings: as for `train`. `labeled` and `test` narrow the tasks.
     """
     if "method" in merge(settings, set or {}):
@@ -126,7 +161,7 @@ def compare(
         raise UsageError(f"--ray-{next(iter(needs))} only applies on Ray. Add --ray.")
     cluster = parse(Resources, needs | {"address": "local" if ray is True else ray}, "--ray-") if ray else None
     executor = Executor(base.notes.data if data is None else data, resolved, module, absolute=bool(ray))
-    return execute_study(executor, design, base, Path(out), cluster, overwrite)
+    return execute_study(executor, design, base, Path(out), cluster, overwrite, dry_run)
 
 
 def _resolve(

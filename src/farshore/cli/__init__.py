@@ -27,6 +27,7 @@ from farshore.cli import (
     suggest,
     train,
     update,
+    wrap,
 )
 from farshore.console import printable
 from farshore.errors import TrainingError, UsageError
@@ -44,6 +45,7 @@ for command in (
     demo.demo,
     check.check,
     train.train,
+    wrap.wrap,
     evaluate.evaluate,
     predict.predict,
     audit.audit,

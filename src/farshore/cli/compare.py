@@ -19,6 +19,7 @@ from farshore.cli.options import (
     with_flags,
 )
 from farshore.cli.output import point_to_report, print_json, print_table, working
+from farshore.console import duration
 from farshore.errors import TrainingError
 
 
@@ -63,6 +64,7 @@ def compare(
     ray_gpus: Annotated[float | None, _option("--ray-gpus", "N", "GPUs for each run on Ray; may be a share.")] = None,
     ray_workers: Annotated[int | None, _option("--ray-workers", "N", "The most runs at a time on Ray.")] = None,
     overwrite: Overwrite = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the runs and estimate their time.")] = False,
     json: Json = False,
     **flags: Any,
 ) -> None:
@@ -90,8 +92,12 @@ def compare(
             ray_gpus=ray_gpus,
             ray_workers=ray_workers,
             overwrite=overwrite,
+            dry_run=dry_run,
             **keywords(flags),
         )
+    if dry_run:
+        (print_json if json else _show_plan)(study.metrics["dry_run"])
+        return
     if json:
         print_json(study.metrics)
     else:
@@ -101,6 +107,14 @@ def compare(
     if failures := study.metrics["failures"]:
         total = len(failures) + len(study.metrics["runs"])
         raise TrainingError(f"{len(failures)} of {total} runs failed. Repeat the command to try those again.")
+
+
+def _show_plan(plan: dict[str, Any]) -> None:
+    sizes = ", ".join(f"{name}: {len(plan[name]):,}" for name in ("methods", "tasks", "seeds"))
+    print(f"The study has {plan['runs']:,} runs ({sizes}), of which {plan['pending']:,} are still to do.")
+    if seconds := plan["estimated_seconds"]:
+        print(f"They should take about {duration(seconds)}, one at a time on this machine. That is a rough estimate.")
+    print("Nothing was written.")
 
 
 def show(metrics: dict[str, Any]) -> None:

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
 
 
 def open_run(path: Path, flags: dict[str, Any]) -> tuple["Run", dict[str, Any]]:
-    """The run, after `--plugin` and on `--device`, and the other flags as keyword arguments."""
+    """The run, with `--plugin` and `--model` and on `--device`, and the other flags as keyword arguments."""
     from farshore.plugins import load_plugins
 
     given = keywords(flags)
     load_plugins(given.pop("plugins", ()))
-    return farshore.load(path, device=given.pop("device", "auto")), given
+    return farshore.load(path, device=given.pop("device", "auto"), backbone=given.pop("model", None)), given

@@ -61,7 +61,9 @@ ROLES = [
 ]
 DEVICE = [_flag("device", str, "auto|cpu|cuda|mps", "Where to compute.")]
 PLUGIN = [_flag("plugin", list[str], "FILE.py", "A file that registers methods; repeat for more.")]
+MODEL = [_flag("model", str, "FILE.py:NAME", "For a run that wraps a Python object: that object.")]
 SET = [_flag("set", list[str], "KEY=VALUE", "Any setting, such as lr=0.01 or mad.heads=7; see docs/settings.md.")]
+MIN_RECALL = [_flag("min_recall", list[str], "CLASS=0.9", "Set a threshold that gives this recall; repeat for more.")]
 TRAINING = [
     _flag("effort", str, "fast|standard|thorough", "How many models auto tries."),
     _flag("backbone", str, "ID", "A timm or Hugging Face id, a local folder or a built-in."),
@@ -71,6 +73,7 @@ TRAINING = [
     _flag("image_size", int, "N", "The side of an image or crop, in pixels."),
     _flag("seed", int, "N", "Fixes the split and every random draw; 0 by default."),
     _flag("metric", str, "NAME", "accuracy, balanced-accuracy, auroc or f1; for numbers mae, rmse or r2."),
+    *MIN_RECALL,
     *DEVICE,
     _flag("devices", int, "N", "Processes that train one run together."),
     *PLUGIN,
@@ -82,11 +85,12 @@ TRAINING = [
 
 
 def with_flags(*groups: list[inspect.Parameter]) -> Callable[[Command], Command]:
-    """Give a command these flags; they arrive in its `**flags`."""
+    """Give a command these flags; they arrive in its `**flags`. One that takes a run also gets `--model`."""
 
     def add(command: Command) -> Command:
         own = [each for each in inspect.signature(command).parameters.values() if each.kind is not each.VAR_KEYWORD]
-        command.__signature__ = inspect.Signature([*own, *(flag for group in groups for flag in group)])  # type: ignore[attr-defined]
+        flags = [flag for group in groups for flag in group] + MODEL * any(each.annotation is RunPath for each in own)
+        command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
         return command
 
     return add
@@ -102,6 +106,13 @@ def pairs(flag: str, items: Iterable[str] | None) -> dict[str, str]:
             raise UsageError(f"{flag} gives '{key}' twice. Give it once.")
         found[key.strip()] = value
     return found
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise UsageError(f"--min-recall takes CLASS=SHARE, such as sick=0.9, and '{text}' is no number.") from None
 
 
 def setting_value(text: str) -> Any:
@@ -127,6 +138,10 @@ def keywords(flags: dict[str, Any]) -> dict[str, Any]:
         given["domains"] = pairs("--domain", given.pop("domain"))
     if "rename" in given:
         given["rename"] = pairs("--rename", given["rename"])
+    if "min_recall" in given:
+        given["min_recall"] = {
+            name: _share(value) for name, value in pairs("--min-recall", given["min_recall"]).items()
+        }
     if "missing" in given:
         placeholders: dict[str, list[str]] = {}
         for item in given["missing"]:

@@ -25,10 +25,10 @@ from starlette.requests import ClientDisconnect
 
 from farshore.console import log
 from farshore.errors import UsageError, unknown
+from farshore.modalities.made_up import made_up_input
 from farshore.serving import limits, schema
 from farshore.serving.batching import Batcher
 from farshore.serving.bodies import Bodies, json_values, store_files, try_again
-from farshore.serving.example import example_body
 from farshore.serving.origins import OriginCheck
 from farshore.serving.schema import Options
 from farshore.serving.service import Json, Request, Service
@@ -42,7 +42,9 @@ def make_app(service: Service, hosts: Collection[str] | None = None, origins: Co
     `hosts` are the names that requests may use beside those of loopback; with None, neither `Host` nor `Origin` is
     checked. `origins` are the sites whose pages may call the server.
     """
-    description, example = schema.describe(service.about, service.megabytes), example_body(service.model)
+    description = schema.describe(service.about, service.megabytes)
+    made_up = made_up_input(service.model.modality, service.about.get("columns", ()))
+    example = None if made_up is None else {"inputs": [made_up]}
     app = FastAPI(title="farshore", version=version("farshore"), description=description, docs_url=None, redoc_url=None)
     app.state.batcher = batcher = Batcher(service.answer)
     bodies, origins = Bodies(service.megabytes), [each.lower().rstrip("/") for each in origins]

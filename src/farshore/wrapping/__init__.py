@@ -1,0 +1,1 @@
+"""Models from elsewhere: what they are given, and how their answers are read."""

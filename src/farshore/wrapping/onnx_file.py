@@ -1,0 +1,184 @@
+"""ONNX files. A graph declares the names, types and shapes of its inputs, and those decide how it is fed."""
+
+import ast
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+
+from farshore.data.columns import as_text, cell_text
+from farshore.data.items import cause
+from farshore.data.registry import layout_of
+from farshore.errors import UsageError, require
+from farshore.files import write_bytes
+from farshore.wrapping.base import Answers, Feeding, ForeignModel, Form
+
+_FILE = "model.onnx"
+_COMPANIONS = ("tokenizer.json", "tokenizer_2.json", "config.json")
+_DTYPES = {"float": "float32", "double": "float64", "string": "object"}
+_LONGEST_TEXT = 512
+Feeds = dict[str, np.ndarray]
+_AS_SCRIPTS_TAKE_THEM: dict[str, Callable[[Any, dict[str, Any]], list[Any]]] = {
+    "table": lambda frame, _: frame.apply(as_text).to_dict("records"),
+    "sparse": lambda matrix, _: [dict(zip(row.indices, row.data, strict=True)) for row in matrix],
+    "image": lambda images, _: list(map(np.asarray, images)),
+    "audio": lambda waves, about: [(wave, about["training_rate"]) for wave in waves],
+}
+
+
+class OnnxFile(ForeignModel):
+    """A tokenizer may lie beside it, as `tokenizer.json` or `<name>.tokenizer.json`, and classes in `config.json`."""
+
+    kind = "onnx"
+
+    def __init__(self, path: Path, name: str) -> None:
+        onnx, runtime = require("onnx", "onnx"), require("onnxruntime", "onnx")
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
+        try:
+            graph = onnx.load(path)  # With its external weights, so that the run holds one file.
+            self._content = graph.SerializeToString()
+            self._session = runtime.InferenceSession(self._content, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # Protobuf and the runtime have errors of their own.
+            raise UsageError(f"Cannot load {path}: {cause(error)}. Give a whole ONNX file of under 2 GB.") from None
+        self.name, self._inputs = name, self._session.get_inputs()
+        self._metadata = self._session.get_modelmeta().custom_metadata_map
+        places = (
+            (each, place) for each in _COMPANIONS for place in (path.with_name(each), path.with_suffix(f".{each}"))
+        )
+        reads_tokens = any(each.name.startswith("input_ids") for each in self._inputs)
+        self._companions = {each: place.read_bytes() for each, place in places if reads_tokens and place.is_file()}
+        self._config = json.loads(self._companions.get("config.json", "{}"))
+        self._tokenizers: dict[str, Any] = {}
+        self.classes, self._output = self._find_classes(graph), _answering(self._session.get_outputs())
+        own = "farshore" in self._metadata
+        self._about = json.loads(self._metadata["preprocessing"]) if own else {}
+        self._parts = [self._about, *self._about.get("others", ())] if own else []
+        """For an export of farshore's own, what each of its groups of inputs needs."""
+        if own:
+            self.modality = layout_of(self._metadata["modality"]).name
+            self.target_type = self._metadata["target_type"]
+        if self.modality == "table":
+            kinds = ("numbers", "categories", "dates", "words")
+            self.columns = list(dict.fromkeys(n for part in self._parts for kind in kinds for n in part.get(kind, ())))
+        elif len(self._inputs) > 1 and not (own or reads_tokens):
+            self.columns = [each.name for each in self._inputs]
+
+    def _find_classes(self, graph: Any) -> list[str] | None:
+        """In the metadata, in a configuration of transformers, or in a classifier of ONNX-ML."""
+        names = self._config.get("id2label")
+        for key in self._metadata.keys() & {"classes", "class_names", "labels", "names"}:
+            with suppress(ValueError, SyntaxError):
+                names = ast.literal_eval(self._metadata[key])
+            with suppress(ValueError):
+                names = json.loads(self._metadata[key])
+            names = names or [each.strip() for each in self._metadata[key].split(",")]
+        for attribute in (each for node in graph.graph.node for each in node.attribute):
+            if attribute.name.startswith("classlabels_"):
+                names = names or [*attribute.strings, *attribute.ints]
+        if isinstance(names, dict):
+            names = [names[key] for key in sorted(names, key=int)]
+        return list(map(cell_text, names)) if names else None
+
+    def feedings(self, usual: Feeding) -> list[Feeding]:
+        first = self._inputs[0]
+        sizes = [size if isinstance(size, int) else None for size in first.shape[1:]]
+        if self._parts and self.modality != "segmentation":
+            return [Feeding(columns=usual.columns, rate=self._about.get("training_rate"))]
+        if len(self._inputs) > 1 or self.columns or first.name.startswith("input_ids") or "string" in first.type:
+            return [usual]
+        usual = replace(usual, width=sizes[0] if sizes and sizes[0] else usual.width)
+        if "uint8" in first.type:
+            usual = replace(usual, mean=[0.0], std=[1 / 255])
+        if len(sizes) == 3:
+            first_axis = sizes[0] in (1, 3) or sizes[2] not in (1, 3)
+            channels, height, width = sizes if first_axis else (sizes[2], *sizes[:2])
+            size = [height, width] if height and width else usual.size
+            return [replace(usual, form="channels-first" if first_axis else "array", size=size, grey=channels == 1)]
+        forms: tuple[Form, ...] = ("array", "channels-first", "flat")
+        return [replace(usual, form=form, grey=grey) for grey in (False, True) for form in forms]
+
+    def answer(self, batch: Any) -> Answers:
+        """A graph of a fixed batch size gets its last batch filled up with copies."""
+        feeds, count = self._feeds(batch), len(batch) if isinstance(batch, list) else batch.shape[0]
+        size = fixed if isinstance(fixed := next(iter(self._inputs[0].shape), None), int) else count
+        parts = []
+        for start in range(0, count, size):
+            rows = np.arange(start, start + size).clip(max=count - 1)
+            (result,) = self._session.run([self._output], {name: each[rows] for name, each in feeds.items()})
+            parts.append(Answers.of(result[: count - start]))
+        return Answers.joined(parts)
+
+    def _feeds(self, batch: Any) -> Feeds:
+        feeds: Feeds = {}
+        for about in self._parts if not isinstance(batch, np.ndarray) else ():
+            feeds |= {name + about.get("suffix", ""): each for name, each in self._own_feeds(batch, about).items()}
+        if feeds:
+            return feeds
+        if self.columns:
+            feeds = {name: batch[name].to_numpy() for name in self.columns}
+        elif self._inputs[0].name == "input_ids":
+            feeds = self._tokens(batch)
+        else:
+            feeds = {self._inputs[0].name: np.asarray(batch)}
+        return {each.name: _as_declared(feeds[each.name], each) for each in self._inputs}
+
+    def _own_feeds(self, batch: Any, about: dict[str, Any]) -> Feeds:
+        """By the `prepare` of the example script that an export comes with."""
+        script, more = "example", []
+        if self.modality == "text":
+            script = "example_tokens" if "prefix" in about else "example_words"
+            more = [self._tokenizer(f"tokenizer{about.get('suffix', '')}.json")] if "prefix" in about else []
+        samples = _AS_SCRIPTS_TAKE_THEM.get(str(self.modality), lambda batch, _: batch)(batch, self._about)
+        return import_module(f"farshore.modalities.{self.modality}.{script}").prepare(samples, about, *more)
+
+    def _tokenizer(self, file: str) -> Any:
+        from tokenizers import Tokenizer
+
+        if file not in self._companions:
+            raise UsageError(f"{self.name} takes token ids. Put its {file} beside it.")
+        if file not in self._tokenizers:
+            self._tokenizers[file] = Tokenizer.from_buffer(self._companions[file])
+        return self._tokenizers[file]
+
+    def _tokens(self, texts: list[str]) -> Feeds:
+        tokenizer, length = self._tokenizer("tokenizer.json"), self._inputs[0].shape[1]
+        length = length if isinstance(length, int) else None
+        longest = min(_LONGEST_TEXT, self._config.get("max_position_embeddings", _LONGEST_TEXT))
+        tokenizer.enable_truncation(length or (tokenizer.truncation or {}).get("max_length", longest))
+        tokenizer.enable_padding(pad_id=self._config.get("pad_token_id") or 0, length=length)
+        encoded = tokenizer.encode_batch(texts)
+        fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+        return {name: np.array([getattr(each, field) for each in encoded]) for name, field in fields.items()}
+
+    def save(self, folder: Path) -> None:
+        for name, content in ({_FILE: self._content} | self._companions).items():
+            write_bytes(folder / name, content)
+
+    @classmethod
+    def load(cls, folder: Path, name: str, code: Any, device: torch.device) -> Self:
+        return cls(folder / _FILE, name)
+
+
+def _answering(outputs: list[Any]) -> str:
+    """Probabilities or logits if there are any: converters put the label first."""
+    scores = [each.name for each in outputs if "float" in each.type or "double" in each.type]
+    named = [name for name in scores if "prob" in name.lower() or "logit" in name.lower()]
+    return (named or scores or [outputs[0].name])[0]
+
+
+def _as_declared(values: np.ndarray, declared: Any) -> np.ndarray:
+    kind = declared.type.removeprefix("tensor(").removesuffix(")")
+    if kind == "string":
+        values = np.where(pd.isna(values), "", values).astype(str)
+    elif "int" in kind:
+        values = np.rint(values)
+    values = values.astype(_DTYPES.get(kind, kind))
+    return values[:, None] if values.ndim == 1 and len(declared.shape) == 2 else values
