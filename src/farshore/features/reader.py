@@ -152,9 +152,12 @@ class Reader:
         """Batches of like length. The next one is decoded while the caller works on this one."""
         if not len(rows):
             return
+        size = self.modality.eval_batch_size
+        if len(rows) <= size:
+            yield rows, self.modality.decode(index if len(rows) == len(index) else index.take(rows))
+            return
         if (lengths := self.modality.lengths(index.take(rows))) is not None:
             rows = rows[np.argsort(lengths, kind="stable")]
-        size = self.modality.eval_batch_size
         chunks = np.split(rows, range(size, len(rows), size))
         with ThreadPoolExecutor(1) as pool:
             coming = pool.submit(self.modality.decode, index.take(chunks[0]))

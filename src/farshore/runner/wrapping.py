@@ -173,12 +173,12 @@ def _encoder(modality: Modality, reference: Index, model: ForeignModel) -> Netwo
         reference = replace(
             reference, inputs=reference.inputs[others if isinstance(model, AnswerColumns) and others else columns]
         )
-    modality.classes = modality.find_classes(reference)
+    modality.target.names = modality.find_classes(reference)
     modality.target.fit(reference.meta["label"])
     reseed(torch.device("cpu"), modality.settings.seed, "backbone")
     backbone = modality.fit(reference)
     backbone.set_tune(modality.settings.tune or "all")
-    net = Network(backbone, len(modality.classes) if modality.target.dense else 1)
+    net = Network(backbone, len(modality.target.names) if modality.target.dense else 1)
     net.standardize, net.neck = nn.Identity(), nn.Identity()
     return NetworkPredictor(modality, net, find_device(modality.settings.device))
 
