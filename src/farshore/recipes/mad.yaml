@@ -87,6 +87,7 @@ mad-pointda:
   mad.heads: 3
   points.count: 1024
   points.thin: 1
+  points.pointda_poses: true  # The published protocol turns ShapeNet by class, test clouds too.
   study: {methods: [erm, mad, mixstyle, mad+mixstyle, dsu, mad+dsu]}
   reduced: {backbone: pointnet-small, points.count: 128, lr: 0.003, batch_size: 32}
   published:
