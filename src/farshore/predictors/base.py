@@ -49,6 +49,15 @@ class Outputs:
         members = [cls.in_order(each) for each in zip(*(batch.members for batch in batches), strict=True)]
         return cls(rows[order], outputs, torch.cat([batch.features for batch in batches])[order], members)
 
+    def take(self, rows: np.ndarray) -> "Outputs":
+        """Those at these positions. Not for masks."""
+        members = [each.take(rows) for each in self.members]
+        return Outputs(np.arange(len(rows)), self.matrix[rows], self.features[rows], members)
+
+    @property
+    def member_features(self) -> list[Tensor]:
+        return [each.features for each in self.members or [self]]
+
     @property
     def matrix(self) -> Tensor:
         assert isinstance(self.outputs, Tensor), "masks have no matrix of outputs"
@@ -79,6 +88,12 @@ class Predictor(ABC):
     @property
     def settings(self) -> Settings:
         return self.modality.settings
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of a table that it reads; none for other data."""
+        read = (each.name for _, member in self.members for each in getattr(member.modality, "columns", ()))
+        return list(dict.fromkeys(read))
 
     @property
     def members(self) -> Sequence[tuple[float, "Predictor"]]:
@@ -113,8 +128,15 @@ class Predictor(ABC):
     def load(cls, folder: RunFolder, description: dict[str, Any], modality: Modality, device: torch.device) -> Self:
         """Undo `save`. `modality` has its target, and has yet to `restore` its preprocessing."""
 
+    def calibrate(self, outputs: Tensor, targets: Tensor) -> None:
+        """From samples that it has not learned from."""
+        self.calibration = self.target.calibrate(outputs, targets)
+
     def exportable(self) -> nn.Module | None:
-        """A module from the data type's model input to outputs, which ONNX can hold; None if there is none."""
+        """A module from the data type's model input to outputs, which ONNX can hold; None if there is none.
+
+        If it gives a pair of outputs and features, a run that was updated from it can be exported too.
+        """
         return None
 
     def readable(self, index: Index) -> Tensor:
