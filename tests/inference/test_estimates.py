@@ -26,25 +26,18 @@ def test_shift_is_in_units_of_the_spread_and_ignores_sampling():
     assert shift(moments(first), moments(2 * second)) == pytest.approx(1, abs=0.05)
 
 
-def test_without_kept_samples_the_estimate_is_validation_accuracy_less_the_fall_in_confidence(tmp_path):
+def test_the_estimate_is_the_audits_in_plain_accuracy_whatever_the_metric(tmp_path):
     table = pd.read_csv(data("table"))
     table["split"] = np.where(table.index % 3, "train", "validation")
     validation = table[(table["domain"] == "a") & (table["split"] == "validation")]
-    trained = farshore.train(table, labeled="a", test="t", epochs=5, out=tmp_path, report=False, keep="nothing")
+    settings = {"method": "linear", "metric": "auroc", "report": False, "keep": "nothing"}
+    trained = farshore.train(table, labeled="a", test="t", out=tmp_path, **settings)
     far = validation.assign(domain="far", x=0.7, y=0.7, z=0.7, label="")
     found = trained.evaluate(pd.concat([far, validation.assign(domain="same", label="")]))["estimates"]
-    assert found["same"] == pytest.approx(
-        {
-            "estimated_accuracy": trained.metrics["validation"],
-            "shift": 0,
-            "answer_shift": 0,
-            "samples": len(validation),
-        },
-        abs=1e-5,
-    )
-    fall = trained.predict(validation).confidences.mean() - trained.predict(far).confidences.mean()
-    assert abs(fall) > 0.01
-    assert found["far"]["estimated_accuracy"] == pytest.approx(trained.metrics["validation"] - fall, abs=1e-5)
+    accuracy = trained.metrics["validation_details"]["accuracy"]
+    expected = {"estimated_accuracy": accuracy, "shift": 0, "answer_shift": 0, "samples": len(validation)}
+    assert found["same"] == pytest.approx(expected, abs=0.02)
+    assert 1 / 3 - 1e-6 <= found["far"]["estimated_accuracy"] < accuracy - 0.05
 
 
 def test_labels_change_no_estimate_and_estimates_no_score(tmp_path):

@@ -1,3 +1,6 @@
+import html
+import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -11,32 +14,38 @@ from site_data import accuracy, filled, rows, trained, write
 
 import farshore
 from farshore.errors import UsageError
-from farshore.sites.intervals import mean_error
 
-FORMATS = Path(__file__).parents[1] / "formats" / "1"
+FORMATS = Path(__file__).parents[1] / "formats"
+KEYS = {"verdict", "estimate", "interval", "unfamiliar", "samples", "labeled", "reasons", "class_mix", "labels_needed"}
 
 
-def test_a_like_site_holds_and_a_moved_one_does_not(tmp_path, capsys):
+def verdicts(result):
+    return {name: site["verdict"] for name, site in result["sites"].items()}
+
+
+def test_a_like_site_gets_no_warning_and_a_moved_one_fails(tmp_path, capsys):
     run, sites = trained(), {"like": rows(150, 1), "<b>moved": rows(150, 2, moved=True)}
     flags = [f"--domain={name}={write(tmp_path / f'{n}.csv', sites[name])}" for n, name in enumerate(sites)]
-    found = cli(capsys, "audit", run.path, *flags, "--out", tmp_path / "audit", "--json").json["sites"]
-    assert [site["verdict"] for site in found.values()] == ["holds", "fails"]
-    for name, site in found.items():
-        assert site.keys() == {"verdict", "estimate", "interval", "unfamiliar", "samples", "labeled", "reasons"}
+    found = cli(capsys, "audit", run.path, *flags, "--out", tmp_path / "audit", "--json").json
+    assert list(verdicts(found).values()) == ["no-warning", "fails"]
+    assert found["limit"] == pytest.approx(run.metrics["validation"] - 0.1)
+    for name, site in (found := found["sites"]).items():
+        assert site.keys() >= KEYS and (site["samples"], site["labeled"]) == (150, 0)
         assert site["interval"][0] <= accuracy(run, sites[name]) <= site["interval"][1]
-        assert (site["samples"], site["labeled"]) == (150, 0)
     assert found["like"]["unfamiliar"] == pytest.approx(0.5, abs=0.15) and found["<b>moved"]["unfamiliar"] > 0.8
     page = (tmp_path / "audit" / "report.html").read_text()
-    assert "columns that moved" in page and "<b>moved" not in page.replace("<b>&lt;", "") and "not be drawn" not in page
+    assert 'class="verdict no-warning"' in page and 'class="verdict fails"' in page and 2 <= page.count("<img") <= 3
+    assert "<b>moved" not in page.replace("<b>&lt;", "") and "not be drawn" not in page
     estimates = cli(capsys, "evaluate", run.path, *flags, "--json").json["estimates"]
     assert [each["estimated_accuracy"] for each in estimates.values()] == [each["estimate"] for each in found.values()]
-    assert "farshore update" in cli(capsys, "audit", run.path, *flags, "--out", tmp_path / "audit").out
 
 
-def test_another_mix_of_familiar_classes_holds():
+def test_another_mix_of_familiar_classes_is_estimated_and_gets_no_warning():
     site = rows(600, 1)
-    site = site[(site["label"] == "ant") | (site.index < 45)]
-    assert trained().audit({"site": site})["sites"]["site"]["verdict"] == "holds"
+    site = site[(site["label"] == "ant") | (site.index < 135)]
+    found = trained().audit({"site": site})["sites"]["site"]
+    assert found["verdict"] == "no-warning"
+    assert found["class_mix"] == pytest.approx(site["label"].value_counts(normalize=True).to_dict(), abs=0.03)
 
 
 def test_labels_in_the_data_change_nothing():
@@ -46,9 +55,9 @@ def test_labels_in_the_data_change_nothing():
 
 
 @pytest.mark.parametrize(("method", "label"), [("linear", "label"), ("trees", "label"), ("linear", "size")])
-def test_noise_blanks_and_other_units_never_hold(method, label):
+def test_noise_blanks_and_an_unknown_class_get_a_warning(method, label):
     like = rows(120, 1).drop(columns=["label", "size"])
-    random = np.random.default_rng(0)
+    random, with_unknown = np.random.default_rng(0), rows(360, 1, classes=4)
     sites = {
         "noise": like * 0 + random.normal(like.mean(), like.std(), like.shape),
         "uniform": like * 0 + random.uniform(like.min(), like.max(), like.shape),
@@ -56,56 +65,99 @@ def test_noise_blanks_and_other_units_never_hold(method, label):
         "zeros": like * 0,
         "empty": like * np.nan,
         "one row": like.iloc[[0] * 50],
-        "grams": like.assign(w=1000 * like["w"]),
-        "tonnes": like.assign(w=like["w"] / 1000),
+        "unknown": with_unknown[(with_unknown["label"] == "007") | (with_unknown.index < 120)][list(like)],
         "few": like[:4],
         "like": like,
     }
-    found = trained(method, label).audit(sites)["sites"]
-    assert [name for name, site in found.items() if site["verdict"] == "holds"] == ["like"]
+    result = trained(method, label).audit(sites)
+    assert [name for name, verdict in verdicts(result).items() if verdict == "no-warning"] == ["like"]
+    found = result["sites"]
     assert found["empty"]["estimate"] == pytest.approx(1 / 3 if label == "label" else 13, rel=0.5)
-    assert "moved together in training" in found["shuffled"]["reasons"][0]
-    assert "other units: w" in found["grams"]["reasons"][0]
-    assert "labels would settle it" in found["few"]["reasons"][-1]
+    assert any("unknown class" in reason for reason in found["unknown"]["reasons"][:3])
+    assert found["few"]["verdict"] == "uncertain" and "labels would settle it" in found["few"]["reasons"][-1]
 
 
-def test_measuring_labels_give_the_interval_and_others_a_warning(tmp_path, capsys, monkeypatch):
-    run, site = trained(), rows(200, 4, moved=True)
+@pytest.mark.parametrize("moved", [False, True])
+@pytest.mark.parametrize("in_one_table", [False, True])
+def test_the_next_commands_run_as_printed_and_lead_to_a_verdict(moved, in_one_table, tmp_path, capsys, monkeypatch):
+    run, site, out = trained(), rows(200, 4, moved), tmp_path / "my audit"
     monkeypatch.chdir(tmp_path)
-    write(tmp_path / "new" / "site.csv", site)
+    data = ["--domain", f"s={write(Path('new site', 's.csv'), site)}"]
+    if in_one_table:
+        site = pd.concat([site.assign(lab="s"), rows(30, 5).assign(lab="home")])
+        data = [write(Path("all.csv"), site), "--domain-column", "lab"]
 
-    def audit(labels):
-        result = cli(
-            capsys, "audit", run.path, "--domain", "s=new/site.csv", "--labels", labels, "--out", "a", "--json"
-        )
-        return result.json["sites"]["s"], result.err
+    def audit(*flags):
+        printed = cli(capsys, "audit", run.path, *data, *flags, "--out", out).out
+        shown = re.findall(r'class="command">(.*?)<', (out / "report.html").read_text())
+        assert re.findall("  (farshore .*)", printed) == list(map(html.unescape, shown))
+        return re.search(r"\ns: (.*)", printed)[1], [shlex.split(html.unescape(each))[1:] for each in shown]
 
-    run.suggest("new/site.csv", count=60, purpose="measuring", out="m.csv")
-    found, warnings = audit(filled(tmp_path / "m.csv", site))
-    assert found["labeled"] == 60 and "valid interval" not in warnings
-    assert found["interval"][0] < accuracy(run, site) < found["interval"][1] < found["interval"][0] + 0.25
-    run.suggest("new/site.csv", out="l.csv")
-    assert "valid interval" in audit(filled(tmp_path / "l.csv", site))[1]
-    run.predict("new/site.csv", out="p.csv")
-    found, warnings = audit("p.csv")
-    assert "model's own" in warnings and (found["labeled"], found["verdict"]) == (0, "fails")
-    with pytest.raises(UsageError, match=r"No input in m.csv is a sample of other"):
-        run.audit({"other": rows(30, 5)}, labels="m.csv")
+    verdict, (command,) = audit()
+    assert verdict == ("fails" if moved else "no-warning") and cli(capsys, *command).code == 0
+    verdict, commands = audit("--labels", filled(Path(command[-1]), site))
+    assert verdict == ("fails" if moved else "holds") and len(commands) == moved
+    if moved:
+        assert commands[0][0] == "update" and cli(capsys, *commands[0]).code == 0
 
 
-@pytest.mark.parametrize(("is_share", "count"), [(True, 20), (True, 100), (False, 20), (False, 100)])
-def test_intervals_cover_and_good_guesses_narrow_them(is_share, count):
-    random = np.random.default_rng(0)
-    guesses = random.beta(0.3, 0.7, 2000)
-    errors = (random.random(2000) < guesses) * 1.0 if is_share else (0.1 + guesses) * np.abs(random.normal(size=2000))
-    picks = [random.choice(2000, count, replace=False) for _ in range(150)]
-    helped, plain = (
-        np.array([mean_error(errors[rows], each[rows], each.mean(), 2000, is_share) for rows in picks])
-        for each in (guesses, 0 * guesses)
+def test_few_labels_leave_it_uncertain_and_the_next_command_keeps_them(tmp_path, capsys):
+    run, site = trained(), rows(400, 4)
+    run.suggest(path := write(tmp_path / "s.csv", site), count=8, purpose="measuring", out=tmp_path / "m.csv")
+    found = run.audit(domains={"s": path}, labels=filled(tmp_path / "m.csv", site), out=tmp_path / "a")["sites"]["s"]
+    assert (found["verdict"], found["labeled"], found["guaranteed"]) == ("uncertain", 8, True)
+    assert found["labels_needed"] > 0 and sum(each["labeled"] for each in found["recall"].values()) == 8
+    assert cli(capsys, *(command := shlex.split(found["next"])[1:])).code == 0
+    assert pd.read_csv(command[-1])["label"].count() == 8
+    assert verdicts(run.audit(labels=filled(Path(command[-1]), site))) == {"site": "holds"}
+
+
+def test_the_limit_and_fail_on(tmp_path, capsys):
+    run, like = trained(), write(tmp_path / "like.csv", rows(150, 1))
+    places = {"no-warning": like, "uncertain": write(tmp_path / "few.csv", rows(5, 1))}
+    places["fails"] = write(tmp_path / "moved.csv", rows(150, 2, moved=True))
+    codes = [
+        [
+            cli(capsys, "audit", run.path, f"--domain=s={path}", "--out", tmp_path / "a", *flags).code
+            for path in places.values()
+        ]
+        for flags in (["--fail-on", "fails"], ["--fail-on", "uncertain", "--json"])
+    ]
+    assert codes == [[0, 0, 3], [0, 3, 3]]
+    lenient = run.audit(domains={"s": places["fails"]}, limit=0.2, fail_on="fails")
+    assert (lenient["limit"], lenient["alarm"], verdicts(lenient)) == (0.2, False, {"s": "uncertain"})
+    numbers = trained("linear", "size")
+    assert verdicts(numbers.audit(domains={"s": like}, limit=numbers.metrics["validation"] / 2))["s"] != "no-warning"
+    for wrong in {"limit": 85}, {"limit": float("nan")}, {"fail_on": "holds"}, {"period": "week"}:
+        with pytest.raises(UsageError, match=r"--(limit|fail-on|period)"):
+            run.audit(domains={"s": like}, **wrong)
+
+
+def test_periods_show_when_a_site_went_wrong(tmp_path, capsys):
+    run, site = trained(), pd.concat([rows(120, 1), rows(60, 2, moved=True)], ignore_index=True)
+    days = pd.Timestamp("2024-01-15") + pd.to_timedelta(site.index * 21 // 180, "D")
+    path = write(
+        tmp_path / "log.csv", site := site.assign(Day=days.strftime("%d/%m/%Y")).sample(frac=1, random_state=0)
     )
-    for found in helped, plain:
-        assert np.mean((found[:, 1] <= errors.mean()) & (errors.mean() <= found[:, 2])) > 0.92
-    assert np.mean(helped[:, 2] - helped[:, 1]) < 0.95 * np.mean(plain[:, 2] - plain[:, 1])
+    flags = [f"--domain=s={path}", "--time-column", "day", "--period", "week", "--out", tmp_path / "a"]
+    result = cli(capsys, "audit", run.path, *flags, "--json")
+    periods = result.json["sites"]["s"]["periods"]
+    assert all(each.keys() >= KEYS for each in periods)
+    assert [(each["start"], each["samples"], each["verdict"]) for each in periods] == [
+        ("2024-01-15", 60, "no-warning"),
+        ("2024-01-22", 60, "no-warning"),
+        ("2024-01-29", 60, "fails"),
+    ]
+    page = (tmp_path / "a" / "report.html").read_text()
+    assert "Over time" in page and "not be drawn" not in page
+    run.suggest(path, count=150, purpose="measuring", out=tmp_path / "m.csv")
+    labels = filled(tmp_path / "m.csv", site)
+    periods = run.audit(domains={"s": path}, labels=labels, time_column="Day", period="week")["sites"]["s"]["periods"]
+    assert [each["verdict"] for each in periods] == ["holds", "holds", "fails"]
+    assert sum(each["labeled"] for each in periods) == 150
+    for cells, cause in ("01/02/2024", "day or the month first"), ("soon", "no date"), ("", "no values"):
+        with pytest.raises(UsageError, match=cause):
+            run.audit({"s": site.assign(Day=cells)}, time_column="Day")
 
 
 def test_numbers_are_audited_in_their_units(tmp_path):
@@ -114,32 +166,39 @@ def test_numbers_are_audited_in_their_units(tmp_path):
     assert (found["metric"], found["higher_is_better"]) == ("mae", False)
     error = np.abs(run.predict(sites["like"]).values - sites["like"]["size"]).mean()
     like, moved = found["sites"].values()
-    assert like["interval"][0] < error < like["interval"][1] < moved["interval"][1] and moved["verdict"] != "holds"
+    assert like["interval"][0] < error < like["interval"][1] < moved["interval"][1]
+    assert like["verdict"] == "no-warning" != moved["verdict"]
     assert "not be drawn" not in (tmp_path / "report.html").read_text()
 
 
-def test_tags_are_audited(tmp_path):
+def test_tags_are_audited_in_their_metric(tmp_path):
     table = rows(200, 0).drop(columns="size")
     table = table.assign(domain="home", label=np.where(table["p"] > 0, "high;", "") + table["label"])
     run = farshore.train(table, labeled="home", method="linear", target_type="multilabel", out=tmp_path, report=False)
-    found = run.audit({"like": table.drop(columns="domain"), "moved": rows(90, 1, moved=True)})["sites"]
-    assert found["like"]["verdict"] == "holds" != found["moved"]["verdict"]
-    assert found["like"]["estimate"] > found["moved"]["estimate"]
+    found = run.audit({"like": table.drop(columns="domain"), "moved": rows(90, 1, moved=True)})
+    assert (found["metric"], found["validation"]) == ("auroc", run.metrics["validation"])
+    like, moved = found["sites"].values()
+    assert like["verdict"] == "no-warning" != moved["verdict"] and like["estimate"] > moved["estimate"]
 
 
 @pytest.mark.parametrize("kind", ["convnet", "segmentation"])
-def test_noise_and_blank_images_never_hold(kind, tmp_path):
-    random = np.random.default_rng(0)
-    for name, high in ("noise", 256), ("blank", 1):
-        (tmp_path / name).mkdir()
-        for number in range(12):
-            Image.fromarray(random.integers(high, size=(16, 16, 3), dtype=np.uint8)).save(
-                tmp_path / name / f"{number}.png"
-            )
-    domains = {name: tmp_path / name for name in ("noise", "blank")}
-    found = tiny_runs.run(kind).audit(domains=domains, out=tmp_path / "audit")["sites"]
-    assert all(site["verdict"] != "holds" and site["unfamiliar"] > 0.8 for site in found.values())
-    assert (tmp_path / "audit" / "report.html").read_text().count("<img") == 12
+def test_noise_and_blank_images_get_a_warning_and_their_times_from_the_metadata(kind, tmp_path):
+    random, names = np.random.default_rng(0), [f"{number}.png" for number in range(12)]
+    for site, high in ("noise", 256), ("blank", 1):
+        (tmp_path / site).mkdir()
+        for name in names:
+            Image.fromarray(random.integers(high, size=(16, 16, 3), dtype=np.uint8)).save(tmp_path / site / name)
+        taken = ["2024-03-01 10:00"] * 5 + ["2024-04-30 23:59"] * 7
+        pd.DataFrame({"file_name": names, "taken": taken}).to_csv(tmp_path / site / "metadata.csv", index=False)
+    run, listed = tiny_runs.run(kind), "metadata.csv" * (kind == "segmentation")
+    domains = {name: tmp_path / name / listed for name in ("noise", "blank")}
+    found = run.audit(domains=domains, out=tmp_path / "audit", time_column="taken")
+    assert found["metric"] == run.metrics["metric"]
+    for site in found["sites"].values():
+        assert site["verdict"] != "no-warning" and site["unfamiliar"] > 0.6
+        assert [(each["start"], each["samples"]) for each in site["periods"]] == [("2024-03-01", 5), ("2024-04-01", 7)]
+    page = (tmp_path / "audit" / "report.html").read_text()
+    assert page.count("data:image/png") >= 6 and "not be drawn" not in page
 
 
 def test_unfamiliar_marks_an_unknown_class_and_is_a_share_of_validation(tmp_path, capsys):
@@ -154,23 +213,23 @@ def test_unfamiliar_marks_an_unknown_class_and_is_a_share_of_validation(tmp_path
     assert alone[0] == pytest.approx(found[0], abs=1e-6)
 
 
-@pytest.mark.parametrize("stored", sorted(FORMATS.glob("run-*")), ids=lambda path: path.name)
-def test_a_run_of_format_1_gets_a_rough_audit(stored, tmp_path):
-    run, source = farshore.load(stored), FORMATS.parent / pd.read_json(stored / "expected.json", typ="series")["input"]
-    if source.suffix != ".csv":
-        source = Path(shutil.copy(source, tmp_path)).parent if source.suffix != ".svmlight" else source
+@pytest.mark.parametrize(
+    "stored", sorted(FORMATS.glob("[12]/run-*")), ids=lambda path: f"{path.parent.name}-{path.name}"
+)
+def test_runs_of_earlier_formats_are_audited(stored, tmp_path):
+    run, source = farshore.load(stored), FORMATS / pd.read_json(stored / "expected.json", typ="series")["input"]
+    if run.metrics["modality"] not in ("table", "text", "sparse"):
+        source = Path(shutil.copy(source, tmp_path)).parent
     (site,) = run.audit(domains={"new": source})["sites"].values()
-    assert 0 <= site["interval"][0] <= site["estimate"] <= site["interval"][1] <= 1
-    assert any("only averages" in reason for reason in site["reasons"])
-    with pytest.raises(UsageError, match="Train"):
-        run.update(pd.DataFrame({"input": ["x"], "label": ["y"]}), out=tmp_path / "new")
+    assert 0 <= site["interval"][0] <= site["estimate"] <= site["interval"][1]
+    assert any("only averages" in reason for reason in site["reasons"]) == (stored.parent.name == "1")
 
 
-def test_keep_nothing_keeps_nothing(tmp_path):
+def test_a_run_that_keeps_nothing_gets_a_rough_audit():
     run = trained(keep="nothing")
     assert not list(run.path.rglob("summary.*")) and list(trained().path.rglob("summary.*"))
     found = run.audit({"like": rows(150, 1), "moved": rows(150, 2, moved=True)})["sites"]
-    assert found["like"]["verdict"] == "holds" != found["moved"]["verdict"]
+    assert found["like"]["verdict"] == "no-warning" != found["moved"]["verdict"]
     like, moved = (run.predict(rows(60, 1, each), unfamiliar=True).columns["unfamiliar"] for each in (False, True))
     assert like.mean() + 0.2 < moved.mean()
 

@@ -59,7 +59,7 @@ def _print_estimates(result: dict[str, Any]) -> None:
         for name, each in result["estimates"].items()
     ]
     print_table(("domain", "samples", f"estimated {measure if scoring.metric.is_share else error}", "shift"), rows)
-    print("These are estimates, made without labels, and can be far off. `farshore audit` adds a range and a verdict.")
+    print("These are estimates, made without labels, and can be far off. `farshore audit` gives a range and a verdict.")
     print("Shift is 0 for data like the validation data; at 1 it has moved as far as that data spreads.")
     for name, each in result["estimates"].items():
         if each.get("answer_shift", 0) > _SUSPECT_ANSWER_SHIFT:

@@ -1,8 +1,4 @@
-"""What the averages of a run's validation data say of a domain without labels.
-
-Accuracy is taken to fall by as much as the mean calibrated confidence does (Guillory et al., 2021). Where a run keeps
-samples, the audit's estimate replaces that one.
-"""
+"""The averages that every run keeps of its validation data, and how far another domain lies from them."""
 
 import math
 from typing import Any
@@ -25,16 +21,12 @@ def reference(validation: Evaluation, model: Predictor) -> dict[str, Any]:
     return kept
 
 
-def estimate(reference: dict[str, Any], domain: Evaluation, model: Predictor) -> dict[str, Any]:
-    """For segmentation the accuracy is that of pixels."""
+def shifts(reference: dict[str, Any], domain: Evaluation) -> dict[str, Any]:
+    """Of the features and, where there are classes, of the answers."""
     found = {"shift": shift(reference["features"], domain.features.describe(domain.samples)), "samples": domain.samples}
-    if not model.target.has_classes:
-        return found
-    accuracy = reference["accuracy"] - reference["confidence"] + _confidence(domain, model)
-    return found | {
-        "estimated_accuracy": min(max(accuracy, 0.0), 1.0),
-        "answer_shift": answer_shift(torch.tensor(reference["answers"]), _answers(domain)),
-    }
+    if "answers" in reference:
+        found["answer_shift"] = answer_shift(torch.tensor(reference["answers"]), _answers(domain))
+    return found
 
 
 def _answers(samples: Evaluation) -> Tensor:

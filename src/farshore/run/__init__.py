@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from torch import nn
 
+from farshore.errors import UsageError
 from farshore.inference.masks import Masks
 from farshore.inference.predictions import Predictions
 from farshore.machine import keeping_global_state
@@ -108,20 +109,34 @@ class Run:
 
     @keeping_global_state()
     def audit(
-        self, data: Any = None, *, labels: Any = None, out: str | os.PathLike[str] | None = None, **reading: Any
+        self,
+        data: Any = None,
+        *,
+        labels: Any = None,
+        out: str | os.PathLike[str] | None = None,
+        limit: float | None = None,
+        fail_on: str | None = None,
+        time_column: str | None = None,
+        period: str | None = None,
+        **reading: Any,
     ) -> dict[str, Any]:
-        """Say for each site whether the model holds there, with an estimate of its score, a range and reasons.
+        """Give each site a verdict, with an estimate of the model's score there, a range and reasons.
 
         Args:
             data: as for `farshore.train`. Its labels are not read, and domains that the run has labels of are left out.
-            labels: a table of `input,label` for some samples, best picked by `suggest` for `measuring`.
+            labels: a table that `suggest` picked for `measuring`, filled in. Only such labels give `holds`.
             out: a folder in which to write `report.html`.
+            limit: the worst score to accept, in the run's metric; by default 0.10 below validation for a share.
+            fail_on: `fails` or `uncertain`. The result's `alarm` says whether a site or a period has that verdict or a
+                worse one.
+            time_column: a column of dates, by which each site is also cut into `periods`.
+            period: `day`, `week`, or by default `month`.
             reading: settings for reading the data, such as `domains`.
         """
         from farshore.report.notebook import Audit
-        from farshore.run.new_site import audit
+        from farshore.run.auditing import audit
 
-        return Audit(audit(self._opened, data, labels, out, reading))
+        return Audit(audit(self._opened, data, labels, out, limit, fail_on, time_column, period, reading))
 
     @keeping_global_state()
     def suggest(
@@ -180,12 +195,18 @@ class Run:
         return write_report_with_samples(self.path, Path(out), data, self._opened)
 
 
-def load(run: str | os.PathLike[str], *, device: str = "auto", backbone: nn.Module | None = None) -> Run:
+def load(
+    run: str | os.PathLike[str], *, device: str = "auto", backbone: nn.Module | None = None, model: Any = None
+) -> Run:
     """Open a finished run. It needs neither the data nor a network.
 
     Args:
         run: the run's folder, or its name on the Hugging Face hub: `OWNER/NAME`, perhaps with `@REVISION`.
         device: `auto`, `cpu`, `cuda` or `mps`.
         backbone: only for a run trained on a module of your own class: a fresh one, to take the saved weights.
+        model: only for a run that wraps a Python object: that object, or `FILE.py:NAME`.
     """
-    return Run(locate_run(Path(run)), device, backbone)
+    loaded = Run(locate_run(Path(run)), device, backbone if model is None else model)
+    if model is not None and loaded.metrics.get("wrapped", {}).get("stored", True):
+        raise UsageError(f"The run {run} holds its model, and needs no --model. Leave it out.")
+    return loaded

@@ -1,5 +1,6 @@
 """What every use of a finished run starts from: its model, and its way of reading data."""
 
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from farshore.console import log
 from farshore.data.index import Index
 from farshore.errors import UsageError
 from farshore.files import read_json
+from farshore.inference.outputs import check_out
 from farshore.inference.screening import find_problems, screen
 from farshore.machine import keeping_global_state
 from farshore.predictors import Predictor
@@ -72,6 +74,15 @@ class OpenRun:
         given = {name: value for name, value in merge(given).items() if name != "options"}
         parse(DataSettings, given)
         return parse(Settings, self.config.settings.model_dump() | _OF_THE_TRAINING_DATA | given)
+
+    def check_new_folder(self, out: Path, data: Any, settings: Settings) -> None:
+        """Refuse an `--out` that would change the run or the data."""
+        from farshore.runner.claim import check_outside
+
+        check_out(out, self.folder, "a folder", folder=True)
+        if out.resolve() == self.path.resolve():
+            raise UsageError(f"--out {out} is the run itself, which is never changed. Choose another folder.")
+        check_outside(out, os.fspath(data) if isinstance(data, str | os.PathLike) else None, settings)
 
     def readable(self, index: Index, settings: Settings, trying: bool = True) -> Index:
         index, _ = screen(index, find_problems(self.model.modality, index, trying), settings.skip_bad)

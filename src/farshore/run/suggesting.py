@@ -15,7 +15,6 @@ from farshore.sites import commands, suggesting
 from farshore.sites.addresses import read_addressed, read_sites
 from farshore.sites.labelling_page import check_page_replaceable, write_page
 from farshore.sites.labels import read_labels
-from farshore.sites.measuring import default_limit
 
 
 def suggest(
@@ -31,7 +30,7 @@ def suggest(
 ) -> pd.DataFrame:
     settings, model, kept = run.reading(reading), run.model, run.auditor.kept
     count = suggesting.checked_count(model, count, purpose)
-    bar = default_limit(model.target.metric, run.metrics) if limit is None else limit
+    bar = run.auditor.scale.with_limit(limit).limit
     inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
     path = None if out is None else Path(os.path.abspath(os.path.expanduser(out)))
     if path:

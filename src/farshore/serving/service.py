@@ -27,7 +27,6 @@ from farshore.serving.limits import DEFAULT_MEGABYTES, check_samples, unpacked_m
 from farshore.serving.metrics import Metrics
 from farshore.serving.reading import Part, RequestReader
 from farshore.serving.schema import Options
-from farshore.sites.assessment import unfamiliar
 from farshore.sites.observations import of_outputs
 from farshore.storage.checksums import file_checksum
 
@@ -179,8 +178,7 @@ class Service:
         return rows
 
     def _unfamiliar(self, batch: Outputs) -> np.ndarray:
-        auditor = self.run.auditor
-        return unfamiliar(auditor.kept, auditor.reference, of_outputs(self.model, batch)).float().numpy()
+        return self.run.auditor.ranks(of_outputs(self.model, batch)).float().numpy()
 
     def _masks(self, index: Index, options: Options) -> list[Json]:
         masks = {}

@@ -1,18 +1,30 @@
-"""The audit's `report.html`."""
+"""The audit's `report.html`, for whoever must decide."""
 
+from functools import partial
 from pathlib import Path
 
+from farshore.data.index import Index
 from farshore.errors import UsageError
+from farshore.modalities.base import Modality
 from farshore.report.page import Bar, Card, Page
 from farshore.report.scoring import Scoring
-from farshore.sites.auditing import Auditor, Site
-from farshore.sites.kept import PREVIEW_SIDE, KeptSamples
-from farshore.sites.neighbours import nearest, side_by_side
+from farshore.report.words import counted
+from farshore.sites import audit_charts
+from farshore.sites.causes import Cause
 from farshore.sites.previews import picture_of, previews
+from farshore.sites.scale import Scale
+from farshore.sites.verdicts import Finding
 
-_SHOWN, _COLUMNS = 6, 12
 _TITLE = "Can the model be trusted here?"
-_VERDICTS = {"holds": "the model holds", "uncertain": "it is uncertain", "fails": "the model fails"}
+_PICTURED_CAUSES, _MOST_ROWS, _SAMPLE_SIDE = 3, 12, 192
+_CHANGES = {
+    "empty": "has gone empty",
+    "new categories": "has new categories",
+    "units": "is in other units",
+    "offset": "has shifted",
+    "spread": "has another spread",
+    "unrelated": "seems shuffled",
+}
 
 
 def check_page_free(out: Path) -> None:
@@ -20,69 +32,122 @@ def check_page_free(out: Path) -> None:
         raise UsageError(f"--out {out} holds a report.html that is no audit, and would lose it. Choose another folder.")
 
 
-def write_audit_page(auditor: Auditor, sites: dict[str, Site], run: Path, out: Path) -> None:
-    scale, measure = auditor.scale, auditor.measure
+def audit_page(sites: dict[str, Finding], scale: Scale, modality: Modality, run: Path, out: Path | None) -> Page:
+    """Its figures are saved in `out`."""
     page = Page(out, _TITLE, f"An audit of {run}", Scoring(scale.metric))
-    with page.section("Verdicts"):
-        bars = [
-            Bar(name, site.assessment.estimate, site.assessment.interval, scale.score(scale.limit), _remark(site))
-            for name, site in sites.items()
-        ]
-        page.bars([*bars, Bar("validation", scale.score(scale.baseline), muted=True)])
-        page.text(
-            f"Each bar is the estimated {measure}, and the black bracket its range. A model holds if it is very "
-            f"likely better than the orange mark, {scale.show(scale.limit)}. Without labels no audit can see that "
-            "the labels have changed their meaning.",
-            "small",
-        )
-        rows = [
-            (name, site.assessment.verdict, site.assessment.estimate, *site.assessment.interval)
-            for name, site in sites.items()
-        ]
-        page.table("verdicts", ("site", "verdict", measure, "from", "to"), rows, scoring=page.scoring)
+    if len(sites) > 1:
+        with page.section("All sites"):
+            page.bars([_bar(name, site, scale) for name, site in sites.items()])
+            page.text(_how_to_read(scale), "small")
     for name, site in sites.items():
         with page.section(name):
-            page.text(f"At {name}, {_VERDICTS[site.assessment.verdict]}.", "lead")
-            for reason in site.assessment.reasons:
-                page.text(reason.replace("`", ""))
-            if site.changes:
-                _columns(page, name, site)
-            else:
-                _unfamiliar_samples(page, name, site, auditor)
-    page.write(out / "report.html")
+            page.text(headline(site), f"verdict {site.verdict}")
+            page.bars([_bar(name, site, scale), Bar("on data like the training data", scale.validation, muted=True)])
+            page.text(_how_to_read(scale), "small")
+            for note in site.notes:
+                page.text(note.replace("`", ""))
+            _next_step(page, site)
+            _causes(page, name, site, modality)
+            _periods(page, name, site, scale)
+            _details(page, name, site)
+    return page
 
 
-def _remark(site: Site) -> str:
-    return f"{site.assessment.verdict} · {site.samples:,} samples · {site.labeled:,} labeled"
+def headline(site: Finding) -> str:
+    labels = counted(site.labeled, "label")
+    how_sure = f"By {labels}, the model is" if site.labeled else "The model is very likely"
+    return {
+        "holds": f"✓ Holds. By {labels}, the model is good enough here.",
+        "no-warning": "No warning. Nothing points to trouble, but only labels can show that the model holds.",
+        "uncertain": f"? Uncertain. {labels} cannot yet tell whether the model is good enough here."
+        if site.labeled
+        else "? Uncertain. The model may have become worse here. Check it before you rely on it.",
+        "fails": f"✗ Fails. {how_sure} not good enough here.",
+    }[site.verdict]
 
 
-def _columns(page: Page, name: str, site: Site) -> None:
-    page.text("The columns that moved most", "heading")
-    rows = [(change.column, change.training, change.site, f"{change.size:.1f}") for change in site.changes]
-    page.table(f"columns-{name}", ("column", "in training", "here", "move"), rows, _COLUMNS)
-    page.text("Numbers show their median and their middle 90%. A move of 1 is one standard deviation.", "small")
+def _bar(name: str, site: Finding, scale: Scale) -> Bar:
+    remark = f"{site.verdict} · {counted(site.samples, 'sample')} · {counted(site.labeled, 'label')}"
+    return Bar(name, site.estimate, list(site.interval), scale.limit, remark, tone=site.verdict)
 
 
-def _unfamiliar_samples(page: Page, name: str, site: Site, auditor: Auditor) -> None:
-    kept, model, seen = KeptSamples.load(auditor.folder), auditor.model, site.seen
-    rows = site.unfamiliar.topk(min(_SHOWN, len(seen))).indices
-    index, cards = site.index.take(rows.numpy()), []
-    shown, closest = kept.previews if kept else [], []
-    if kept and shown:
-        training = kept.features
-        among = side_by_side([each[: len(shown)] for each in training], training)
-        closest = nearest(side_by_side(seen.take(rows).features, training), among, 1)[1][:, 0].tolist()
-    for place, preview in enumerate(previews(model.modality, index, 2 * PREVIEW_SIDE)):
-        card = Card(index.meta["name"].iloc[place], f"unfamiliar {float(site.unfamiliar[rows[place]]):.2f}")
-        pair = [("here", preview)]
-        if kept and closest:
-            known = model.target.has_classes and not model.target.dense
-            label = f": {model.classes[int(kept.targets[closest[place]])]}" if known else ""
-            pair.append((f"nearest in training{label}", shown[closest[place]]))
-        card.pictures = [(caption, picture_of(each)) for caption, each in pair if "image" in each]
-        card.text = " ⟷ ".join(f"{caption}: “{each['text']}”" for caption, each in pair if "text" in each)
-        cards.append(card)
-    page.text("The least familiar samples", "heading")
-    page.cards(f"unfamiliar-{name}", cards)
-    note = f"is the nearest of the {len(shown)} that the run keeps previews of"
-    page.text(f"Each training sample {note}." if shown else "The run keeps no previews of training samples.", "small")
+def _how_to_read(scale: Scale) -> str:
+    side = "above" if scale.metric.higher_is_better else "below"
+    return (
+        f"The bar is the estimated {scale.metric.title}, and the black bracket is its range. The upright mark is the "
+        f"limit: the model is good enough {side} {scale.show(scale.limit)}. {scale.metric.meaning}"
+    )
+
+
+def _next_step(page: Page, site: Finding) -> None:
+    if site.advice:
+        page.text("What to do", "heading")
+        page.text(site.advice.replace("`", ""))
+    if site.command:
+        page.text(site.command, "command")
+
+
+def _causes(page: Page, name: str, site: Finding, modality: Modality) -> None:
+    if not site.causes:
+        return
+    page.text("Why" if site.verdict in ("uncertain", "fails") else "What differs here", "heading")
+    pictured = [cause for cause in site.causes if cause.picture is not None][:_PICTURED_CAUSES]
+    for number, cause in enumerate(pictured, 1):
+        if not isinstance(cause.picture, Index | None):
+            page.chart(f"cause-{name}-{number}", partial(audit_charts.comparison, picture=cause.picture), cause.text)
+    for cause in pictured:
+        _samples(page, name, cause, modality)
+    for cause in site.causes:
+        if not any(cause is each for each in pictured):
+            page.text(cause.text.replace("`", ""))
+
+
+def _samples(page: Page, name: str, cause: Cause, modality: Modality) -> None:
+    if isinstance(index := cause.picture, Index):
+        shown = zip(index.meta["name"], previews(modality, index, _SAMPLE_SIDE), strict=True)
+        cards = [
+            Card(title, pictures=[("", picture_of(each))]) if "image" in each else Card(title, text=each["text"])
+            for title, each in shown
+        ]
+        page.text(f"{cause.text} These show it best:")
+        page.cards(f"samples-{name}", cards)
+
+
+def _periods(page: Page, name: str, site: Finding, scale: Scale) -> None:
+    if not site.periods:
+        return
+    page.text("Over time", "heading")
+    caption = f"Each period's estimated {scale.metric.title}, with its range"
+    page.chart(f"periods-{name}", partial(audit_charts.over_time, periods=site.periods, scale=scale), caption)
+    rows = [
+        (each.start, each.verdict, each.estimate, page.scoring.span(each.interval), each.samples, each.labeled)
+        for each in reversed(site.periods)
+    ]
+    header = ("from", "verdict", scale.metric.title, "range", "samples", "labels")
+    page.table(f"periods-{name}", header, rows, _MOST_ROWS, page.scoring)
+    warned = [each for each in site.periods if each.verdict in ("uncertain", "fails") and each.causes]
+    for each in warned[-_PICTURED_CAUSES:][::-1]:
+        page.text(f"From {each.start}: {each.causes[0].text}")
+
+
+def _details(page: Page, name: str, site: Finding) -> None:
+    if site.changes:
+        page.text("Columns that have changed", "heading")
+        rows = [(each.name, _CHANGES[each.kind], "yes" if each.matters else "not by itself") for each in site.changes]
+        page.table(f"columns-{name}", ("column", "change", "does it matter?"), rows, _MOST_ROWS)
+    if site.class_mix:
+        page.text("What the site holds", "heading")
+        shares = dict(sorted(site.class_mix.items(), key=lambda each: -each[1])) | {
+            each: site.class_mix.get(each) for each in site.recall
+        }
+        header = ("class", "estimated share", *(("recall", "its range", "labels") if site.recall else ()))
+        lines = [(each, share, *(_recall(site, each) if site.recall else ())) for each, share in shares.items()]
+        page.table(f"classes-{name}", header, lines, _MOST_ROWS)
+        if site.recall:
+            page.text("A class's recall is the share of its samples that the model gets right.", "small")
+
+
+def _recall(site: Finding, name: str) -> tuple[float | None, str | None, int]:
+    if (found := site.recall.get(name)) is None:
+        return None, None, 0
+    return found["estimate"], "{:.0%} to {:.0%}".format(*found["interval"]), found["labeled"]

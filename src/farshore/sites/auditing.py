@@ -1,162 +1,154 @@
 """Audits of the sites of one run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
 from farshore.console import log
 from farshore.data.index import Index
 from farshore.data.keys import with_keys
-from farshore.errors import UsageError, listing
 from farshore.files import read_json
 from farshore.inference import estimation
-from farshore.inference.evaluation import Evaluation, describe_metric
+from farshore.inference.evaluation import Evaluation
 from farshore.predictors import Predictor
-from farshore.sites.assessment import Assessment, Scale, assess, next_step, unfamiliar, with_labels
-from farshore.sites.columns import Change, changes, describe_columns
-from farshore.sites.labels import LabelFile, positions
-from farshore.sites.observations import Observations, is_numeric, observe, random_rows
+from farshore.report.words import counted
+from farshore.sites.assessment import Assessment, assess, unfamiliar
+from farshore.sites.measuring import labels_needed, measure
+from farshore.sites.observations import Observations, observe, random_rows
 from farshore.sites.reference import ReferenceSummary
+from farshore.sites.scale import Scale
+from farshore.sites.site_labels import SiteLabels
+from farshore.sites.verdicts import Finding, Verdict
 from farshore.storage.folder import RunFolder
+from farshore.targets.classes import ACCURACY
+from farshore.targets.number import MAE, RMSE
 
 _MOST_SAMPLES, _MOST_MASKS, _MOST_ANSWERS = 2000, 100, 4_000_000
-"""A larger site is judged on a random part."""
+"""Without labels, a larger site is judged on a random part."""
 _CHUNK = 4096
-_GROUPS, _GROUP_SIZE = 9, 5
-
-
-def common_warnings(model: Predictor, index: Index) -> list[str]:
-    """The warnings about these inputs, if most small groups of them draw one: a few odd samples spoil no site."""
-    if not (found := model.warnings(index)):
-        return []
-    rows = np.random.default_rng(0).permutation(len(index))[: _GROUPS * _GROUP_SIZE]
-    groups = np.array_split(rows, max(len(rows) // _GROUP_SIZE, 1))
-    return found if 2 * sum(bool(model.warnings(index.take(group))) for group in groups) > len(groups) else []
-
-
-@dataclass
-class Site:
-    assessment: Assessment
-    samples: int
-    index: Index
-    """The samples that were looked at."""
-    seen: Observations
-    unfamiliar: torch.Tensor
-    changes: list[Change]
-    labeled: int = 0
-
-    def summary(self) -> dict[str, Any]:
-        found = self.assessment
-        return {
-            "verdict": found.verdict,
-            "estimate": found.estimate,
-            "interval": found.interval,
-            "unfamiliar": float(self.unfamiliar.mean()),
-            "samples": self.samples,
-            "labeled": self.labeled,
-            "reasons": found.reasons,
-        }
+_LABELS_LIKE_A_GUESS = 20
+"""The mix of classes that is estimated without labels counts as so many labels."""
 
 
 class Auditor:
     def __init__(self, model: Predictor, folder: RunFolder, metrics: dict[str, Any]) -> None:
         self.model, self.metrics = model, metrics
-        self.folder = folder
-        self.kept, self.reference = ReferenceSummary.load(folder, model.target), read_json(folder.reference)
+        self.kept, self.averages = ReferenceSummary.load(folder, model.target), read_json(folder.reference)
 
     @cached_property
     def scale(self) -> Scale:
-        target = self.model.target
-        if self.kept is None and not (target.has_classes or is_numeric(target)):
-            raise UsageError(
-                "This run keeps no samples, which an audit of tags needs. Train without --set keep=nothing."
-            )
-        return Scale.of(target, self.kept, self.reference, self.metrics)
-
-    @property
-    def measure(self) -> str:
-        """What estimates are of, in words."""
-        target, metric = self.model.target, self.scale.metric
-        if target.dense:
-            return "pixel accuracy"
-        return metric.title if target.has_classes or is_numeric(target) else "share of samples with every tag right"
-
-    def _observe(self, index: Index, title: str, labeled: bool = False) -> Observations:
-        return observe(self.model, with_keys(index) if self.model.uses_cache else index, title, labeled)
+        """With the default limit."""
+        return Scale.of(self.model.target, self.metrics["validation_details"] | {"score": self.metrics["validation"]})
 
     def unfamiliar(self, index: Index) -> np.ndarray:
         if self.kept is None:
             log.warning("The run keeps only averages of its data, so `unfamiliar` is rough. A new run is more exact.")
         chunks = (index.take(slice(start, start + _CHUNK)) for start in range(0, len(index), _CHUNK))
-        found = [unfamiliar(self.kept, self.reference, self._observe(chunk, "Comparing")) for chunk in chunks]
-        return torch.cat(found).float().numpy()
+        return torch.cat([self.ranks(self._observe(chunk, "Comparing")) for chunk in chunks]).float().numpy()
 
-    def site(self, name: str, index: Index, labeled: Index | None = None) -> Site:
-        """The labels of `index` are not read. `labeled` are some of its samples, from `LabelFile.samples`."""
-        model, scale, total = self.model, self.scale, len(index)
-        most = _MOST_MASKS if model.target.dense else min(_MOST_SAMPLES, max(_MOST_ANSWERS // len(model.classes), 200))
-        index = index.take(random_rows(total, most))
-        seen = self._observe(index, f"Reading {name}")
-        moved = changes(self.kept.home.columns, describe_columns(model.modality, index)) if self.kept else []
-        found = assess(model.target, self.kept, self.reference, scale, seen, moved, common_warnings(model, index))
-        count = len(labeled) if labeled is not None else 0
-        if labeled is not None and count:
-            scored = self._observe(labeled, "Reading labeled samples", labeled=True)
-            scored.errors = scored.errors.nan_to_num(1.0)  # A class that the model does not know.
-            if strange := model.target.unknown_names(labeled.meta["label"]):
-                found.reasons.insert(0, f"The labels hold names that the model does not know: {listing(strange)}.")
-            valid = count >= total or bool((labeled.meta["purpose"] == "measuring").all())
-            found = with_labels(found, seen, scored, total, valid)
-        found.reasons += next_step(found, model.target, total, count)
-        return Site(found, total, index, seen, unfamiliar(self.kept, self.reference, seen), moved, count)
+    def ranks(self, samples: Observations) -> torch.Tensor:
+        """For each sample, the share of the known ones that look more familiar."""
+        return unfamiliar(self.kept, self.averages, samples)
 
-    def summary(self, sites: dict[str, Site]) -> dict[str, Any]:
-        scale = self.scale
-        return describe_metric(scale.metric, self.model.target.name) | {
-            "measure": self.measure,
-            "validation": scale.score(scale.baseline),
-            "limit": scale.score(scale.limit),
-            "sites": {name: site.summary() for name, site in sites.items()},
-        }
+    def site(self, name: str, index: Index, scale: Scale, labels: SiteLabels | None = None) -> Finding:
+        """The labels of `index` are not read."""
+        seen, assessed = self._assess(name, index)
+        loss, limit = assessed.loss(scale), scale.limit
+        estimate, best, worst = map(scale.score, (loss.expected, loss.least, loss.most))
+        verdict: Verdict = "fails" if loss.least > scale.loss(limit) else "uncertain" if loss.warns else "no-warning"
+        found = Finding(
+            verdict,
+            estimate,
+            (min(best, worst), max(best, worst)),
+            len(index),
+            float(self.ranks(seen).mean()),
+            self._class_mix(assessed, labels),
+            labels_needed(self.model.target, estimate, limit, len(index)),
+            assessed.causes,
+            list(assessed.table.changes),
+            self._notes(verdict, assessed),
+        )
+        return self._measured(found, labels, scale) if labels else found
 
     def estimate(self, name: str, index: Index, domain: Evaluation) -> dict[str, Any]:
-        """For `evaluate`. A run that keeps no samples gives the estimate that it always gave."""
-        found = estimation.estimate(self.reference, domain, self.model)
-        if self.kept is None:
+        """For `evaluate`: in plain accuracy or in an error, whatever the run's metric."""
+        target, details = self.model.target, self.metrics["validation_details"]
+        found = estimation.shifts(self.averages, domain)
+        metric = ACCURACY if target.metric.is_share else MAE if target.absolute_error else RMSE
+        if metric is ACCURACY and metric.key not in details and self.kept:  # Of tags, that all of a sample's are right.
+            details = details | {metric.key: 1 - float(self.kept.home.validation.errors.nanmean())}
+        if metric.key not in details:
             return found
-        key = "estimated_accuracy" if self.scale.metric.is_share else "estimated_error"
-        return found | {key: self.site(name, index).assessment.estimate}
+        scale = Scale.of(target, details, metric)
+        key = "estimated_accuracy" if metric is ACCURACY else "estimated_error"
+        return {key: scale.score(self._assess(name, index, scale)[1].loss(scale).expected)} | found
 
-    def usable_labels(self, file: LabelFile, labeled: Index, sites: Index) -> Index:
-        """The labeled samples that can measure a site, each with that site as its domain."""
-        labeled = with_keys(labeled)
-        places = positions(sites.meta["address"], labeled.meta["address"])
-        if (places < 0).any():
-            places = np.where(places < 0, positions(with_keys(sites).meta["key"], labeled.meta["key"]), places)
-        if (places < 0).all():
-            raise UsageError(f"No input in {file.where} is a sample of {listing(sites.domains)}. Check --labels.")
-        if (places < 0).any():
-            log.warning("%d labels in %s belong to none of the sites, and are not used.", sum(places < 0), file.where)
-        labeled = replace(labeled, meta=labeled.meta.assign(domain=sites.meta["domain"].to_numpy()[places]))
-        labeled = labeled.take((places >= 0) & ~pd.Series(places).duplicated().to_numpy())
-        if (learned := labeled.meta["key"].isin(self.kept.learned_keys if self.kept else ()).to_numpy()).any():
-            log.warning("The model has learned from %d of these labels, so they cannot measure it.", learned.sum())
-            labeled = labeled.take(~learned)
-        if not len(labeled):
-            return labeled
-        if file.predicted and not self._observe(labeled, "Comparing", labeled=True).errors.nan_to_num(1).gt(1e-4).any():
-            log.warning("All labels in %s equal the model's answers, and are not used.", file.where)
-            return labeled.take(slice(0))
-        measuring = (labeled.meta["purpose"] == "measuring").to_numpy()
-        if not measuring.all():
-            log.warning(
-                "%d labels in %s were not picked by `farshore suggest --for measuring`. Only such a random choice "
-                "gives a valid interval, so the others count only at sites that have none.",
-                sum(~measuring),
-                file.where,
+    def _observe(self, index: Index, title: str) -> Observations:
+        return observe(self.model, with_keys(index) if self.model.uses_cache else index, title)
+
+    def _assess(self, name: str, index: Index, scale: Scale | None = None) -> tuple[Observations, Assessment]:
+        model = self.model
+        most = _MOST_MASKS if model.target.dense else min(_MOST_SAMPLES, max(_MOST_ANSWERS // len(model.classes), 200))
+        index = index.take(random_rows(len(index), most))
+        seen = self._observe(index, f"Reading {name}")
+        return seen, assess(model, self.kept, self.averages, scale or self.scale, index, seen)
+
+    def _notes(self, verdict: Verdict, assessed: Assessment) -> list[str]:
+        notes = []
+        if verdict == "no-warning":
+            lead = "None of this points" if assessed.causes else "Nothing in the inputs or the answers points"
+            notes.append(
+                f"{lead} to a loss past the limit. That is no promise: labels can change their meaning unseen."
             )
-        return labeled.take(measuring | ~labeled.meta["domain"].isin(labeled.meta["domain"][measuring]).to_numpy())
+        elif not assessed.causes:
+            notes.append("No single sign is strong, but together they leave room for a loss past the limit.")
+        if self.kept is None:
+            notes.append(
+                "The run keeps only averages of its data, so this is a rough audit. A new run gives a better one."
+            )
+        elif assessed.domain is not self.kept.home:
+            notes.append(
+                "The samples are most like those of a site that `update` has learned, and are compared with them."
+            )
+        return notes
+
+    def _class_mix(self, assessed: Assessment, labels: SiteLabels | None) -> dict[str, float]:
+        """For tags, each one's share of the samples; for masks, shares of the pixels; nothing for numbers."""
+        target, domain = self.model.target, assessed.domain
+        if not target.metric.is_share:
+            return {}
+        mix = target.mix(assessed.outputs.answers)
+        if domain and target.has_classes and not target.dense:
+            mix = _corrected(mix, target.decisions(domain.validation.answers), domain.targets, assessed.samples)
+        if labels and labels.random and not target.dense:
+            meta = labels.samples.meta[labels.samples.has_label]
+            meta, stands_for = meta[known := target.scorable(meta["label"])], 1 / meta["weight"].to_numpy()
+            shares = (
+                torch.tensor(stands_for[known] / stands_for.sum())
+                @ target.as_matrix(target.encode(meta["label"])).double()
+            )
+            guess = _LABELS_LIKE_A_GUESS * (1 - len(labels) / len(labels.samples))
+            mix = (len(labels) * shares + guess * mix) / (len(labels) + guess)
+        return dict(zip(target.names, mix.tolist(), strict=True))
+
+    def _measured(self, found: Finding, labels: SiteLabels, scale: Scale) -> Finding:
+        """Labels replace all that was guessed. The causes stay, to explain them."""
+        measured = measure(self.model, labels, scale.limit)
+        note = f"By {counted(measured.labeled, 'label')}, the {scale.metric.title} is {scale.show(measured.estimate)}."
+        if measured.guaranteed:
+            note += " Each end of its range is wrong at most 5% of the time, wherever the labelling stopped."
+        return replace(found, **vars(measured) | {"notes": [note, *measured.notes]})
+
+
+def _corrected(decided: torch.Tensor, usual: torch.Tensor, truth: torch.Tensor, samples: int) -> torch.Tensor:
+    """The mix of true classes under which the confusions on validation make the `decided` mix likeliest."""
+    known, identity = truth >= 0, torch.eye(len(decided)).double()
+    confusion = identity.index_put((truth[known], usual[known]), torch.tensor(1.0).double(), accumulate=True)
+    prior, confusion = confusion.sum(1) / confusion.sum(), confusion / confusion.sum(1, keepdim=True)
+    mix = prior
+    for _ in range(200):
+        mix = (samples * mix * (confusion @ (decided / (mix @ confusion))) + prior) / (samples + 1)
+    return mix

@@ -1,20 +1,21 @@
-"""How the columns of a site's table differ from those of the training table."""
+"""What a run keeps of each column of a table. Every figure rests on at least five rows, and no cell is among them."""
 
-from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
+from farshore.adapters.summary import FEWEST_SAMPLES
+from farshore.data.columns import known_text
 from farshore.data.index import Index
 
-_QUANTILES = (0.05, 0.5, 0.95)
-_CATEGORIES = 30
-_OTHER_UNITS = 5.0
-"""A column is taken to be in other units if it moved by this many training spreads, or grew by this factor."""
-_SHRUNK_IN_PLACE = 50
-"""Within the training range it must shrink by this factor, since a site with few classes has a small spread too."""
-_CORRELATED_COLUMNS, _LEAST_CORRELATION_LEFT = 40, 0.35
+Description = dict[str, Any]
+"""`empty`, a share. A category has `shares`, by its codes, and the last is of all others. A number has its `count`,
+`quantiles`, the means of equal parts of its sorted values, and `partners`, its correlations with some columns."""
+
+_PARTS, _CLIPPED_SHARE = 20, 0.02
+_PARTNERS, _NEIGHBOURING_COLUMNS = 3, 1000
 
 
 @runtime_checkable
@@ -26,92 +27,86 @@ class HasColumns(Protocol):
     def cells(self, index: Index) -> dict[str, pd.Series]: ...
 
 
-@dataclass(frozen=True)
-class Change:
-    column: str
-    size: float
-    """About 1 for a move as large as the training values' spread."""
-    training: str
-    site: str
-    other_units: bool = False
-    unrelated: bool = False
-    """Of all columns together: they have lost the correlations that they had in training."""
-
-
-def describe_columns(modality: object, index: Index) -> dict[str, dict[str, Any]]:
-    """Each column's share of empty cells, and its quantiles and correlations or its commonest categories."""
-    if not isinstance(modality, HasColumns):
-        return {}
-    cells, described, numbers = modality.cells(index), {}, {}
+def read_columns(modality: HasColumns, index: Index) -> dict[str, np.ndarray]:
+    """Numbers, or the codes of categories; for dates and text only zeros. An empty cell is NaN."""
+    cells, found = modality.cells(index), {}
     for column in modality.columns:
-        found: dict[str, Any] = {}
+        own = cells[column.name]
         if column.kind == "number":
-            values = column.format.numbers(cells[column.name])
-            if len(present := values[np.isfinite(values)]):
-                found = {"quantiles": np.quantile(present, _QUANTILES).tolist()}
-                numbers[column.name] = np.clip(values, *np.quantile(present, (0.02, 0.98)))
+            found[column.name] = column.format.numbers(own)
         elif column.kind == "category":
-            codes = column.codes(cells[column.name])
-            if len(present := codes[codes >= 0]):
-                names = column.categories[:_CATEGORIES]
-                counts = np.bincount(present.clip(max=len(names)), minlength=len(names) + 1)
-                found = {"shares": (counts / len(present)).tolist(), "names": [*names, "others"]}
+            found[column.name] = np.where((codes := column.codes(own)) >= 0, codes, np.nan)
         else:
-            continue
-        described[column.name] = found | {"empty": 1 - len(present) / len(index)}
-    spaced = list(numbers)[:: len(numbers) // (_CORRELATED_COLUMNS + 1) + 1]
-    table = pd.DataFrame({name: numbers[name] for name in spaced})
-    for place, (name, row) in enumerate(table.corr().items()):
-        described[str(name)] |= {"count": int(table[name].count()), "correlations": row[:place].dropna().to_dict()}
+            empty = np.isnat(column.format.dates(own)) if column.kind == "date" else known_text(own).isna()
+            found[column.name] = np.where(empty, np.nan, 0.0)
+    return found
+
+
+def describe_columns(modality: object, index: Index) -> dict[str, Description]:
+    """Nothing for data that is no table."""
+    if not isinstance(modality, HasColumns) or len(index) < FEWEST_SAMPLES:
+        return {}
+    values = read_columns(modality, index)
+    described = {column.name: describe(column, values[column.name]) for column in modality.columns}
+    numbers = [name for name, each in described.items() if "quantiles" in each]
+    for start in range(0, len(numbers), _NEIGHBOURING_COLUMNS):
+        names = numbers[start : start + _NEIGHBOURING_COLUMNS]
+        scores = np.stack([standard_ranks(values[name]) for name in names])
+        for name, row in zip(names, scores @ scores.T - np.eye(len(names)), strict=True):
+            closest = np.argsort(-np.abs(row))[:_PARTNERS]
+            described[name]["partners"] = {names[at]: round(float(row[at]), 3) for at in closest if names[at] != name}
     return described
 
 
-def changes(training: dict[str, dict[str, Any]], site: dict[str, dict[str, Any]]) -> list[Change]:
-    """The largest first."""
-    found = [_change(name, before, site[name]) for name, before in training.items() if name in site]
-    return _unrelated(training, site) + sorted(found, key=lambda change: (not change.other_units, -change.size))
+def describe(column: Any, values: np.ndarray) -> Description:
+    """From what `read_columns` gives, and without `partners`."""
+    present = np.sort(values[~np.isnan(values)])
+    found: Description = {"empty": 1 - len(present) / len(values)}
+    if len(present) < FEWEST_SAMPLES:
+        return found
+    if column.kind == "category":
+        found["shares"] = (
+            np.bincount(present.astype(int), minlength=len(column.categories) + 1) / len(present)
+        ).tolist()
+    elif column.kind == "number":
+        clipped = max(round(_CLIPPED_SHARE * len(present)), 1)  # One far value would be all that its part's mean shows.
+        parts = np.array_split(
+            present.clip(present[clipped], present[-clipped - 1]), min(len(present) // FEWEST_SAMPLES, _PARTS)
+        )
+        found |= {"count": len(present), "quantiles": [float(part.mean()) for part in parts]}
+    return found
 
 
-def _unrelated(training: dict[str, dict[str, Any]], site: dict[str, dict[str, Any]]) -> list[Change]:
-    """Noise can match each column's values, but not how the columns move together."""
-    pairs = [
-        (before, now, 1 / min(site[name]["count"], site[other]["count"]))
-        for name, column in training.items()
-        for other, before in column.get("correlations", {}).items()
-        if abs(before) > 4 / min(column["count"], training[other]["count"]) ** 0.5
-        and (now := site.get(name, {}).get("correlations", {}).get(other)) is not None
-    ]
-    if not pairs:
-        return []
-    old, new, variances = np.transpose(pairs)
-    left, error = old @ new / (old @ old), (old**2 @ variances) ** 0.5 / (old @ old)
-    if left > min(_LEAST_CORRELATION_LEFT, 1 - 3 * error):
-        return []
-    return [Change("(all columns)", 1 - left, "correlated", f"{max(left, 0):.0%} as correlated", unrelated=True)]
+def quantiles_at(quantiles: Any, levels: np.ndarray) -> np.ndarray:
+    """Between the middles of a description's parts."""
+    return np.interp(levels, middles(len(quantiles)), quantiles)
 
 
-def _change(name: str, before: dict[str, Any], now: dict[str, Any]) -> Change:
-    size, other_units = 2 * abs(now["empty"] - before["empty"]), False
-    if "shares" in before and "shares" in now:
-        size = max(size, float(np.abs(np.subtract(now["shares"], before["shares"])).sum()))
-    elif "quantiles" in before and "quantiles" in now and before["quantiles"][2] > before["quantiles"][0]:
-        (low, middle, high), (new_low, new_middle, new_high) = before["quantiles"], now["quantiles"]
-        moved = abs(new_middle - middle) / ((high - low) / 3.3)  # A normal variable's standard deviation.
-        stretch = (new_high - new_low) / (high - low)
-        size = min(max(size, moved, abs(np.log(stretch)) if stretch else 1.0), 1e6)
-        shrunk = 0 < stretch < 1 / (_SHRUNK_IN_PLACE if low <= new_middle <= high else _OTHER_UNITS)
-        other_units = moved > _OTHER_UNITS or stretch > _OTHER_UNITS or shrunk
-    return Change(name, float(size), _in_words(before), _in_words(now), bool(other_units))
+def middles(parts: int = _PARTS) -> np.ndarray:
+    return (np.arange(parts) + 0.5) / parts
 
 
-def _in_words(column: dict[str, Any]) -> str:
-    parts = []
-    if "quantiles" in column:
-        low, middle, high = column["quantiles"]
-        parts.append(f"{middle:.4g} ({low:.4g} to {high:.4g})")
-    if "shares" in column:
-        commonest = sorted(zip(column["shares"], column["names"], strict=True), reverse=True)[:2]
-        parts += [f"{name} {share:.0%}" for share, name in commonest if share]
-    if column["empty"] >= 0.005:
-        parts.append(f"{column['empty']:.0%} empty")
-    return ", ".join(parts)
+def standard_ranks(values: np.ndarray) -> np.ndarray:
+    """Centred and of length 1, so that a dot product is a rank correlation. Empty cells are 0."""
+    ranks, present = np.zeros(len(values)), ~np.isnan(values)
+    ranks[present] = stats.rankdata(values[present]) - (present.sum() + 1) / 2
+    return ranks / (np.linalg.norm(ranks) or 1)
+
+
+def from_format_2(columns: dict[str, dict[str, Any]]) -> dict[str, Description]:
+    """It kept the names of categories, three quantiles, and each correlation at one of its two columns."""
+    converted: dict[str, Description] = {}
+    for name, old in columns.items():
+        converted[name] = new = {key: old[key] for key in ("empty", "shares") if key in old}
+        if "quantiles" in old:
+            low, median, high = old["quantiles"]
+            reach = stats.norm.ppf(middles()) / stats.norm.ppf(0.95)
+            new["quantiles"] = (median + reach * np.where(reach < 0, median - low, high - median)).tolist()
+            correlations = old.get("correlations", {}) | {
+                other: each["correlations"][name]
+                for other, each in columns.items()
+                if name in each.get("correlations", ())
+            }
+            closest = sorted(correlations.items(), key=lambda pair: -abs(pair[1]))[:_PARTNERS]
+            new |= {"count": old.get("count", 1000), "partners": dict(closest)}
+    return converted

@@ -19,7 +19,7 @@ def as_command(*words: Any) -> str:
     return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["farshore", *map(str, words)])
 
 
-def _flags(settings: Mapping[str, Any]) -> Iterator[str]:
+def flags(settings: Mapping[str, Any]) -> Iterator[str]:
     for name, value in settings.items():
         flag = "--" + {"domains": "domain", "plugins": "plugin"}.get(name, name).replace("_", "-")
         if isinstance(value, Mapping):
@@ -37,7 +37,7 @@ def update_command(run: Path, labels: Path, settings: Mapping[str, Any]) -> str:
     names = (run.with_name(f"{run.name}-updated{f'-{number}' if number > 1 else ''}") for number in count(1))
     settings = {name: value for name, value in settings.items() if name not in _ONLY_FOR_DATA}
     out = next(name for name in names if not name.exists())
-    return as_command("update", run, "--labels", labels, *_flags(settings), "--out", out)
+    return as_command("update", run, "--labels", labels, *flags(settings), "--out", out)
 
 
 def audit_command(run: Path, labels: Path, data: list[str], sources: list[str], settings: Mapping[str, Any]) -> str:
@@ -45,4 +45,4 @@ def audit_command(run: Path, labels: Path, data: list[str], sources: list[str], 
     if len(sources) == 1:
         data = ["--domain", f"{Path(sources[0]).stem.replace('=', '-').strip() or 'site'}={sources[0]}"]
     out = labels.with_name(f"{labels.stem}-audit")
-    return as_command("audit", run, *data, "--labels", labels, *_flags(settings), "--out", out)
+    return as_command("audit", run, *data, "--labels", labels, *flags(settings), "--out", out)

@@ -61,7 +61,11 @@ def of_outputs(
         if (unknown := answers.shape[1] - own.shape[1]) > 0:  # An update has added classes or tags.
             own = F.pad(own, (0, unknown))
         disagreement += (weight if readable is None else weight * readable[:, number]) * target.errors(own, decided)
-    wrong = disagreement * torch.nan if encoded is None else target.errors(answers, target.true_decisions(encoded))
+    wrong = (
+        disagreement * torch.nan
+        if encoded is None
+        else target.errors(answers, target.true_decisions(encoded), model.calibration)
+    )
     features = [part.features.nan_to_num().clamp(-LARGEST, LARGEST) for part in parts]
     return Observations(features, target.pooled(answers), target.confidence(answers), disagreement, wrong)
 

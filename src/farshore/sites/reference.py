@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from farshore.adapters.summary import FeatureSummary
+from farshore.sites.columns import from_format_2 as columns_from_format_2
 from farshore.sites.observations import Observations
+from farshore.sites.signals import Signals, levels
 from farshore.storage.folder import RunFolder
 from farshore.storage.tensor_file import load_tree, save_tree
 from farshore.targets import Target
@@ -31,6 +33,8 @@ class DomainSummary:
     """Sorted: the `distance` of some of the domain's samples, each from a summary that lacked it."""
     columns: dict[str, dict[str, Any]]
     """Of a table, as `describe_columns` gives them."""
+    levels: Signals = field(default_factory=dict)
+    """Those of `validation`, from when it still had its features."""
 
     @classmethod
     def of(
@@ -60,7 +64,10 @@ class DomainSummary:
             distances.append(distance(others or features, [each[held] for each in samples]))
         clusters = features.nearest(features.join(validation.features), as_labels(target, targets))
         without_features = replace(validation, features=[])
-        return cls(features, without_features, targets, clusters, torch.cat(distances).sort().values, columns or {})
+        usual = levels(target, features, validation) if len(validation) else {}
+        return cls(
+            features, without_features, targets, clusters, torch.cat(distances).sort().values, columns or {}, usual
+        )
 
     def simulated_validation(self) -> Observations:
         """`validation`, with made-up features from each sample's cluster."""
@@ -87,6 +94,9 @@ class ReferenceSummary:
     def unfamiliar(self, samples: Observations) -> Tensor:
         """By the domain in which each sample is most at home."""
         return torch.stack([domain.unfamiliar(samples) for domain in self.domains]).amin(0)
+
+    def most_like(self, samples: Observations) -> DomainSummary:
+        return min(self.domains, key=lambda domain: float(domain.unfamiliar(samples).mean()))
 
     def save(self, folder: RunFolder) -> None:
         domains = [
@@ -139,7 +149,9 @@ def _from_format_2(tree: dict[str, Any], target: Target) -> ReferenceSummary | N
     samples = [torch.cat(pair) for pair in zip(features("training"), validation.features, strict=True)]
     labels = as_labels(target, torch.cat([tree["training"]["targets"], targets]))
     folds = torch.where(torch.arange(len(labels)) < len(labels) - len(targets), -1, 0)
-    home = DomainSummary.of(target, samples, labels, validation, targets, folds=folds, columns=tree["columns"])
+    home = DomainSummary.of(
+        target, samples, labels, validation, targets, folds=folds, columns=columns_from_format_2(tree["columns"])
+    )
     if home is None or not tree["added"]:
         return home and ReferenceSummary(home)
     labels, nothing = as_labels(target, tree["added"]["targets"]), validation.take(slice(0))

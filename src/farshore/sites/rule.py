@@ -1,55 +1,63 @@
-"""From a site's signals to the loss against validation. `benchmarks/sites.py` fits and scores `CLASSES`."""
+"""From a site's signals to its loss. `benchmarks/suite/audits.py` fits and scores `RULE`."""
 
-from collections.abc import Mapping
+import math
+import statistics
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
+from farshore.sites.scale import TOLERATED_LOSS, Scale
 from farshore.sites.signals import Signals
 
-LIMIT = 0.10
-"""A model holds if it lost less: in accuracy, or for numbers as a share of the constant answer's error."""
+_NOISE_REACH = 1.645
+"""Standard errors to either side of a range that holds nine in ten."""
 
 
 @dataclass(frozen=True)
 class Loss:
-    """Of accuracy; or the growth of the error, as a share of the constant answer's."""
+    """As `Scale` defines it."""
 
     expected: float
     least: float
     most: float
-    small: bool
-    """Whether it is very likely below `LIMIT`."""
+    warns: bool
 
 
 @dataclass(frozen=True)
 class Rule:
     weights: Mapping[str, float]
-    """The expected loss is the weighted sum of the signals."""
-    margin: float
-    growth: float
-    """The range reaches `margin + growth * loss` to either side."""
-    holds_below: float
+    """The error is expected to grow by this weighted sum of the signals."""
+    warning_weights: Mapping[str, float]
+    warning_level: float
+    """A site gets a warning where that second sum would cost more, under the default limit."""
+    better: tuple[float, float]
+    worse: tuple[float, float]
+    """The range reaches `a + b * expected` to that side, beside the noise of the validation score."""
 
-    def loss(self, signals: Signals) -> Loss:
-        expected = max(sum(weight * signals[name] for name, weight in self.weights.items()), 0.0)
-        reach = self.margin + self.growth * expected
-        return Loss(expected, expected - reach, expected + reach, expected < self.holds_below)
+    def loss(self, signals: Signals, scale: Scale, samples: int) -> Loss:
+        expected, sign_of_loss = (_weighted(each, signals, scale) for each in (self.weights, self.warning_weights))
+        noise = _NOISE_REACH * scale.noise * (1 + scale.samples / samples) ** 0.5
+        better, worse = (math.hypot(a + b * expected, noise) for a, b in (self.better, self.worse))
+        allowed = scale.loss(scale.limit)
+        warns = expected >= allowed or sign_of_loss >= self.warning_level * allowed / TOLERATED_LOSS
+        return Loss(expected, expected - better, expected + worse, warns and expected + worse >= allowed)
 
 
-CLASSES = Rule(
-    weights={
-        "second_opinion": 0.34,
-        "group_opinion": 0.37,
-        "dissent": 0.19,
-        "disagreement": 0.2,
-        "shift_cost": 0.06,
-        "lopsidedness": 0.19,
-        "luck": 0.06,
-    },
-    margin=0.11,
-    growth=0.2,
-    holds_below=0.055,
+def completed(signals: Signals, names: Iterable[str]) -> list[float]:
+    """Each signal is a guess of the same growth, so the mean of the others stands in for one that is missing."""
+    mean = statistics.fmean(signals.values())
+    return [signals.get(name, mean) for name in names]
+
+
+def _weighted(weights: Mapping[str, float], signals: Signals, scale: Scale) -> float:
+    return scale.cost(max(float(np.dot(list(weights.values()), completed(signals, weights))), 0.0))
+
+
+RULE = Rule(
+    weights={"contradiction": 0.55, "doubt": 0.15, "member_disagreement": 0.15, "feature_shift": 0.2},
+    warning_weights={"contradiction": 0.55, "move_effect": 0.15, "member_disagreement": 0.15, "feature_shift": 0.2},
+    warning_level=0.05,
+    better=(0.04, 0.4),
+    worse=(0.12, 0.3),
 )
-ROUGH = Rule({"doubt": 1.0, "answer_shift": 0.3, "disagreement": 0.5, "strangeness": 0.1}, 0.05, 1.0, 0.025)
-"""For tags, masks, updated runs and runs that keep no samples. Set by judgement, it errs towards `uncertain`."""
-NUMBERS = Rule({"strangeness": 0.3, "moved": 0.4, "disagreement": 1.0, "shift_cost": 0.3}, 0.05, 1.0, 0.025)
-"""Likewise."""

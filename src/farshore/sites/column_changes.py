@@ -1,0 +1,195 @@
+"""Which columns of a site's table have changed, and what that does to the answers.
+
+A change matters as far as the answers depend on its column. The model itself is asked: it answers for the site's rows
+again, with usual values in that column.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from farshore.data.index import Index
+from farshore.predictors import Predictor
+from farshore.sites.columns import (
+    Description,
+    HasColumns,
+    describe,
+    middles,
+    quantiles_at,
+    read_columns,
+    standard_ranks,
+)
+from farshore.sites.observations import observe, random_rows
+from farshore.sites.scale import Scale
+
+Kind = Literal["empty", "new categories", "units", "offset", "spread", "unrelated"]
+HARMLESS = 0.05
+"""A smaller growth of the error raises no warning."""
+_MOVE, _STRETCH, _SHARE = 1.25, 2.0, 0.25
+"""What counts as a change: in standard deviations, as a factor on them, and as a share of the rows. Another mix of the
+known classes seldom does as much."""
+_CORRELATION_LEFT = 0.35
+_MOST_TRIED, _TRIED_ROWS = 24, 250
+
+
+@dataclass(frozen=True)
+class Change:
+    column: Any
+    kind: Kind
+    size: float
+    """1 for the smallest change that counts."""
+    usual: Description
+    found: Description
+    values: np.ndarray = field(repr=False)
+    """At the site, as `read_columns` gives them."""
+    figures: tuple[float, float] = (0.0, 0.0)
+    """In training and at the site: the share of unknown categories, or the correlation with `partner`."""
+    partner: str = ""
+    whole: bool = True
+    """Whether all rows changed alike. Where only some did, they may be of another kind."""
+    growth: float = 0.0
+    """Of the error, by this change alone; see `Scale.growth`. Only the largest changes are tried."""
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def matters(self) -> bool:
+        return self.growth >= HARMLESS
+
+    @property
+    def is_fault(self) -> bool:
+        """Values that have shifted or spread may be true ones."""
+        return self.kind not in ("offset", "spread")
+
+
+@dataclass(frozen=True)
+class TableChanges:
+    changes: Sequence[Change] = ()
+    """The most costly first."""
+    growth: float = 0.0
+    """Of the error, by all changes together; see `Scale.growth`."""
+    harmless_undone: Index | None = None
+    """The table without the changes that leave the answers as they are, if it has any."""
+
+
+def table_changes(model: Predictor, usual: Mapping[str, Description], index: Index, scale: Scale) -> TableChanges:
+    modality = model.modality
+    if not isinstance(modality, HasColumns) or not (changes := find_changes(modality, usual, index)):
+        return TableChanges()
+    cells = modality.cells(index)
+    headers = {name: str(each.name) for name, each in cells.items()}
+    as_found = {
+        each.name: each.values if each.column.kind == "number" else cells[each.name].to_numpy(object)
+        for each in changes
+    }
+    undone = {each.name: _usual_cells(each, as_found[each.name]) for each in changes}
+    rows, target = random_rows(len(index), _TRIED_ROWS), model.target
+
+    def growths(replacements: Sequence[Mapping[str, np.ndarray]]) -> list[float]:
+        """The model answers for a copy of some rows under each replacement, all in one pass."""
+        versions = [as_found, *({**as_found, **each} for each in replacements)]
+        columns = {headers[name]: np.concatenate([each[name][rows] for each in versions]) for name in as_found}
+        copies = index.take(np.tile(rows, len(versions))).with_inputs(columns)
+        found, *others = observe(model, copies, "Trying the columns").answers.split(len(rows))
+        return [scale.growth(float(target.errors(found, target.decisions(each)).mean())) for each in others]
+
+    tried, shuffled = changes[:_MOST_TRIED], np.random.default_rng(0).permutation(len(index))
+    together, *alone = growths([undone, *({each.name: undone[each.name][shuffled]} for each in tried)])
+    # Nothing can stand in for dates or text that are all gone, so they are taken to matter.
+    alone = [1.0 if pd.isna(undone[each.name]).all() else growth for each, growth in zip(tried, alone, strict=True)]
+    tried = [replace(each, growth=growth) for each, growth in zip(tried, alone, strict=True)]
+    found = TableChanges(sorted(tried, key=lambda each: -each.growth) + changes[_MOST_TRIED:], together)
+    harmless = {each.name: undone[each.name] for each in found.changes if each.whole and not each.matters}
+    if not harmless or (together if len(harmless) == len(changes) else growths([harmless])[0]) >= HARMLESS:
+        return found
+    return replace(found, harmless_undone=index.with_inputs({headers[name]: each for name, each in harmless.items()}))
+
+
+def find_changes(modality: HasColumns, usual: Mapping[str, Description], index: Index) -> list[Change]:
+    """One for each column that has any, the largest first."""
+    values, changes = read_columns(modality, index), []
+    for column in modality.columns:
+        if column.name in usual:
+            plain = Change(
+                column, "empty", 0.0, usual[column.name], describe(column, values[column.name]), values[column.name]
+            )
+            if found := next((each for each in _candidates(plain, values) if each.size >= 1), None):
+                changes.append(found)
+    return sorted(changes, key=lambda each: -each.size)
+
+
+def _candidates(plain: Change, values: Mapping[str, np.ndarray]) -> Iterator[Change]:
+    """The plainest explanation first."""
+    usual, found = plain.usual, plain.found
+    yield replace(plain, size=(found["empty"] - usual["empty"]) / _SHARE)
+    if "shares" in usual and "shares" in found:
+        then, now = usual["shares"][-1], sum(found["shares"][len(usual["shares"]) - 1 :])
+        yield replace(plain, kind="new categories", size=(now - then) / _SHARE, figures=(then, now))
+    if "quantiles" in usual and "quantiles" in found:
+        yield _moved(plain)
+        yield _unrelated(plain, values)
+
+
+def _moved(plain: Change) -> Change:
+    old, new = (quantiles_at(each["quantiles"], middles()) for each in (plain.usual, plain.found))
+    if not np.ptp(old):
+        return plain
+    chance = (1 / plain.usual["count"] + 1 / plain.found["count"]) ** 0.5
+    move = abs(new.mean() - old.mean()) / old.std() / max(_MOVE, 4 * chance)
+    # A column that is mostly one value, such as a flag, has a spread that says little.
+    continuous = len(np.unique(old)) > len(old) / 2
+    ratio = max(new.std() / old.std(), 0.01) if continuous else max(new.std() / old.std() / _STRETCH, 1.0)
+    stretch = abs(np.log(ratio)) / max(np.log(_STRETCH), 4 * chance)
+    reshaped = float(np.abs(stats.zscore(new) - stats.zscore(old)).mean()) if np.ptp(new) > 1e-9 * abs(new[0]) else 0.0
+    factor = new.std() / old.std()
+    scaled = abs(factor - 1) > 0.3 and abs(new.mean() - factor * old.mean()) < new.std() / 2 + 3 * chance * abs(
+        new.mean()
+    )
+    whole = reshaped < 0.04 + 1.5 * chance or new[0] > old[-1] or new[-1] < old[0]
+    kind: Kind = "units" if scaled and whole and np.ptp(new) else "offset" if move >= 1 else "spread"
+    return replace(plain, kind=kind, size=float(max(move, stretch)), whole=bool(whole))
+
+
+def _unrelated(plain: Change, values: Mapping[str, np.ndarray]) -> Change:
+    """Noise, or cells in the wrong rows, can match a column's values, but not how it goes with other columns."""
+    partners = {
+        name: usual
+        for name, usual in plain.usual.get("partners", {}).items()
+        if abs(usual) > 4 / plain.usual["count"] ** 0.5 and name in values and np.isnan(values[name]).mean() < 0.5
+    }
+    if not partners:
+        return plain
+    old = np.array(list(partners.values()))
+    new = np.stack([standard_ranks(values[name]) for name in partners]) @ standard_ranks(plain.values)
+    left = old @ new / (old @ old)
+    # The partners go together too, so they tell no more than the closest does alone.
+    chance = (1 - old[0] ** 2) / abs(old[0]) * (1 / plain.usual["count"] + 1 / plain.found["count"]) ** 0.5
+    size = (1 - left) / max(1 - _CORRELATION_LEFT, 3 * chance)
+    return replace(plain, kind="unrelated", size=float(size), figures=(old[0], new[0]), partner=next(iter(partners)))
+
+
+def _usual_cells(change: Change, found: np.ndarray) -> np.ndarray:
+    """The column as the training data has it. Numbers keep their order, unless that is what went wrong."""
+    usual, values, random = change.usual, change.values, np.random.default_rng(0)
+    present = ~np.isnan(values)
+    if "quantiles" in usual:
+        levels = random.random(len(values))
+        if change.kind != "unrelated":
+            levels[present] = (stats.rankdata(values[present]) - 0.5) / present.sum()
+        return quantiles_at(usual["quantiles"], levels)
+    if sum(shares := usual.get("shares", [])[:-1][: len(change.column.categories)]):
+        drawn = np.array(change.column.categories, object)[
+            random.choice(len(shares), len(values), p=np.divide(shares, sum(shares)))
+        ]
+        return np.where(values < len(change.column.categories), found, drawn)
+    return (
+        np.where(present, found, random.choice(found[present], len(found)))
+        if present.any()
+        else np.full(len(found), None)
+    )
