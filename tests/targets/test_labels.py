@@ -19,7 +19,9 @@ def read(labels, **settings):
     [
         ([n / 4 for n in range(21)], {}, "number"),
         ([n / 4 for n in range(20)], {}, "class"),
-        (list(range(60)), {}, "class"),
+        (list(range(60)) * 5, {}, "class"),
+        (list(range(0, 600, 10)), {"target_type": "class"}, "class"),
+        ([["a"], ["b"]], {}, "class"),
         (list(range(5)), {"metric": "rmse"}, "number"),
         ([f"{n},5" for n in range(30)], {}, "number"),
         ([["a"], [], ["a", "b"]], {}, "multilabel"),
@@ -30,12 +32,18 @@ def test_detection(labels, settings, expected):
     assert read(labels, **settings).target == expected
 
 
+@pytest.mark.parametrize("labels", [range(60), range(100, 4000, 100), np.random.default_rng(0).geometric(0.02, 5000)])
+def test_many_whole_numbers_are_ambiguous(labels):
+    with pytest.raises(UsageError, match=r"--target-type number.*--target-type class"):
+        read(list(labels))
+
+
 def test_only_labeled_domains_decide_the_type():
     table = pd.DataFrame({"x": 1.0, "label": [0, 1, *np.arange(30) / 4], "domain": ["a"] * 2 + ["b"] * 30})
     assert read_index(table, Settings(labeled="a")).target == "class"
 
 
-@pytest.mark.parametrize(("labels", "flag"), [(list(range(60)), "number"), (["a", "a;b"], "multilabel")])
+@pytest.mark.parametrize(("labels", "flag"), [(list(range(60)) * 5, "number"), (["a", "a;b"], "multilabel")])
 def test_hints_name_the_flag(labels, flag):
     assert any(f"--target-type {flag}" in problem.fix for problem in read(labels).problems)
     assert not any("--target-type" in problem.fix for problem in read(labels, target_type="class").problems)

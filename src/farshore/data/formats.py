@@ -17,6 +17,7 @@ from farshore.data.columns import cell_text
 from farshore.data.delimited import Delimited
 from farshore.data.encoding import read_text
 from farshore.data.items import cause
+from farshore.data.labelling_tools import plain_row
 from farshore.data.limits import MAX_JSON_ARRAY_CHARACTERS, MAX_WORKBOOK_BYTES
 from farshore.data.sheets import CHUNK_CELLS, HEAD_ROWS, Record, Sheet, check_width, from_frame, from_records
 from farshore.errors import UsageError, unknown
@@ -100,8 +101,8 @@ def _read_json(path: Path, encoding: str | None) -> Sheet:
         if not (line := line.strip().lstrip("\ufeff")) or line.startswith(("#", "//")):
             continue
         try:
-            row = {**_json(line.removesuffix(","))}
-        except (ValueError, TypeError, RecursionError) as error:
+            row = plain_row({**_json(line.removesuffix(","))})
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
             row, faults[number] = {}, f"The line is not a JSON object: {cause(error).partition(': line')[0]}."
         keys.update(row)
         check_width(len(keys), path)

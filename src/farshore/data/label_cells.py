@@ -1,7 +1,9 @@
 """A table's column of labels, written plainly: lists of tags, words for a missing label, and numbers."""
 
 import ast
+import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,26 +11,38 @@ import pandas as pd
 
 from farshore import targets
 from farshore.data import numbers
-from farshore.data.columns import MISSING, cell_text, is_list, read_numbers
+from farshore.data.columns import MISSING, is_list, read_numbers
+from farshore.data.labelling_tools import label_names
 from farshore.data.schema import YES_OR_NO
-from farshore.errors import listing
+from farshore.errors import UsageError, listing
 from farshore.settings import Settings
 
 Note = tuple[str, str]
-_LIST = r"""\[.*\]|\(\s*(['"].*)?\)|\{\s*['"][^:]*\}|set\(\)"""
+_LIST = r"""\[.*\]|\(\s*(['"].*)?\)|\{\s*['"].*\}|set\(\)"""
 _FLAG = r'"?[01](\.0*)?"?'
 _NO_LABEL = ("None", "-", "--", "\u2013", "\u2014", ".", "na")
 """Beside `MISSING`, where all other labels are numbers."""
 _FEW_CLASSES = 20
 
 
-def _items(text: str) -> list[str] | None:
-    """`['a', 'b']`, or `['a' 'b']` as NumPy prints it. `[a, b]` counts too, but not the interval `[0, 5)`."""
-    try:
-        value: Any = ast.literal_eval(re.sub(r"""(['"])\s+(['"])""", r"\1, \2", text[:100_000]))
-    except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
-        value = text[1:-1].split(",")
-    return [name for name in (cell_text(each).strip() for each in value) if name] if is_list(value) else None
+def _parsed(text: str) -> Any:
+    """JSON, `['a', 'b']`, or `['a' 'b']` as NumPy prints it. `[a, b]` counts too, but not the interval `[0, 5)`."""
+    for parse, written in (json.loads, text), (ast.literal_eval, re.sub(r"""(['"])\s+(['"])""", r"\1, \2", text)):
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
+            return parse(written[:100_000])
+    return text[1:-1].split(",")
+
+
+def _items(text: str, typed: Any) -> list[str] | None:
+    value = typed if is_list(typed) else _parsed(text)
+    if not (is_list(value) or isinstance(value, dict)):
+        return None
+    if (names := label_names(value)) is None:
+        raise UsageError(
+            f"The label {text[:80]} is no class and no list of tags; spans and boxes cannot be learned. "
+            "Name another column with --label-column, or write one label for each sample."
+        )
+    return names
 
 
 def _flagged(lists: pd.Series) -> dict[str, str] | None:
@@ -43,33 +57,63 @@ def _flagged(lists: pd.Series) -> dict[str, str] | None:
     }
 
 
-def join_lists(labels: pd.Series, cells: pd.Series, settings: Settings) -> pd.Series | None:
-    """The labels with each list's names joined by `;`, or None if they are not lists. `cells` are the typed ones."""
+def _separator(distinct: pd.Series) -> str | None:
+    """What other than `;` parts tags, as `#` does in doccano's CSV. Some of the parts must also stand alone."""
+    if distinct.str.contains(";").any():
+        return None
+    alone = set(distinct)
+    for mark in "#|,":
+        parts = [{part.strip() for part in text.split(mark)} for text in distinct if mark in text]
+        if parts and all(map(all, parts)) and 2 * sum(not each.isdisjoint(alone) for each in parts) > len(parts):
+            return mark
+    return None
+
+
+def _are_lists(listed: pd.Series, distinct: pd.Series, settings: Settings) -> bool:
+    """Classes may have brackets in their names, as `[other]` and the bins `[0, 5]` and `[5, 10]` do."""
+    if listed.str.contains(r"""^[\[({]\s*['"\]){]""").any() or _wants_tags(settings):
+        return True
+    several = listed.str.contains(",").sum()
+    return not settings.target_type and len(listed) == len(distinct) and 0 < several < len(listed)
+
+
+def _wants_tags(settings: Settings) -> bool:
+    return bool(settings.target_type) and targets.find(str(settings.target_type)).link == "sigmoid"
+
+
+def join_lists(labels: pd.Series, cells: pd.Series, settings: Settings) -> tuple[pd.Series, bool] | None:
+    """The labels with each list's names joined by `;`, and whether they are tags: lists of one name each are classes.
+
+    None if they are not lists. `cells` are the typed ones.
+    """
     distinct = pd.Series(labels[~labels.isin(MISSING)].unique(), dtype="str")
     listed = distinct[distinct.str.fullmatch(f"(?s){_LIST}")]
-    if listed.empty or (settings.target_type and targets.find(settings.target_type).has_classes):
+    if listed.empty:
+        mark = _separator(distinct) if _wants_tags(settings) else None
+        return (labels.str.replace(mark, ";"), True) if mark else None
+    classes = bool(settings.target_type) and targets.find(str(settings.target_type)).has_classes
+    if len(listed) == len(distinct) and not classes and (flagged := _flagged(listed)):
+        return labels.map(flagged).fillna(labels).astype("str"), True
+    if not ((cells.dtype == object and any(map(is_list, cells))) or _are_lists(listed, distinct, settings)):
         return None
-    if len(listed) == len(distinct) and (flagged := _flagged(listed)):
-        return labels.map(flagged).fillna(labels).astype("str")
-    if not (cells.dtype == object and any(map(is_list, cells))):
-        quoted = listed.str.contains(r"""^[\[({]\s*['"\])]""").any()
-        # Classes may have brackets in their names, as `[other]` and the bins `[0, 5]` and `[5, 10]` do.
-        several = listed.str.contains(",")
-        if not (quoted or settings.target_type or (len(listed) == len(distinct) and 0 < several.sum() < len(listed))):
-            return None
-    joined = {text: ";".join(names) or "none" for text in listed if (names := _items(text)) is not None}
-    return labels.map(joined).fillna(labels).astype("str")
+    typed = dict(zip(labels, cells, strict=True)) if cells.dtype == object else {}
+    found = {text: names for text in listed if (names := _items(text, typed.get(text))) is not None}
+    joined = {text: ";".join(sorted(names)) or ("" if classes else "none") for text, names in found.items()}
+    return labels.map(joined).fillna(labels).astype("str"), any(len(names) != 1 for names in found.values())
 
 
 def plain_labels(
     labels: pd.Series, deciding: np.ndarray, mark: str, settings: Settings
 ) -> tuple[pd.Series, list[Note]]:
     """Beside numbers or booleans, `NA` is no label. Measurements lose their decimal commas and thousands marks."""
-    tags = bool(settings.target_type) and targets.find(str(settings.target_type)).link == "sigmoid"
-    missing = labels.isin(MISSING if tags else MISSING + _NO_LABEL).to_numpy()  # `None` is an empty set of tags.
+    missing = labels.isin(MISSING if _wants_tags(settings) else MISSING + _NO_LABEL).to_numpy()  # `None` has no tag.
     names = pd.Series(labels[deciding & ~missing].unique(), dtype="str")
     numeric = ~np.isnan(read_numbers(names.iloc[:10_000]))
     notes = []
+    if not settings.target_type and not numeric.any() and (separator := _separator(names.iloc[:10_000])):
+        example = next(name for name in names if separator in name)
+        what = f"Labels such as '{example}' are each taken for one class."
+        notes.append((what, f"If `{separator}` parts several tags, add --target-type multilabel."))
     if (
         len(names)
         and (numeric.all() or names.str.lower().isin(YES_OR_NO).all())

@@ -1,4 +1,7 @@
-"""A `metadata.csv` among the samples gives their labels, as in the folders of Hugging Face's `datasets`."""
+"""A `metadata.csv` among the samples gives their labels, as in the folders of Hugging Face's `datasets`.
+
+Roboflow's `_classes.csv` is such a table too.
+"""
 
 import os
 from dataclasses import dataclass, replace
@@ -16,7 +19,7 @@ from farshore.data.tree import File, Tree
 from farshore.errors import UsageError, listing
 from farshore.settings import Settings
 
-_NAMES = {f"metadata{ending}" for ending in TABLES}
+_NAMES = {f"metadata{ending}" for ending in TABLES} | {"_classes.csv"}
 _COLUMNS = ("domain", "label", "split", "group")
 
 

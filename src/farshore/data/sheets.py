@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from farshore.data.columns import cell_text
+from farshore.data.labelling_tools import is_choice
 from farshore.data.limits import MAX_COLUMNS
 from farshore.errors import UsageError
 from farshore.spelling import fold, tidy
@@ -123,9 +124,9 @@ def from_records(records: Iterator[Record], where: object, wanted: Collection[st
 
 
 def _flat(name: str, cells: pd.Series) -> pd.DataFrame:
-    """A column of objects becomes `vitals.pulse` and so on, unless they are files in the Hugging Face hub's form."""
+    """A column of objects becomes `vitals.pulse` and so on, unless they are labels, or the Hugging Face hub's files."""
     first = next(iter(cells.dropna()), None) if cells.dtype == object else None
-    if not isinstance(first, dict) or "bytes" in first or first.keys() == {"path"}:
+    if not isinstance(first, dict) or "bytes" in first or first.keys() == {"path"} or is_choice(first):
         return cells.to_frame(name)
     return pd.json_normalize([{name: cell} if cell_text(cell) else {} for cell in cells])
 

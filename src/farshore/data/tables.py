@@ -25,6 +25,7 @@ from farshore.data.registry import best_layout, layout_of, layouts
 from farshore.data.remarks import without_remarks
 from farshore.data.schema import without_placeholders
 from farshore.data.sheets import Sheet, from_frame
+from farshore.data.tag_columns import named_tag_columns, take_tags, unnamed_tag_columns
 from farshore.errors import UsageError, listing, unknown
 from farshore.settings import Settings
 from farshore.spelling import fold, respell, spellings
@@ -176,15 +177,31 @@ class Table:
         return replace(index, extras=index.extras | self.extras)
 
 
-def _tidy_labels(table: Table) -> None:
-    settings, labels = table.settings, table.meta["label"]
-    if labels is None or table.predicting:
-        return
-    column = str(table.columns.find(settings.label_column or "label"))
-    if (joined := join_lists(labels, table.columns.frame[column], settings)) is not None:
-        table.meta["label"], table.extras["label_lists"] = joined, True
-        return
-    typed = table.columns.frame[column].dtype.kind in "fiu"
+def _take_labels(columns: Columns, settings: Settings, required: bool) -> pd.Series | None:
+    """The typed cells of the column of labels, or lists that are made from a column for each tag."""
+    if tags := named_tag_columns(columns, settings.label_column):
+        return take_tags(columns, tags)
+    taken = columns.take(settings.label_column, "--label-column", required, "label")
+    return None if taken is None else columns.frame[columns.find(settings.label_column or "label")]
+
+
+def _tags_beside_content(columns: Columns, layout: Layout, settings: Settings) -> pd.Series | None:
+    """Among features, columns of 0 and 1 may be anything. Beside a file or a text alone they are its tags."""
+    if settings.label_column or layout.target or not layout.sample_per_file:
+        return None
+    files = columns.listing_files(layout.name, layout.file_columns)
+    content = [files] if files else columns.among(settings.text_column or ["text"])
+    return take_tags(columns, tags) if content and (tags := unnamed_tag_columns(columns, content)) else None
+
+
+def _tidy_labels(table: Table, cells: pd.Series) -> None:
+    settings, labels, column = table.settings, table.meta["label"], str(cells.name or "label")
+    if (joined := join_lists(labels, cells, settings)) is not None:
+        labels, are_tags = joined
+        if are_tags:
+            table.meta["label"], table.extras["label_lists"] = labels, True
+            return
+    typed = cells.dtype.kind in "fiu"
     table.meta["label"], notes = plain_labels(labels, table.deciding, "." if typed else table.mark, settings)
     table.problems += [Problem(column, *note) for note in notes]
 
@@ -239,7 +256,7 @@ def read_table(
         problems += notes
     trained = (domains.isin(settings.labeled) if settings.labeled else ~domains.isin(others)).to_numpy()
     trains = main and bool(trained.any())
-    labels = columns.take(settings.label_column, "--label-column", trains, "label")
+    labels = _take_labels(columns, settings, trains)
     ids = columns.take(settings.id_column, "--id-column", trains)
     groups = columns.take(settings.group_column, "--group-column", trains)
     splits = columns.take(None, "", False, "split")
@@ -247,15 +264,19 @@ def read_table(
     for each in settings.ignore_columns:
         columns.take(each, "--ignore-columns", trains)
     layout = layout or _layout(columns, settings)
+    if labels is None and not predicting:
+        labels = _tags_beside_content(columns, layout, settings)
     if labels is None and trains and not fixed and not layout.target:
         raise UsageError(
-            f"{where} has no column 'label'. Name the column of labels with --label-column; "
+            f"{where} has no column 'label'. Name the column of labels, or a column of 0 and 1 for each tag, with "
+            "--label-column; "
             f"it has: {listing(frame.columns, 30)}."
         )
     folder = columns.folder or Path()
-    meta = {"domain": domains, "label": labels, "split": splits, "group": groups}
+    meta = {"domain": domains, "label": None if labels is None else as_text(labels), "split": splits, "group": groups}
     prefix = f"{domain}/" if fixed else ""
     trained = trained & trains
     read = Table(columns, sheet, settings, name, folder, meta, ids, prefix, predicting, trained, pattern, problems)
-    _tidy_labels(read)
+    if labels is not None and not predicting:
+        _tidy_labels(read, labels)
     return layout.from_table(read)
