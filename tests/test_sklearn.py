@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import sklearn
 import torch
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -89,8 +90,8 @@ def test_domains_reach_a_pipeline_s_step_under_cross_validation():
 def test_labels_of_a_negative_domain_are_never_read_and_missing_ones_need_domains():
     (x, y), domains = numbers(), np.repeat([1, -2], 30)
     labels = (y > 0).astype(int)
-    hidden = Classifier("linear").fit(x, np.where(domains < 0, 7, labels), domains)
-    missing = Classifier("linear").fit(x, np.where(domains < 0, None, labels), domains.astype(str))
+    hidden = Classifier("linear").fit(x, np.where(domains < 0, 7, labels), sample_domain=domains)
+    missing = Classifier("linear").fit(x, np.where(domains < 0, None, labels), sample_domain=domains.astype(str))
     assert hidden.classes_.tolist() == [0, 1] and hidden.metrics_["samples"]["unlabeled"] == 30
     np.testing.assert_array_equal(hidden.predict_proba(x), missing.predict_proba(x))
     with pytest.raises(ValueError, match="sample_domain"):
@@ -103,3 +104,23 @@ def test_texts_and_recordings():
     assert pickle.loads(pickle.dumps(fitted)).predict(["bad thing", "good thing", "good.csv"]).tolist() == [0, 1, 1]
     waves = np.sin(np.arange(32) * np.where(y, 2.0, 0.3)[:, None] + np.arange(30)[:, None])[..., None]
     assert Classifier("linear", modality="series").fit(waves, y).score(waves, y) == 1
+
+
+def test_weights_decide_between_conflicting_samples():
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    first = np.arange(200) < 100
+    y = np.where(first, x[:, 0] > 0, x[:, 0] < 0)
+    for weights, rows in (np.where(first, 1, 0.1), first), (np.where(first, 0, 3), ~first):
+        assert clone(QUICK[0]).fit(x, y, weights).score(x[rows], y[rows]) > 0.85
+    with pytest.raises(ValueError, match="sample_domain="):
+        Classifier().fit(x, y, np.where(first, "north", "south"))
+
+
+def test_a_wide_sparse_matrix_stays_sparse():
+    y = np.arange(200) % 2
+    noise = sparse.random_array((200, 10**6), density=5e-6, rng=np.random.default_rng(0))
+    x = sparse.hstack([noise, np.eye(2)[y]]).tocsr()
+    fitted = Classifier("linear").fit(x[:150], y[:150])
+    assert (
+        fitted.n_features_in_ == 10**6 + 2 and pickle.loads(pickle.dumps(fitted)).score(x[150:].tocoo(), y[150:]) == 1
+    )

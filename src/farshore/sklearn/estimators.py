@@ -1,11 +1,13 @@
 """scikit-learn's conventions for parameters, inputs and labels."""
 
+import math
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
@@ -13,10 +15,13 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from farshore.console import quiet
 from farshore.data.registry import layout_of
+from farshore.data.validation import repeated
 from farshore.errors import UsageError
 from farshore.machine import keeping_global_state
 
-_TABLE = "table"
+_TABLE, _SPARSE = "table", "sparse"
+_DENSE_COLUMNS, _DENSE_CELLS = 1000, 2**26
+"""A sparse matrix up to this size is read as a table: it may hold measurements beside one-hot columns."""
 
 
 class _Estimator(BaseEstimator):
@@ -49,29 +54,38 @@ class _Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sample_domain: Any = None) -> Self:
         """Train on all but a validation split, which picks the model and calibrates it.
 
         Args:
-            X: an array or a DataFrame of numbers, categories, dates and free text; or a list of texts. With
-                `modality`, one file, array or image for each sample.
+            X: an array or a DataFrame of numbers, categories, dates and free text; a sparse matrix; or a list of
+                texts. With `modality`, one file, array or image for each sample.
             y: the labels.
+            sample_weight: a sample of weight 2 counts as two copies of it, and one of weight 0 is left out.
             sample_domain: each sample's domain. With it, a sample trains without a label if its label is None or NaN,
                 or if its domain is a negative number, as in skada.
         """
         self.__dict__.pop("_model", None)
         if y is None:
             raise UsageError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        self._modality = self.modality or ("text" if _are_texts(X) else _TABLE)
+        self._modality = self.modality or _modality_of(X)
         inputs = self._inputs(X, fitting=True)
         check_consistent_length(inputs, y := _labels(y), sample_domain)
         domains, labeled = _domains(sample_domain, y)
+        if sample_weight is not None:
+            rows = repeated(_weights(sample_weight, len(y)))
+            inputs, y, domains, labeled = (
+                inputs.iloc[rows].reset_index(drop=True),
+                y[rows],
+                domains[rows],
+                labeled[rows],
+            )
         target_type, labels = self._encode(y[labeled])
         named = {
             name: getattr(self, name) for name in ("method", "effort", "backbone", "tune", "epochs", "metric", "device")
@@ -98,6 +112,10 @@ class _Estimator(BaseEstimator):
 
     def _inputs(self, X: Any, fitting: bool) -> pd.DataFrame:
         """Columns count by their place, under the names that they had in `fit`."""
+        if self._modality == _SPARSE:
+            return _sparse_rows(validate_data(self, X, reset=fitting, accept_sparse="csr", dtype=np.float32))
+        if issparse(X):
+            X = X.toarray()
         if isinstance(X, pd.DataFrame):
             validate_data(self, X, reset=fitting, skip_check_array=True)
             frame = X.reset_index(drop=True)
@@ -172,14 +190,41 @@ class Regressor(RegressorMixin, _Estimator):
         return np.column_stack([found.low, found.high])
 
 
-def _are_texts(X: Any) -> bool:
+def _modality_of(X: Any) -> str:
+    if issparse(X):
+        return _TABLE if X.shape[-1] <= _DENSE_COLUMNS and math.prod(X.shape) <= _DENSE_CELLS else _SPARSE
     flat = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
-    return flat and isinstance(next(iter(X), None), str)
+    return "text" if flat and isinstance(next(iter(X), None), str) else _TABLE
+
+
+def _sparse_rows(X: Any) -> pd.DataFrame:
+    matrix = csr_array(X, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    parts = {"indices": matrix.indices.astype(np.int32), "values": matrix.data}
+    rows = {name: np.split(part, matrix.indptr[1:-1]) for name, part in parts.items()}
+    return pd.DataFrame({name: np.fromiter(each, object, len(each)) for name, each in rows.items()})
+
+
+def _weights(given: Any, count: int) -> np.ndarray:
+    weights = np.full(count, given) if np.isscalar(given) else np.asarray(given)
+    if (
+        weights.dtype.kind not in "fiub"
+        or weights.shape != (count,)
+        or not (np.isfinite(weights) & (weights >= 0)).all()
+    ):
+        raise UsageError(
+            f"sample_weight must hold a number, not negative, for each of the {count:,} samples. "
+            "Give domains as sample_domain=."
+        )
+    if not weights.any():
+        raise UsageError("Every sample weight is zero. Give some samples a weight above zero.")
+    return weights.astype(np.float64)
 
 
 def _labels(y: Any) -> np.ndarray:
     """NumPy would turn a NaN in a list of strings into the class `nan`."""
-    labels = np.asarray(y)
+    labels = y.toarray() if issparse(y) else np.asarray(y)
     return np.array(y, object) if labels.dtype.kind == "U" and isinstance(y, list | tuple) and _lacks(y) else labels
 
 

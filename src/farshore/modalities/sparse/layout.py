@@ -43,9 +43,14 @@ class SparseLayout(Layout):
         raise UsageError(f"Sparse features are read from svmlight files, and {names[0]} is none. Give such a file.")
 
     def from_table(self, table: Table) -> Index:
-        raise UsageError(
-            f"{table.columns.where} is a table, not sparse features. Give svmlight files, or drop --modality."
-        )
+        """Only `farshore.sklearn` makes such a table: each row has arrays of its `indices` and `values`."""
+        rows = table.columns.frame.reindex(columns=["indices", "values"])
+        if not all(isinstance(cell, np.ndarray) for cell in rows.iloc[0]):
+            raise UsageError(
+                f"{table.columns.where} is a table, not sparse features. Give svmlight files, or drop --modality."
+            )
+        table.extras["width"] = max(int(indices.max(initial=0)) for indices in rows["indices"]) + 1
+        return table.index(self, rows, "sparse rows")
 
     def read_file(self, path: Path, name: str, settings: Settings, **meta: str) -> Index:
         return read_sparse(path, name, encoding=settings.encoding, **meta)
