@@ -3,6 +3,7 @@
 import csv
 import json
 import time
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from data_files import column, fatal, read, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from farshore.data import dates, numbers
 from farshore.data.audit import audit
 from farshore.data.columns import read_numbers
 from farshore.data.encoding import read_text
@@ -230,3 +232,25 @@ def test_check_says_how_each_column_is_read(tmp_path):
 def test_western_text_survives_its_encoding(tmp_path_factory, words, encoding):
     text = "label,x\n" + "".join(f"a,{word}\n" for word in words)
     assert read_text(write(tmp_path_factory.getbasetemp() / "western.csv", text, encoding), 10_000) == text
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.sampled_from([*"0159.,-+e $%(<'\u2212\xa0\uff11", "000", "kg", "µg", "True"]), max_size=6).map("".join)
+)
+def test_python_and_arrow_read_a_number_alike(text):
+    texts = [text.strip(), f"12{text}".strip(), f"{text}3,5".strip(), "1 200,5 kg", "< 5µg"]
+    for unit in "", "kg", "µg":
+        found = numbers.readings(pd.Series(texts, dtype="str"), unit, True)
+        np.testing.assert_equal(numbers.cell_readings(texts, unit, True), found)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(
+    st.datetimes(datetime(1970, 1, 1), datetime(2068, 1, 1)),
+    st.sampled_from(["%Y/%m/%d", "%d/%m/%y", "%d. %m. %Y", "%d-%b-%y", "%A, %d %B %Y", "%b. %d, %Y", "%B %dth %Y"]),
+    st.sampled_from([" %H:%M:%S", "T%H:%M:%S.%f+01:00", ", %I:%M:%S %p", " %I:%M:%S%p EST"]),
+    st.sampled_from([str, str.upper, str.lower]),
+)
+def test_any_moment_survives_its_spelling(moment, day, clock, case):
+    assert dates.read_date(case(moment.strftime(day + clock)), day_first=True) == moment.replace(microsecond=0)

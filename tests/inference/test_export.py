@@ -14,11 +14,11 @@ from tiny_runs import KINDS, ROOT, command, data, run
 
 import farshore
 from farshore.modalities.image.export import Pixels
-from farshore.modalities.table import example as table_example
+from farshore.modalities.table.export import Cells
 
 _ALONE = """
 import runpy, sys
-sys.modules.update(dict.fromkeys(["torch", "farshore", "transformers", "pandas", "sklearn", "onnx"]))
+sys.modules.update(dict.fromkeys("torch farshore transformers pandas pyarrow charset_normalizer sklearn onnx".split()))
 sys.argv.pop(0)
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
@@ -89,7 +89,8 @@ def test_int8_reports_its_agreement_on_the_given_samples(tmp_path, capsys):
     assert same > 0.9 and result["int8"]["agreement"] == pytest.approx(same, abs=0.051)
     metadata = onnxruntime.InferenceSession(out).get_modelmeta().custom_metadata_map
     assert json.loads(metadata["classes"]) == ["ant", "bee", "cow"]
-    assert json.loads(metadata["preprocessing"]) == {"numbers": ["x", "y", "z"], "categories": ["kind"]}
+    about = json.loads(metadata["preprocessing"])
+    assert (about["numbers"], about["categories"]) == (["x", "y", "z"], ["kind"])
 
 
 def test_a_run_exports_without_its_data(tmp_path, capsys):
@@ -101,7 +102,7 @@ def test_a_run_exports_without_its_data(tmp_path, capsys):
 
 
 def test_a_wrong_graph_leaves_the_folder_as_it_was(tmp_path, monkeypatch):
-    monkeypatch.setattr(table_example, "number", lambda cell: 7.0)
+    monkeypatch.setattr(Cells, "forward", lambda self, *parts: -self.expand(self.encoder(*parts)))
     (tmp_path / "model.onnx").write_text("earlier")
     with pytest.raises(farshore.TrainingError, match="does not give PyTorch's answers"):
         run("table").export(tmp_path / "model.onnx")

@@ -100,7 +100,7 @@ def test_texts_have_a_second_tokenizer_and_skip_members_that_cannot_read_them(tm
     np.testing.assert_allclose(example(result, capsys, monkeypatch, *texts).confidence, expected.confidences, atol=1e-3)
 
     session, script = onnxruntime.InferenceSession(result["file"]), runpy.run_path(result["example"])
-    feeds = script["prepare"](texts, json.loads(session.get_modelmeta().custom_metadata_map["preprocessing"]))
-    del feeds["readable"]
+    about = json.loads(session.get_modelmeta().custom_metadata_map["preprocessing"])
+    (feeds,) = script["batches"]("", about, lambda *_: texts, script["prepare"], len(texts), None)
     judged[0] = torch.ones_like(judged[0])
     assert session.run(None, feeds)[0] == pytest.approx(three.predict(texts).probabilities, abs=1e-3)

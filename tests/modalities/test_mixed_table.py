@@ -89,13 +89,13 @@ def test_the_fixed_backbone_passes_scaled_numbers_on(scaling, values, tolerance,
 
 
 def test_the_logarithm_of_an_undeclared_placeholder_is_cut_off():
-    table, backbone = fitted(Table, index_of(chol=[200.0, 220.0, 240.0]), "columns", scaling="log")
+    table, backbone = fitted(Table, index_of(chol=[200.0, 220.0, 240.0] * 5), "columns", scaling="log")
     found = backbone(model_inputs(table, index_of(chol=[0.0, 1e9])))[:, 0]
     np.testing.assert_allclose(found, [-6, 6], atol=1e-4)
 
 
 def test_a_declared_placeholder_is_missing_in_training_and_after():
     table = Table(Settings(missing={"Chol": ["0"]}))
-    table.fit(index_of(chol=[0.0, 0.0, 200.0, 240.0]))
+    table.fit(index_of(chol=[0.0, 200.0, 240.0] * 5))
     assert table.columns[0].centre == 220
     assert not model_inputs(table, index_of(chol=["0", "0,0", None])).any()

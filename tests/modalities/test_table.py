@@ -53,7 +53,7 @@ def test_numbers_held_as_strings_are_numbers():
 
 
 def test_categories_match_when_another_file_has_them_as_numbers():
-    for train in index_of(ward=["1", "2", "icu"] * 4), index_of(ward=["01", "02", "30"] * 4):
+    for train in index_of(ward=["1", "2", "icu"] * 5), index_of(ward=["01", "02", "30"] * 5):
         assert read(train).shape[1] == 3
         assert torch.equal(read(train, index_of(ward=[1.0, 2.0])), read(train)[:2])
 
@@ -91,3 +91,8 @@ def test_restores_and_exports(tmp_path):
 def test_another_backbone_is_refused():
     with pytest.raises(UsageError, match="mlp"):
         fitted(Table, TRAIN, "resnet18")
+
+
+@pytest.mark.parametrize("name", ["c{}", "Saint Anne {}"])
+def test_every_category_that_five_rows_have_is_an_input(name):
+    assert read(index_of(town=[name.format(n) for n in range(400)] * 5 + ["rare"] * 4)).shape[1] == 400

@@ -91,7 +91,7 @@ def test_spellings_of_one_value(folder, name, spellings):
 @pytest.mark.parametrize(
     ("name", "cells", "words"),
     [
-        ("income", ["3000", "5000000", "4"], "2 of 3 rows hold values far outside the training range of 1100 to 8155"),
+        ("income", ["3000", "5000000", "4"], "2 of 3 rows hold values far outside the training range of 1116 to 8139"),
         ("income", ["8,000"], "'8,000' are read as 8000"),
         ("when", ["soon", "2024-02-01"], "1 of 2 rows hold no date"),
     ],
@@ -104,7 +104,7 @@ def test_warnings_name_the_column(folder, name, cells, words):
 
 
 def test_far_values_in_many_columns_draw_one_warning_that_starts_with_the_worst():
-    frame = pd.DataFrame(np.random.default_rng(0).random((50, 20))).add_prefix("x").assign(label="a")
+    frame = pd.DataFrame(np.random.default_rng(0).random((50, 20)) + 1).add_prefix("x").assign(label="a")
     table = Table(Settings())
     table.fit(read(frame))
     frame.iloc[:3, :20], frame.loc[:9, "x17"] = 99, 99
@@ -129,3 +129,18 @@ def test_a_run_of_format_1_reads_dates_as_categories_and_each_file_by_its_own_ma
         write(tmp_path / "t.csv", "x;when\n8.000;2024-01-02 00:00:00\n8000,0;2024-01-03\n<5;\n"),
     )
     assert table.inputs(table.decode(read_inputs([path], "table", Settings()))).tolist() == [[0, 1], [0, 0], [0, 0]]
+
+
+@pytest.mark.parametrize("trained", ["%Y-%m-%d", "%d/%m/%Y", "%b %d, %Y"])
+def test_a_later_file_is_read_by_the_order_that_it_shows(tmp_path, trained):
+    table, days = Table(Settings()), pd.date_range("2024-01-01", periods=90)
+    table.fit(read(pd.DataFrame({"label": "a", "when": days.strftime(trained)})))
+
+    def written(pattern, count=90):
+        pd.DataFrame({"when": days[:count].strftime(pattern), "n": 1}).to_csv(tmp_path / "new.csv", index=False)
+        return read_inputs([tmp_path / "new.csv"], "table", Settings())
+
+    for pattern in "%m/%d/%Y", "%d/%m/%y", "%d.%m.%Y", "%d %B %Y", "%Y%m%d":
+        assert torch.equal(table.decode(written(pattern)), table.decode(written("%Y-%m-%d")))
+        assert not table.warnings(written(pattern))
+    assert ("ambiguous" in " ".join(table.warnings(written("%d/%m/%Y", 9)))) == (trained != "%d/%m/%Y")

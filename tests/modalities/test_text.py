@@ -1,5 +1,6 @@
 import shutil
 import string
+from dataclasses import asdict
 
 import pytest
 import torch
@@ -7,7 +8,7 @@ from small_modalities import assert_restores, fitted, index_of, model_inputs
 from tiny_text import WORDS, save_encoder
 
 from farshore.errors import UsageError
-from farshore.modalities.text import example_words
+from farshore.modalities.text import example
 from farshore.modalities.text.modality import Text
 from farshore.modalities.text.readability import Readability
 from farshore.settings import Settings
@@ -99,10 +100,13 @@ def test_mlp_needs_words():
     ],
 )
 def test_counts_are_their_own_features_and_the_example_finds_the_same_terms(terms, expected, tmp_path):
-    train = index_of(text=["Ab", "ab किताब" if terms == "words" else "ab"])
+    train = index_of(text=["Ab", "ab किताब" if terms == "words" else "ab"] * 5)
     text, backbone = fitted(Text, train, "counts", terms=terms)
     assert set(text.reader.identity()["terms"]) == expected
-    assert set(example_words.prepare(train.inputs["text"], text.reader.about())["terms"].flat) - {""} == expected
+    assert (
+        set(example.prepare(train.inputs["text"], {"terms": asdict(text.reader.terms)})["terms"].flat) - {""}
+        == expected
+    )
     assert not text.pretrained() and text.tunes() == ("head",)
     assert torch.equal(backbone(model_inputs(text, train)), model_inputs(text, train))
     assert_restores(text, backbone, train, tmp_path)

@@ -3,8 +3,8 @@ from typing import Annotated, Any
 
 import typer
 
-import farshore
-from farshore.cli.options import PLUGIN, ROWS, Json, RunPath, keywords, with_flags
+from farshore.cli.opening import open_run
+from farshore.cli.options import PLUGIN, ROWS, Json, RunPath, with_flags
 from farshore.cli.output import percent, print_json, working
 
 
@@ -26,11 +26,8 @@ def export(
     farshore export runs/photo --out model.onnx
     """
     with working():
-        from farshore.plugins import load_plugins
-
-        given = keywords(flags)
-        load_plugins(given.pop("plugins", ()))
-        result = farshore.load(run, device="cpu").export(out, int8=int8, samples=samples or None, **given)
+        loaded, given = open_run(run, flags | {"device": "cpu"})
+        result = loaded.export(out, int8=int8, samples=samples or None, **given)
     if json:
         print_json(result)
         return
@@ -44,6 +41,8 @@ def export(
         f"{'Before int8, answers' if small else 'Answers'} are within {check['max_difference']:.1e} of "
         f"PyTorch's on {check['inputs']}, in batches of {', '.join(map(str, check['batch_sizes']))}."
     )
+    if raw := check["raw_samples"]:
+        print(f"The script read {raw:,} samples from raw files as `predict` does.")
     if small:
         print(
             f"int8 agrees with the full model ({small['full_bytes'] / 1e6:.1f} MB) in {percent(small['agreement'])}% "

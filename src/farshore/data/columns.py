@@ -15,7 +15,6 @@ MISSING = (
     *("", "?", "NA", "N/A", "n/a", "n.a.", "N.A.", "NaN", "nan", "NAN", "null", "NULL", "Null", "<NA>", "\\N", "NaT"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
-_MISSING = pa.array(MISSING, pa.large_string())
 NO_NUMBER = ("none", "na", "-", "--", "\u2013", "\u2014", ".", "missing", "unknown", "inf", "-inf", "infinity")
 """In lower case. Missing among numbers and dates, though each could be a category."""
 
@@ -54,7 +53,7 @@ def known_text(column: pd.Series) -> pd.Series:
     """Trimmed strings, with NaN for an empty cell and for a word that means one."""
     texts = column if isinstance(column.dtype, pd.StringDtype) else as_text(column)
     cells = pc.utf8_trim_whitespace(pa.array(texts.array, pa.large_string()))  # pandas takes ten times as long.
-    known = pc.if_else(pc.is_in(cells, _MISSING), None, cells)
+    known = pc.if_else(pc.is_in(cells, pa.array(MISSING, pa.large_string())), None, cells)
     return pd.Series(pd.array(known, dtype="str"), column.index, name=column.name)
 
 

@@ -108,6 +108,11 @@ def as_array(moments: Iterable[datetime | None]) -> np.ndarray:
     return np.array([np.nan if each is None else (each - EPOCH).total_seconds() for each in moments]).astype(DTYPE)
 
 
+def as_seconds(moments: np.ndarray) -> np.ndarray:
+    """Since 1970, with NaN for NaT."""
+    return (moments - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+
+
 def read_dates(texts: Iterable[str], day_first: bool = False, pattern: str = "") -> np.ndarray:
     """Each text as a date, or NaT."""
     return as_array(read_date(text, pattern, day_first) for text in texts)

@@ -18,7 +18,7 @@ from farshore.spelling import fold
 _NAMED_AS_FILES = re.compile(r"file|path|fname|image|img|photo|audio|clip|wav|cloud|scan|recording")
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", fold(name))
 
 
@@ -28,14 +28,14 @@ class Columns:
     def __init__(self, frame: pd.DataFrame, where: str, ignored: Iterable[str], folder: Path | None = None) -> None:
         """`folder` holds the table's file, if it has one."""
         self.frame, self.where, self.folder = frame, where, folder
-        self.left = {name: _plain(name) for name in frame.columns}
+        self.left = {name: plain_name(name) for name in frame.columns}
         self.folded = dict(self.left)
         self.ignored = set(map(self.find, ignored))
 
     def find(self, name: str) -> str | None:
         if name in self.frame:
             return name
-        wanted = _plain(name)
+        wanted = plain_name(name)
         found = [own for own, folded in self.folded.items() if folded == wanted]
         if len(found) > 1:
             raise UsageError(

@@ -11,6 +11,7 @@ import pandas as pd
 
 from farshore.data import dates, numbers
 from farshore.data.columns import MISSING, NO_NUMBER, known_text
+from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.errors import listing
 
 Kind = Literal["number", "category", "date", "text"]
@@ -204,20 +205,32 @@ def _is_prose(cells: pd.Series, distinct: pd.Series) -> bool:
     if not ((len(distinct) > 12 and words >= 3) or (len(distinct) > 30 and words >= 1.8)):
         return False
     counts = known_text(cells).value_counts()
-    return bool(words >= 4 or counts[counts >= 5].sum() < _USUAL_SHARE * counts.sum())
+    return bool(words >= 4 or counts[counts >= FEWEST_SAMPLES].sum() < _USUAL_SHARE * counts.sum())
+
+
+def placeholder_flags(texts: Sequence[str], placeholders: Collection[str], form: Format) -> np.ndarray:
+    """Which trimmed texts are placeholders. A number matches however it is written, and a word whatever its case."""
+    if not placeholders:
+        return np.zeros(len(texts), bool)
+    given = [each.strip().lower() for each in placeholders]
+    words = np.array([text.lower() in given for text in texts], bool)
+    return words | np.isin(form.numbers_from_texts(texts), Format("number").numbers_from_texts(given))
 
 
 def without_placeholders(cells: pd.Series, placeholders: Collection[str], form: Format | None = None) -> pd.Series:
-    """A number matches however it is written, and a word whatever its case."""
     if not placeholders:
         return cells
-    given, plain = pd.Series(list(placeholders), dtype="str").str.strip(), Format("number")
-    values = plain.numbers(given)
-    found = np.isin((form or plain).numbers(cells), values[~np.isnan(values)])
+    given, plain = pd.Series(list(placeholders), dtype="str"), Format("number")
+    if cells.dtype.kind in "fiub" or cells.dtype == object:
+        found = np.isin((form or plain).numbers(cells), plain.numbers(given))
+    else:
+        found = (
+            np.isin(plain.dates(cells), plain.dates(given)) if cells.dtype.kind == "M" else np.zeros(len(cells), bool)
+        )
     if cells.dtype.kind not in "fiub":
-        found |= known_text(cells).str.lower().isin(given.str.lower()).to_numpy()
-    if cells.dtype.kind == "M":
-        found |= np.isin(plain.dates(cells), plain.dates(given))
+        found |= _each_distinct(
+            cells, lambda texts: placeholder_flags(texts.tolist(), placeholders, form or plain), False
+        )
     return cells.astype(object if cells.dtype.kind == "b" else cells.dtype).mask(found) if found.any() else cells
 
 

@@ -36,7 +36,7 @@ class ExportInput:
     about: dict[str, Any]
     """What the example needs to know."""
     feeds: Callable[[Index], Feeds]
-    """Samples as one batch, by way of the example."""
+    """Samples, as `predict` has read them, as one batch."""
     invent: Callable[[np.random.Generator, int, int], Any]
     """The `Index.inputs` of so many made-up samples, whose free sizes follow from the last number."""
     trim: Callable[[Index], Index] = lambda index: index
@@ -49,8 +49,12 @@ class ExportInput:
     """The keys of `about` in which models may differ and still share their inputs. The example gets the largest."""
     readable: Callable[[Index], Any] | None = None
     """`Modality.readable` by way of the example's `readable(samples, about)`, where some samples cannot be read."""
-    about_readable: dict[str, Any] = field(default_factory=dict)
-    """What that function needs beside `about`."""
+    suffixes: tuple[str, ...] = ()
+    """Of the files that the example's `read(path, about)` turns into samples for its `prepare(samples, about)`."""
+    batched: bool = False
+    """Whether any samples can share a batch without `trim`."""
+    invent_file: Callable[[Path], Path] | None = None
+    """Writes a made-up file into a folder, spelled in the ways that users' files are."""
 
     def generated(self, modality: str, count: int, size: int) -> Index:
         inputs = self.invent(np.random.default_rng(size), count, size)

@@ -7,7 +7,7 @@ from typing import Any
 
 from farshore.data.read import read_inputs
 from farshore.errors import UsageError, listing
-from farshore.inference.export.samples import few, validation_samples
+from farshore.inference.export.samples import Samples, few, raw_files, validation_samples
 from farshore.inference.outputs import check_out
 from farshore.predictors.stored import load_predictor
 from farshore.run.opened import OpenRun
@@ -27,8 +27,9 @@ def export_model(
     model = run.model if run.model.device.type == "cpu" else load_predictor(run.folder, "cpu", run.backbone)
     if samples is None:
         real, origin = validation_samples(run.config), "the validation data"
+        samples = [run.config.data, *run.config.settings.domains.values()]
     else:
         samples = samples if isinstance(samples, list | tuple) else [samples]
         real, origin = read_inputs(samples, model.modality.name, settings), "the given samples"
     real = None if real is None else run.usable(few(real), settings)
-    return export(model, run.folder, out, real, origin, int8)
+    return export(model, run.folder, out, Samples(real, origin, raw_files(samples, real)), settings, int8)

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from farshore.data.index import Index
+from farshore.modalities.example import READABLE
 from farshore.modalities.export_input import ExportInput, Feeds, Input
 from farshore.predictors import Predictor
 from farshore.storage.folder import RunFolder
-
-READABLE = "readable"
 
 
 @dataclass
@@ -54,10 +53,7 @@ class GraphInputs:
     def about(self) -> dict[str, Any]:
         """What the example needs to know: the first group's, with those of any further ones under `others`."""
         first, *others = (
-            group.front.about
-            | (group.front.about_readable if self.judged else {})
-            | ({"suffix": group.suffix} if number else {})
-            for number, group in enumerate(self.groups)
+            group.front.about | ({"suffix": group.suffix} if number else {}) for number, group in enumerate(self.groups)
         )
         return first | ({"others": others} if others else {})
 
@@ -94,4 +90,4 @@ def _meaning(front: ExportInput) -> list[Any]:
     """Equal where the example would prepare the same values."""
     about = {key: value for key, value in front.about.items() if key not in front.sizes}
     files = [source.read_bytes() for source in front.beside.values()]
-    return [front.example, [(each.name, each.axes) for each in front.inputs], about, front.about_readable, files]
+    return [front.example, [(each.name, each.axes) for each in front.inputs], about, files]

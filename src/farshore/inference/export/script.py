@@ -1,89 +1,105 @@
-"""The example script of an export, put together from the data type's own. It runs without farshore."""
+"""The example script of an export, and the check that it reads raw files as `predict` does."""
 
-import ast
-import importlib
-import inspect
-import re
-import textwrap
-from functools import partial
-from types import ModuleType
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-from farshore.inference.export.inputs import READABLE, GraphInputs
-from farshore.modalities.example import answer
+import numpy as np
+
+from farshore import errors
+from farshore.data import encoding
+from farshore.data.index import Index
+from farshore.data.parts import suffix
+from farshore.data.read import read_inputs
+from farshore.errors import TrainingError, UsageError
+from farshore.inference.export.inputs import GraphInputs
+from farshore.inference.export.linking import link
+from farshore.modalities import example
+from farshore.modalities.export_input import ExportInput, Feeds
+from farshore.settings import Settings
 from farshore.targets import Target
 
-_OWN_IMPORT = re.compile(r"^from (farshore\S*) import ([\w, ]+).*\n", re.MULTILINE)
-_MAIN = 'if __name__ == "__main__":'
-_PREPARE_ALL = '''def prepare(samples: list, about: dict) -> dict[str, np.ndarray]:
-    """The inputs of all the models in the graph."""
-    abouts, feeds = [about, *about.get("others", ())], {{}}
-    for function, own in zip([{prepare}], abouts):
-        feeds |= {{name + own.get("suffix", ""): values for name, values in function(samples, own).items()}}
-'''
-_JUDGE_ALL = f"""    columns = [function(samples, own) for function, own in zip([{{readable}}], abouts)]
-    feeds["{READABLE}"] = np.array(columns, np.float32).T
-"""
+_MOST_FILES = 8
+_MOST_BYTES = 20_000_000
+_MOST_SAMPLES = 500
+"""Of one file."""
 
 
 def example_script(inputs: GraphInputs, target: Target, file_name: str) -> str:
-    modules = [group.front.example for group in inputs.groups]
-    several = len(modules) > 1 or inputs.judged
-    script = _joined(modules, target, inputs.judged) if several else _source(modules[0], target, False)
-    return script.replace('"model.onnx"', ascii(file_name))
-
-
-def _source(module: ModuleType, target: Target, judged: bool) -> str:
-    """Without the function `readable`, unless the graph has that input, and without what is then no longer used."""
-    source = inspect.getsource(module)
-    if not judged and hasattr(module, READABLE):
-        source = source.replace(inspect.getsource(module.readable) + "\n\n", "")
-    for line in _OWN_IMPORT.finditer(source):
-        if "," not in line[2] and source.count(line[2].strip()) == 1:
-            source = source.replace(line[0], "")
-    return _OWN_IMPORT.sub(partial(_imported, target), source)
-
-
-def _imported(target: Target, line: re.Match[str]) -> str:
-    """The source of the functions that a line imports. A class comes with the rest of its module."""
-    module, sources = importlib.import_module(line[1]), []
-    for value in (getattr(module, name.strip()) for name in line[2].split(",")):
-        if inspect.isclass(value):
-            sources.append("\n".join(_statements(inspect.getsource(module))[1:]) + "\n")
-        else:
-            source = inspect.getsource(target.answer if value is answer else value)
-            sources.append(textwrap.dedent(source).removeprefix("@staticmethod\n"))
-    return "".join(f"\n{source}\n" for source in sources)
-
-
-def _statements(source: str) -> list[str]:
-    """Those at the top level. The first is the docstring."""
-    lines = source.split("\n")
-    return [
-        "\n".join(
-            lines[min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1 : node.end_lineno]
-        )
-        for node in ast.parse(source).body
-    ]
-
-
-def _joined(modules: list[ModuleType], target: Target, judged: bool) -> str:
-    """Each example's functions under numbered names, and a `prepare` that calls them for the first one's main part."""
-    distinct = list(dict.fromkeys(modules))
-    docstrings, statements = [], []
-    for number, module in enumerate(distinct, 1):
-        source = re.sub(
-            r"^def (prepare|readable)\(", rf"def \1_{number}(", _source(module, target, judged), flags=re.MULTILINE
-        )
-        docstring, *body = _statements(source)
-        docstrings.append(docstring)
-        statements += [each for each in body if each not in statements]
-    imports = [each for each in statements if each.startswith(("import ", "from "))]
-    main = next(each for each in statements if each.startswith(_MAIN))
-    definitions = [each for each in statements if each not in imports and not each.startswith(_MAIN)]
-    calls = {
-        name: ", ".join(f"{name}_{distinct.index(module) + 1}" for module in modules)
-        for name in ("prepare", "readable")
+    stand_ins = {
+        example.answer: target.answer,
+        encoding.as_unicode: example.as_unicode,
+        errors.require: example.require,
     }
-    prepare = (_PREPARE_ALL + (_JUDGE_ALL if judged else "")).format(**calls) + "    return feeds"
-    # The longest docstring is the one that names the most libraries.
-    return "\n\n\n".join([max(docstrings, key=len) + "\n\n" + "\n".join(imports), *definitions, prepare, main]) + "\n"
+    return link(inputs.groups[0].front.example, stand_ins, {"model.onnx": file_name})
+
+
+def check_script(source: str, file_name: str, inputs: GraphInputs, files: Iterable[str], settings: Settings) -> int:
+    """That the script makes the same inputs of each file as `predict` does. Returns how many samples were compared."""
+    first, compared = inputs.groups[0].front, 0
+    with TemporaryDirectory(prefix="farshore-") as scratch:
+        model = Path(scratch, file_name)
+        for ending, beside in inputs.beside.items():
+            shutil.copyfile(beside, model.with_suffix(ending))
+        script: dict[str, Any] = {"__name__": "example", "__file__": str(model)}
+        script["UsageError"] = UsageError  # Until the script defines its own.
+        exec(compile(source, "the example script", "exec"), script)
+        invented = [str(first.invent_file(Path(scratch)))] if first.invent_file else []
+        known = (path for path in files if suffix(path) in first.suffixes and os.path.isfile(path))
+        readable = islice((path for path in known if os.path.getsize(path) <= _MOST_BYTES), _MOST_FILES)
+        for path, index in _as_predicted([*invented, *readable], inputs.modality, settings):
+            for group, about in zip(inputs.groups, example.groups(inputs.about), strict=True):
+                count = _compare(script, about | example.reading(settings), group.front, path, index)
+            compared += count
+    return compared
+
+
+def _as_predicted(paths: Sequence[str], modality: str, settings: Settings) -> Iterator[tuple[str, Index]]:
+    """Without the files that `predict` refuses."""
+    for path in paths:
+        try:
+            index = read_inputs([Path(path)], modality, settings)
+        except UsageError:
+            continue
+        if len(index) and not any(problem.fatal for problem in index.problems):
+            yield path, index
+
+
+def _compare(script: dict[str, Any], about: dict[str, Any], front: ExportInput, path: str, index: Index) -> int:
+    rows = np.random.default_rng(0).permutation(len(index))[: _MOST_SAMPLES if front.batched else _MOST_FILES]
+    batches = [rows] if front.batched else rows[:, None]
+    try:
+        expected = [front.feeds(index.take(batch)) for batch in batches]
+    except UsageError:
+        return 0
+    try:
+        samples = script["read"](path, about)
+        cause = f"it finds {len(samples):,} samples, not {len(index):,}" if len(samples) != len(index) else ""
+        for batch, wanted in zip(batches, expected, strict=True):
+            cause = cause or _difference(script["prepare"]([samples[row] for row in batch], about), wanted)
+    except script["UsageError"]:  # Its user would hear why, as of a table that lists other files.
+        return 0
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+    if cause:
+        raise TrainingError(
+            f"The example script does not read {os.path.basename(path)} as `predict` does ({cause}). "
+            "Nothing was written. Check on other files with --samples, and report this."
+        )
+    return len(rows)
+
+
+def _difference(found: Feeds, wanted: Feeds) -> str:
+    for name, values in wanted.items():
+        same = found[name].shape == values.shape and (
+            np.allclose(found[name], values, 4 * np.finfo(values.dtype).eps, 1e-6, equal_nan=True)
+            if values.dtype.kind == "f"
+            else np.array_equal(found[name], values)
+        )
+        if not same:
+            return f"the input `{name}` differs"
+    return ""

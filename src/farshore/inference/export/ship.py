@@ -8,15 +8,17 @@ from typing import Any
 import onnx
 
 from farshore.console import log
-from farshore.data.index import Index
 from farshore.files import write_bytes, write_text
 from farshore.inference.export import check
 from farshore.inference.export.graph import trace
-from farshore.inference.export.inputs import READABLE, GraphInputs
+from farshore.inference.export.inputs import GraphInputs
 from farshore.inference.export.int8 import is_convolutional, quantize
-from farshore.inference.export.script import example_script
+from farshore.inference.export.samples import Samples
+from farshore.inference.export.script import check_script, example_script
+from farshore.modalities.example import READABLE, reading
 from farshore.predictors import Predictor
 from farshore.replacement import replacing
+from farshore.settings import Settings
 from farshore.storage.folder import RunFolder
 
 _CHECKED = 8
@@ -28,10 +30,12 @@ _READABLE_MEANING = (
 
 
 def export(
-    model: Predictor, folder: RunFolder, out: Path, real: Index | None, origin: str, int8: bool
+    model: Predictor, folder: RunFolder, out: Path, given: Samples, settings: Settings, int8: bool
 ) -> dict[str, Any]:
-    """`model` is on the CPU. `real` samples, from `origin`, are checked beside generated ones."""
-    inputs, target = GraphInputs(model, folder), model.target
+    """`model` is on the CPU. The `given` samples are checked beside generated ones. `settings` say how to read."""
+    inputs, target, real, origin = GraphInputs(model, folder), model.target, given.index, given.origin
+    script = example_script(inputs, target, out.name)
+    raw = check_script(script, out.name, inputs, given.files, settings)
     log.info("Tracing the model.")
     graph = trace(model, inputs)
     session = check.open_session(graph)
@@ -51,6 +55,7 @@ def export(
             "inputs": "generated inputs" + ("" if real is None else f" and {origin}"),
             "batch_sizes": sorted(set(map(len, batches))),
             "max_difference": difference,
+            "raw_samples": raw,
         },
         "int8": None,
     }
@@ -73,8 +78,8 @@ def export(
     described = {
         "classes": model.classes,
         "inputs": result["inputs"],
-        "preprocessing": inputs.about,
-        "calibration": model.calibration,
+        "preprocessing": inputs.about | reading(settings),
+        "calibration": {key: value for key, value in model.calibration.items() if key != "conformal"},
     }
     plain = {"modality": inputs.modality, "target_type": target.name, "output": target.output_meaning}
     metadata = {key: json.dumps(value) for key, value in described.items()} | plain | {"farshore": version("farshore")}
@@ -84,7 +89,7 @@ def export(
     with replacing(out.parent) as new:
         for path, source in beside.items():
             write_bytes(new / path.name, source.read_bytes())
-        write_text(new / example.name, example_script(inputs, target, out.name))
+        write_text(new / example.name, script)
         write_bytes(new / out.name, graph.SerializeToString())
     files = {"file": str(out), "bytes": out.stat().st_size, "example": str(example), "beside": list(map(str, beside))}
     return files | result

@@ -1,31 +1,31 @@
-"""Classifies sparse features. Needs onnxruntime and numpy. Argument: an svmlight file."""
+"""Answers for the lines of svmlight files, which are the arguments. Needs onnxruntime and numpy."""
 
-import json
-import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
-from farshore.modalities.example import answer
+from farshore.errors import UsageError
+from farshore.modalities.example import main
+from farshore.modalities.sparse.svmlight import parse_features, sample_lines
 
-MODEL = Path(__file__).with_name("model.onnx")
+
+def read(path: str, about: dict) -> list[tuple[np.ndarray, np.ndarray]]:
+    samples = []
+    for number, _, cells in sample_lines(Path(path), about["reading"]["encoding"]):
+        try:
+            samples.append(parse_features(cells))
+        except (ValueError, OverflowError) as error:
+            raise UsageError(f"Line {number}: {error}") from None
+    return samples
 
 
-def prepare(samples: list[dict[int, float]], about: dict) -> dict[str, np.ndarray]:
-    shape = len(samples), max(1, *map(len, samples))
+def prepare(samples: list[tuple[np.ndarray, np.ndarray]], about: dict) -> dict[str, np.ndarray]:
+    shape = len(samples), max(1, *(len(listed) for listed, _ in samples))
     indices, values = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
-    for row, sample in enumerate(samples):
-        indices[row, : len(sample)], values[row, : len(sample)] = list(sample), list(sample.values())
+    for row, (listed, given) in enumerate(samples):
+        indices[row, : len(listed)], values[row, : len(listed)] = listed, given
     return {"indices": indices, "values": values}
 
 
 if __name__ == "__main__":
-    session = onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"])
-    metadata = session.get_modelmeta().custom_metadata_map
-    about = json.loads(metadata["preprocessing"])
-    for line in Path(sys.argv[1]).read_text(encoding="utf-8-sig").splitlines():
-        if cells := line.partition("#")[0].split():
-            pairs = [cell.split(":") for cell in cells if ":" in cell and not cell.startswith("qid:")]
-            (output,) = session.run(None, prepare([{int(i): float(value) for i, value in pairs}], about))[0]
-            print(json.dumps(answer(output, metadata)))
+    main(__doc__, read, prepare, size=256)

@@ -12,6 +12,7 @@ from farshore.data.index import Index
 from farshore.files import read_json
 from farshore.modalities.export_input import ExportInput, Feeds, Input
 from farshore.modalities.sparse import example
+from farshore.modalities.sparse.layout import SparseLayout
 
 
 class Bag(nn.Module):
@@ -39,8 +40,7 @@ def export_input(modality: Any, folder: Path) -> ExportInput:
     lookup = ({feature: number for number, feature in enumerate(features)}, len(features))
 
     def feeds(index: Index) -> Feeds:
-        rows = zip(index.inputs["indices"], index.inputs["values"], strict=True)
-        return example.prepare([dict(zip(*row, strict=True)) for row in rows], {})
+        return example.prepare(list(zip(index.inputs["indices"], index.inputs["values"], strict=True)), {})
 
     def invent(generator: np.random.Generator, count: int, size: int) -> Any:
         indices = [np.unique([*generator.choice(features, 8 * size), features[-1] + 1]) for _ in range(count)]
@@ -52,4 +52,4 @@ def export_input(modality: Any, folder: Path) -> ExportInput:
         Input("values", ("length",), "Their values. Padding has the value 0."),
     ]
     layer = Bag(saved["weights"], modality.options.weighting == "raw")
-    return ExportInput(layer, inputs, example, {}, feeds, invent)
+    return ExportInput(layer, inputs, example, {}, feeds, invent, suffixes=SparseLayout.suffixes, batched=True)

@@ -1,6 +1,7 @@
 """Sparse features in the svmlight format."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ _QUERY = re.compile(r"\bqid:\S+")
 _NOTHING = (np.empty(0, np.int32), np.empty(0, np.float32))
 
 
-def _features(cells: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def parse_features(cells: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Sorted indices and their values, without zeros."""
     try:
         pairs = np.array([(int(index), float(value)) for index, _, value in (cell.partition(":") for cell in cells)])
@@ -33,22 +34,26 @@ def _features(cells: list[str]) -> tuple[np.ndarray, np.ndarray]:
     return indices[values != 0], values[values != 0]
 
 
+def sample_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str, list[str]]]:
+    """The number of each line that holds a sample, its label or `""`, and its `index:value` cells."""
+    for number, line in enumerate(open_text(path, encoding=encoding), 1):
+        if len(line) > MAX_ROW_CHARACTERS:
+            raise UsageError(f"{path}:{number} is past the limit of {MAX_ROW_CHARACTERS:,} characters. Shorten it.")
+        if cells := _QUERY.sub("", line.partition("#")[0]).split():
+            yield (number, "", cells) if ":" in cells[0] else (number, cells[0], cells[1:])
+
+
 def read_sparse(path: Path, name: str, domain: str = "", split: str = "", encoding: str | None = None) -> Index:
     """Indices are kept as written, so files agree whether they count from 0 or from 1."""
     names, labels, rows, problems = [], [], [], []
-    with open_text(path, encoding=encoding) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), ""), 1):
-            if len(line) > MAX_ROW_CHARACTERS:
-                raise UsageError(f"{path}:{number} is past the limit of {MAX_ROW_CHARACTERS:,} characters. Shorten it.")
-            if not (cells := _QUERY.sub("", line.partition("#")[0]).split()):
-                continue
-            names.append(f"{name}:{number}")
-            labels.append("" if ":" in cells[0] else cells.pop(0))
-            try:
-                rows.append(_features(cells))
-            except (ValueError, OverflowError) as error:
-                rows.append(_NOTHING)
-                problems.append(Problem(names[-1], str(error), "Mend or remove the line.", fatal=True))
+    for number, label, cells in sample_lines(path, encoding):
+        names.append(f"{name}:{number}")
+        labels.append(label)
+        try:
+            rows.append(parse_features(cells))
+        except (ValueError, OverflowError) as error:
+            rows.append(_NOTHING)
+            problems.append(Problem(names[-1], str(error), "Mend or remove the line.", fatal=True))
     if not rows:
         raise UsageError(f"{path} has no samples. Write one `label index:value ...` on each line.")
     width = max((int(indices[-1]) + 1 for indices, _ in rows if len(indices)), default=0)

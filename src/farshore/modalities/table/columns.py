@@ -1,8 +1,12 @@
 """What a run learns about each column from its training rows."""
 
+import math
 import re
+import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +14,8 @@ import pandas as pd
 
 from farshore.data import numbers
 from farshore.data.columns import known_text
+from farshore.data.dates import as_seconds
+from farshore.data.privacy import FEWEST_SAMPLES, NO_COLLISIONS, hashed, pooled
 from farshore.data.schema import WORD, YES_OR_NO, Format
 
 Scaling = Literal["robust", "standard", "log", "quantile"]
@@ -21,15 +27,16 @@ LOG_GAIN = 100.0
 _QUANTILES = 33
 
 
+def category_name(text: str) -> str:
+    """`1`, `01` and `1.0` are one, and so are `Red` and `red`."""
+    if re.fullmatch(numbers.PLAIN, text) and math.isfinite(float(text)):
+        return str(float(text)).removesuffix(".0")
+    return unicodedata.normalize("NFC", text).lower()
+
+
 def category_names(cells: pd.Series) -> pd.Categorical:
-    """Each cell as a category. `1`, `01` and 1.0 are one, and so are `Red` and `red `."""
     codes, distinct = pd.factorize(known_text(cells))
-    words = pd.Series(distinct, dtype="str")
-    values = pd.Series(pd.to_numeric(words.where(words.str.fullmatch(numbers.PLAIN))))
-    names = (
-        words.str.normalize("NFC").str.lower().mask(np.isfinite(values), values.astype("str").str.removesuffix(".0"))
-    )
-    merged, categories = pd.factorize(names, sort=True)
+    merged, categories = pd.factorize(pd.Series(map(category_name, distinct.tolist()), dtype="str"), sort=True)
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], categories)
 
 
@@ -50,6 +57,8 @@ class Column:
     """Those in which the training dates lie, from 0."""
     yearly: bool = False
     """The trend counts years, not days."""
+    has_hashes: bool = False
+    """Whether `farshore strip` has replaced rare categories or words by their hashes."""
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "Column":
@@ -62,53 +71,78 @@ class Column:
     def kind(self) -> str:
         return self.format.kind
 
-    def codes(self, cells: pd.Series) -> np.ndarray:
-        """Each cell's category, where one past the last is any other."""
-        names = category_names(cells)
-        codes = pd.Index(self.categories).get_indexer(names.categories)
-        if (codes < 0).any():
-            meant = self._meanings(pd.Series(self.categories, dtype="str")).dropna().drop_duplicates(keep=False)
-            same = pd.Index(meant).get_indexer(self._meanings(pd.Series(names.categories, dtype="str")))
-            codes = np.where(codes < 0, np.append(meant.index, len(self.categories))[same], codes)
-        return np.append(codes, ABSENT)[names.codes]
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.categories)}
 
-    def _meanings(self, names: pd.Series) -> pd.Series:
+    def _place(self, name: str) -> int:
+        """One past the last for a category or word that is not stored."""
+        if self.has_hashes and name not in self._places:
+            name = hashed(name, NO_COLLISIONS)
+        return self._places.get(name, len(self.categories))
+
+    def codes_of_names(self, names: Sequence[str]) -> np.ndarray:
+        """The category of each `category_name`, where one past the last is any other."""
+        codes = np.array([*map(self._place, names)], np.int64)
+        if len(others := np.flatnonzero(codes == len(self.categories))):
+            meant = self._meanings(self.categories)
+            counts = Counter(meant)
+            same = {value: code for code, value in enumerate(meant) if counts[value] == 1 and not math.isnan(value)}
+            found = self._meanings([names[row] for row in others])
+            codes[others] = [same.get(value, len(self.categories)) for value in found]
+        return codes
+
+    def _meanings(self, names: Sequence[str]) -> list[float]:
         """What other spellings of a category share: `1,5` and `1.5`, or `yes` and `true`."""
         if set(self.categories) <= YES_OR_NO.keys():
-            return names.map(YES_OR_NO).astype(np.float64)
-        return pd.Series(numbers.under(numbers.readings(names), self.format.mark))
+            return [YES_OR_NO.get(name, math.nan) for name in names]
+        return numbers.under(numbers.cell_readings(names), self.format.mark).tolist()
+
+    def codes(self, cells: pd.Series) -> np.ndarray:
+        names = category_names(cells)
+        return np.append(self.codes_of_names(names.categories.tolist()), ABSENT)[names.codes]
+
+    def keys(self, codes: np.ndarray) -> np.ndarray:
+        """What an exported graph takes for these codes."""
+        return np.array([*self.categories, "(ANY OTHER)", ""], object)[codes]
+
+    def word_places(self, name: str) -> list[int]:
+        """Which of the column's words a cell holds."""
+        return sorted({*map(self._place, re.findall(WORD, name))} - {len(self.categories)})
 
     def bag(self, cells: pd.Series) -> np.ndarray:
         """(rows, words): whether each cell holds each of the column's words."""
-        names, places = category_names(cells), {word: place for place, word in enumerate(self.categories)}
-        found = np.zeros((len(names.categories) + 1, len(places)), bool)
-        for row, text in enumerate(names.categories):
-            found[row, [places[word] for word in re.findall(WORD, text) if word in places]] = True
+        names = category_names(cells)
+        found = np.zeros((len(names.categories) + 1, len(self.categories)), bool)
+        for row, text in enumerate(names.categories.tolist()):
+            found[row, self.word_places(text)] = True
         return found[names.codes]
 
     def seconds(self, cells: pd.Series) -> np.ndarray:
         """Each date in seconds since 1970, or NaN."""
-        return (self.format.dates(cells) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        return as_seconds(self.format.dates(cells))
 
 
 def fit_column(
     column: Column, cells: pd.Series, scaling: Scaling, most_categories: int, most_words: int
 ) -> Column | None:
-    """`column` with what its kind needs, or None if its cells hold nothing to learn from."""
-    if column.kind == "number":
-        values = column.format.numbers(cells)
-        return _fit_number(column, values[~np.isnan(values)], scaling)
-    if column.kind == "date":
-        dates = column.format.dates(cells)
-        return _fit_date(column, dates[~np.isnat(dates)])
+    """`column` with what its kind needs, or None if its cells hold nothing to learn from.
+
+    Nothing in it rests on fewer than five rows.
+    """
+    if column.kind in ("number", "date"):
+        values = column.format.numbers(cells) if column.kind == "number" else column.seconds(cells)
+        if len(values := values[~np.isnan(values)]) < FEWEST_SAMPLES:
+            return None
+        return _fit_number(column, values, scaling) if column.kind == "number" else _fit_date(column, values)
     counts = pd.Series(category_names(cells)).value_counts(sort=False)
-    kept = _commonest(counts, 2, most_categories) if column.kind == "category" else _words(counts, most_words)
+    kept = _commonest(counts, most_categories) if column.kind == "category" else _words(counts, most_words)
     return replace(column, categories=kept) if kept else None
 
 
-def _commonest(counts: pd.Series, least: int, most: int) -> list[str]:
+def _commonest(counts: pd.Series, most: int) -> list[str]:
     counts = counts.sort_values(ascending=False, kind="stable")
-    return list(counts.index[counts >= least][:most])
+    return list(counts.index[counts >= FEWEST_SAMPLES][:most])
 
 
 def _words(texts: pd.Series, most: int) -> list[str]:
@@ -116,34 +150,41 @@ def _words(texts: pd.Series, most: int) -> list[str]:
     rows: Counter[str] = Counter()
     for text, count in texts.items():
         rows.update(dict.fromkeys(re.findall(WORD, str(text)), count))
-    return _commonest(pd.Series(rows, dtype=np.int64).sort_index(), 2 if texts.sum() < 200 else 3, most)
+    return _commonest(pd.Series(rows, dtype=np.int64).sort_index(), most)
 
 
-def _fit_number(column: Column, values: np.ndarray, scaling: Scaling) -> Column | None:
-    if not len(values):
-        return None
+def _range(values: np.ndarray, ordered: np.ndarray) -> tuple[float, float]:
+    """The ends of the pooled values. Where single values come much nearer to zero, the range reaches it."""
+    low, high = float(ordered[0]), float(ordered[-1])
+    return 0.0 if low > max(0, 2 * values.min()) else low, 0.0 if high < min(0, 2 * values.max()) else high
+
+
+def _fit_number(column: Column, values: np.ndarray, scaling: Scaling) -> Column:
+    ordered, sizes = pooled(values), pooled(np.abs(values[values != 0]))
+    low, high = _range(values, ordered) if np.ptp(ordered) else (None, None)
+    typical = float(np.median(sizes)) if len(sizes) else 0.0
+    column = replace(column, format=replace(column.format, low=low, high=high, typical=typical))
     if scaling == "quantile":
-        knots = np.quantile(values, np.linspace(0, 1, _QUANTILES), method="nearest")
+        knots = np.quantile(ordered, np.linspace(0, 1, _QUANTILES), method="nearest")
         return replace(column, knots=knots.tolist())
-    if scaling == "robust":
-        centre = np.median(values)
-        distances = np.abs(values - centre)
+    if scaling == "robust" and np.ptp(ordered):
+        centre = np.median(ordered)
+        distances = np.abs(ordered - centre)
         # Ties are left out, or a flag or a mostly empty count would have no spread.
-        scale = 1.5 * np.median(distances[distances > 0]) if distances.any() else 1
-        return replace(column, centre=float(centre), scale=float(scale))
+        return replace(column, centre=float(centre), scale=1.5 * float(np.median(distances[distances > 0])))
     if scaling == "log":
         values = np.sign(values) * np.log1p(np.abs(values) / (column.format.typical or 1) * LOG_GAIN)
     size = np.abs(values).max() or 1  # The squares of huge values would overflow.
     return replace(column, centre=float((values / size).mean() * size), scale=float((values / size).std() * size) or 1)
 
 
-def _fit_date(column: Column, dates: np.ndarray) -> Column | None:
+def _fit_date(column: Column, seconds: np.ndarray) -> Column:
     """Where training saw the same season of several years, a trend in days would only repeat that season's course."""
-    if not len(dates):
-        return None
-    months = np.unique(dates.astype("datetime64[M]").astype(np.int64) % 12).tolist()
-    days = dates.astype(np.int64) // DAY
-    yearly = len(months) < 12 and bool(np.ptp(days) > 366)
-    trend = dates.astype("datetime64[Y]").astype(np.int64) + 1970 if yearly else days
-    centre, scale = float(trend.max() + trend.min()) / 2, float(np.ptp(trend)) / 2
+    dates = seconds.astype("datetime64[s]")
+    counts = np.bincount(dates.astype("datetime64[M]").astype(np.int64) % 12, minlength=12)
+    days = seconds // DAY
+    yearly = not counts.all() and bool(np.ptp(days) > 366)
+    trend = pooled(dates.astype("datetime64[Y]").astype(np.int64) + 1970.0 if yearly else days)
+    centre, scale = float(trend[-1] + trend[0]) / 2, float(np.ptp(trend)) / 2
+    months = np.flatnonzero(counts >= FEWEST_SAMPLES).tolist()
     return replace(column, months=months, yearly=yearly, centre=centre, scale=scale or 0.5)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.modalities.table.columns import ABSENT, DAY, LOG_GAIN, Column, Scaling
 from farshore.nn.tensors import send
 
@@ -162,12 +163,12 @@ def varying_inputs(column: Column, encoded: np.ndarray, start: int) -> list[Inpu
     coded = {"category": 1, "date": _DATE_CODES}.get(column.kind, 0)
     for place, values in enumerate(encoded.T):
         present = values[values != MISSING].astype(np.float64)
-        if not len(present) or np.ptp(present) == 0:
+        if len(present) < FEWEST_SAMPLES or np.ptp(present) == 0:
             continue
         if place < coded:
-            shares = np.bincount(present.astype(np.int64)) / len(present)
-            codes = range(len(column.categories)) if column.categories else np.flatnonzero(shares).tolist()
-            inputs += [Input(start + place, code, float(shares[code])) for code in codes]
+            counts = np.bincount(present.astype(np.int64))[: len(column.categories) or None]
+            codes = np.flatnonzero(counts >= FEWEST_SAMPLES).tolist()
+            inputs += [Input(start + place, code, float(counts[code] / len(present))) for code in codes]
         else:
             inputs.append(Input(start + place, None, float(present.mean())))
     # A flag that training hardly saw would swamp a domain that lacks the column.

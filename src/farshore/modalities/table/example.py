@@ -1,77 +1,68 @@
-"""Predicts for rows. Needs onnxruntime and numpy. Argument: a CSV file with commas and decimal points."""
+"""Predicts for the rows of CSV or TSV files, which are the arguments. Needs onnxruntime and numpy.
 
-import csv
-import json
-import math
-import re
-import sys
-import unicodedata
-from datetime import datetime
+Dates that are written neither as in training nor in ISO 8601 also need pandas.
+"""
+
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
-from farshore.modalities.example import answer
-
-MODEL = Path(__file__).with_name("model.onnx")
-
-
-def number(cell: str) -> float:
-    try:
-        return float(cell) if "_" not in cell else math.nan
-    except ValueError:
-        return math.nan
+from farshore.data import dates, numbers
+from farshore.data.columns import MISSING
+from farshore.data.plain_rows import read_rows
+from farshore.data.schema import placeholder_flags
+from farshore.modalities.example import main
+from farshore.modalities.table.columns import Column, category_name
 
 
-def category(cell: str) -> str:
-    """`1`, `01` and `1.0` are one, and so are `Red` and `red `."""
-    if math.isfinite(number(cell)):
-        return str(number(cell)).removesuffix(".0")
-    return unicodedata.normalize("NFC", cell.strip()).lower()
+def _texts(rows: list[dict[str, str]], column: Column, about: dict) -> list[str]:
+    """With `""` for a missing value."""
+    texts = [row[column.name].strip() for row in rows]
+    declared = placeholder_flags(texts, about["missing"].get(column.name, ()), column.format)
+    return ["" if hidden or text in MISSING else text for text, hidden in zip(texts, declared, strict=True)]
 
 
-def seconds(cell: str, pattern: str) -> float:
-    """A date in ISO 8601, or as the training data wrote it. The hour is the one on the writer's clock."""
-    try:
-        date = datetime.fromisoformat(cell)
-    except ValueError:
-        date = datetime.strptime(cell, pattern or "%Y-%m-%d %H:%M:%S")
-    return (date.replace(tzinfo=None, microsecond=0) - datetime(1970, 1, 1)).total_seconds()
+def read(path: str, about: dict) -> list[dict[str, str]]:
+    """What only the whole file shows is settled here: the order of day and month, or an old run's decimal mark."""
+    columns = [Column.load(each) for each in about["columns"]]
+    rows, delimiter = read_rows(Path(path), [column.name for column in columns], about["reading"])
+    for column in columns:
+        if column.kind == "date":
+            texts = _texts(rows, column, about)
+            settled = column.format.in_order(dates.day_comes_first(texts)).dates_from_texts(texts)
+        elif column.kind == "number" and not column.format.limits:
+            settled = numbers.from_texts(_texts(rows, column, about), "," if delimiter == ";" else ".")
+        else:
+            continue
+        for row, value in zip(rows, settled, strict=True):
+            row[column.name] = f"{value:.17e}" if column.kind == "number" else str(value)
+    return rows
+
+
+def padded(words: list[list[str]]) -> np.ndarray:
+    width = max(2, *map(len, words))
+    return np.array([each + [""] * (width - len(each)) for each in words], object)
 
 
 def prepare(rows: list[dict[str, str]], about: dict) -> dict[str, np.ndarray]:
     """The graph scales, fills what is missing, makes categories one-hot and takes dates apart."""
-
-    def cell(row: dict[str, str], name: str) -> str:
-        placeholders = map(category, about.get("missing", {}).get(name, ()))
-        text = row[name].strip()
-        return "" if text in about.get("empty", ()) or category(text) in placeholders else text
-
-    numbers, categories, dates, words = [], [], [], []
-    for row in rows:
-        texts = (cell(row, name).lower() for name in about["numbers"])
-        numbers.append([number({"true": "1", "false": "0"}.get(text, text)) for text in texts])
-        categories.append([category(cell(row, name)) for name in about["categories"]])
-        written = ((cell(row, name), pattern) for name, pattern in about.get("dates", {}).items())
-        dates.append([seconds(text, pattern) if text else math.nan for text, pattern in written])
-        found = {name: re.findall(about["word"], category(cell(row, name))) for name in about.get("words", ())}
-        words.append([f"{name}:{word}" for name in found for word in found[name]])
-    width = max(2, *map(len, words))
-    feeds = {
-        "numbers": np.array(numbers, np.float64),
-        "categories": np.array(categories, object),
-        "dates": np.array(dates, np.float64),
-        "words": np.array([each + [""] * (width - len(each)) for each in words], object),
-    }
-    return {name: cells for name, cells in feeds.items() if about.get(name)}
+    feeds: dict[str, list] = {}
+    words: list[list[str]] = [[] for _ in rows]
+    for column in map(Column.load, about["columns"]):
+        texts = _texts(rows, column, about)
+        if column.kind == "number":
+            feeds.setdefault("numbers", []).append(column.format.numbers_from_texts(texts))
+        elif column.kind == "date":
+            feeds.setdefault("dates", []).append(dates.as_seconds(column.format.dates_from_texts(texts)))
+        elif column.kind == "category":
+            codes = column.codes_of_names([category_name(text) for text in texts])
+            feeds.setdefault("categories", []).append(column.keys(np.where([*map(bool, texts)], codes, -1)))
+        else:
+            for found, text in zip(words, texts, strict=True):
+                found += (f"{column.name}:{column.categories[at]}" for at in column.word_places(category_name(text)))
+    stacked = {name: np.column_stack(columns) for name, columns in feeds.items()}
+    return stacked | ({"words": padded(words)} if about.get("words") else {})
 
 
 if __name__ == "__main__":
-    session = onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"])
-    metadata = session.get_modelmeta().custom_metadata_map
-    about = json.loads(metadata["preprocessing"])
-    with open(sys.argv[1], encoding="utf-8-sig", newline="") as file:
-        rows = [{name.strip(): cell for name, cell in row.items()} for row in csv.DictReader(file, restval="")]
-    for output in session.run(None, prepare(rows, about))[0]:
-        print(json.dumps(answer(output, metadata)))
+    main(__doc__, read, prepare, size=1024)

@@ -13,9 +13,11 @@ from farshore import targets
 from farshore.data.audit import TINY_CLASS
 from farshore.data.columns import read_numbers
 from farshore.data.index import Index, Problem
+from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.errors import listing
+from farshore.modalities.table.reading import most_categories
 
-MANY_CATEGORIES = 100
+_RARE_SHARE = 0.2
 _ENOUGH_ROWS = 20
 _MOST_ROWS = 200_000
 """Columns are judged on a sample of this size."""
@@ -99,6 +101,11 @@ def _placeholder(values: np.ndarray) -> float | None:
     return None
 
 
+def _rare_share(codes: np.ndarray, most: int) -> float:
+    counts = np.sort(np.bincount(codes))[::-1][:most]
+    return 1 - counts[counts >= FEWEST_SAMPLES].sum() / len(codes) if len(codes) >= _ENOUGH_ROWS else 0
+
+
 def _by_domain(name: str, codes: np.ndarray, domains: Mapping[Any, np.ndarray]) -> Iterator[Problem]:
     empty, flat = [], []
     for domain, rows in domains.items():
@@ -115,6 +122,7 @@ def _by_domain(name: str, codes: np.ndarray, domains: Mapping[Any, np.ndarray]) 
 
 
 def suspect_columns(index: Index) -> Iterator[Problem]:
+    most = most_categories(index)
     if len(index) > _MOST_ROWS:
         index = index.take(np.sort(np.random.RandomState(0).choice(len(index), _MOST_ROWS, replace=False)))
     labeled, texts = index.has_label, index.meta["label"][index.has_label]
@@ -132,8 +140,8 @@ def suspect_columns(index: Index) -> Iterator[Problem]:
         if kind not in ("date", "text") and _is_id(name, codes[codes >= 0], values.to_numpy()):
             what = "The column looks like an ID, which a model can only learn by heart."
             yield Problem(name, what, f"Use --id-column {quote(name)}, --group-column {quote(name)} or {ignore}.")
-        elif kind == "category" and len(values) > MANY_CATEGORIES:
-            what = f"The column has {len(values):,} categories; only the commonest are told apart."
+        elif kind == "category" and (lost := _rare_share(codes[codes >= 0], most)) > _RARE_SHARE:
+            what = f"{lost:.0%} of its rows hold categories that are too rare to be told apart."
             yield Problem(name, what, f"Join rare values, or use {ignore}.")
         if (odd := _placeholder(values.to_numpy())) is not None:
             what = f"The value {odd:.10g} lies far from all others, and is read as a measurement."

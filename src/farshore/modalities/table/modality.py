@@ -25,7 +25,7 @@ from farshore.modalities.table import mismatch, portfolio
 from farshore.modalities.table.backbones import SelectingMlp, identity
 from farshore.modalities.table.columns import Column, Scaling, fit_column
 from farshore.modalities.table.encoding import Encoder, Expand, Input, varying_inputs, width
-from farshore.modalities.table.reading import decide
+from farshore.modalities.table.reading import decide, most_categories
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.mlp import Hidden, mlp
@@ -71,8 +71,8 @@ class Table(Modality):
         """After each layer."""
         blank: float = Field(0.2, ge=0, lt=1)
         """The share of cells that training replaces by the column's average."""
-        max_categories: int = Field(100, ge=1, le=10_000)
-        """A column keeps its commonest categories, up to this many."""
+        max_categories: int | None = Field(None, ge=1, le=100_000)
+        """A column keeps its commonest categories, up to this many; by default all that five rows have."""
         max_words: int = Field(500, ge=1, le=20_000)
         """A column of free text keeps its commonest words, up to this many."""
         lasso: float = Field(0.4, ge=0)
@@ -111,14 +111,15 @@ class Table(Modality):
         if not columns:
             raise UsageError(
                 f"No feature column varies usefully over the training rows: {listing(unused)}. "
-                "If a column holds sentences, name it with --text-column."
+                "A category or a number needs five rows. If a column holds sentences, name it with --text-column."
             )
         if unused:
             log.warning(
-                "These columns are not used, since their training cells are all alike or never repeat: %s.",
+                "These columns are not used, since their training cells are all alike, hardly repeat or are "
+                "nearly all empty: %s.",
                 listing(unused),
             )
-        backbone, self._unused = self._build(columns, inputs, scaling), unused
+        backbone, self._unused, self._pooled = self._build(columns, inputs, scaling), unused, True
         many = torch.tensor([each.kind in ("date", "text") for each in columns])[self._owners]
         if many.any() and self.module is None and self.settings.backbone != FIXED:
             return SelectingMlp(backbone, many * options.lasso / len(train) ** 0.5)
@@ -127,13 +128,14 @@ class Table(Modality):
     def _fitted_columns(self, train: Index, scaling: Scaling) -> Iterator[tuple[Column, np.ndarray]]:
         """The columns that hold something, each with its encoded cells. For speed, several are encoded at once."""
         options, items = self.options, iter(train.inputs.items())
+        most = options.max_categories or most_categories(train)
         while group := list(islice(items, max(_ENCODED_CELLS // len(train), 1))):
             cells = {str(name): without_placeholders(each, self.placeholders(str(name))) for name, each in group}
             columns = []
             for name, each in cells.items():
                 read = train.extras.get("formats", {}).get(name)
                 form = decide(name, each, self.settings, **(Format(**read).spelling() if read else {}))
-                if column := fit_column(Column(name, form), each, scaling, options.max_categories, options.max_words):
+                if column := fit_column(Column(name, form), each, scaling, most, options.max_words):
                     columns.append(column)
             if columns:
                 encoded = _encode(Encoder(columns, scaling), cells).split(list(map(width, columns)), 1)
@@ -142,13 +144,15 @@ class Table(Modality):
     def save(self, folder: Path) -> None:
         own.save(self.module, folder)
         saved = {"columns": list(map(asdict, self.columns)), "inputs": list(map(asdict, self._inputs))}
-        write_json(folder / "table.json", saved | {"scaling": self._scaling, "unused": self._unused})
+        write_json(
+            folder / "table.json", saved | {"scaling": self._scaling, "unused": self._unused, "pooled": self._pooled}
+        )
 
     def restore(self, folder: Path) -> Backbone:
         self.module = own.restore(self.module, folder)
         saved = read_json(folder / "table.json")
         columns, inputs = list(map(Column.load, saved["columns"])), [Input(**each) for each in saved["inputs"]]
-        self._unused = saved.get("unused", [])
+        self._unused, self._pooled = saved.get("unused", []), saved.get("pooled", False)
         return self._build(columns, inputs, saved.get("scaling", "robust"))
 
     def _build(self, columns: list[Column], inputs: list[Input], scaling: Scaling) -> Backbone:

@@ -14,6 +14,7 @@ import pandas as pd
 from farshore.data import dates, numbers
 from farshore.data.columns import MISSING, is_list, known_text
 from farshore.data.index import Index, Problem
+from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.data.schema import Format, doubts
 from farshore.data.sheets import check_width
 from farshore.data.tables import Table
@@ -21,6 +22,9 @@ from farshore.errors import UsageError, listing
 from farshore.settings import Settings
 from farshore.spelling import fold
 
+_FEW_CATEGORIES = 100
+_ONE_HOT_CELLS = 2**28
+"""A gigabyte of inputs."""
 _UNAMBIGUOUS = r"[-+]?(0|[1-9]\d{0,14})|[-+]?(0\.\d+|[1-9]\d*\.(\d\d?|\d{4,})|[1-9]\d{3,}\.\d+)([eE][-+]?\d\d?)?"
 
 
@@ -154,6 +158,14 @@ def _day_first(table: Table, columns: Mapping[str, pd.Series]) -> bool | None:
     deciding = table.deciding
     texts = {name: cells[deciding] for name, cells in columns.items() if cells.dtype == "str"}
     return next((shown for _, shown in _orders(texts)), None)
+
+
+def most_categories(train: Index) -> int:
+    """How many categories of a column fit into memory. Each becomes an input, which some learners hold for all rows."""
+    formats = train.extras.get("formats", {})
+    names = [name for name in train.inputs if formats.get(name, {}).get("kind") == "category"]
+    many = sum(int((train.inputs[name].value_counts() >= FEWEST_SAMPLES).sum()) > _FEW_CATEGORIES for name in names)
+    return max(_FEW_CATEGORIES, _ONE_HOT_CELLS // (len(train) * max(many, 1)))
 
 
 def format_of(index: Index, name: str, settings: Settings) -> Format:

@@ -1,6 +1,7 @@
 """The ONNX input: this data type's preprocessing, as layers that a graph can hold."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,11 @@ import numpy as np
 from torch import Tensor, nn
 
 from farshore.data.index import Index
+from farshore.data.plain_rows import SUFFIXES
 from farshore.files import read_json
 from farshore.modalities.export_input import ExportInput, Input
 from farshore.modalities.sparse.export import Bag
-from farshore.modalities.text import example_tokens as tokens
-from farshore.modalities.text import example_words as words
+from farshore.modalities.text import example
 from farshore.modalities.text.tokens import CHARACTERS_PER_TOKEN
 
 
@@ -34,20 +35,21 @@ def _sentences(vocabulary: list[str]) -> Callable[[np.random.Generator, int, int
 def export_input(modality: Any, folder: Path) -> ExportInput:
     saved = read_json(folder / "text.json")
     if "terms" in saved:
-        about, judging = modality.reader.about(), modality.reader.about_readable()
+        about: dict[str, Any] = {"terms": asdict(modality.reader.terms)}
         terms = ({term: number for number, term in enumerate(saved["terms"])}, len(saved["weights"]))
-        meaning = "Each text's terms in lower case, as the example finds them, padded with empty strings."
+        meaning = "Each text's terms as the example finds them, in lower case or hashed, padded with empty strings."
         return ExportInput(
             Bag(saved["weights"], modality.options.weighting == "raw"),
             [Input("terms", ("length",), meaning, (terms,))],
-            words,
+            example,
             about,
-            lambda index: words.prepare(_texts(index), about),
+            lambda index: example.prepare(_texts(index), about),
             _sentences([term.lstrip("#") for term in saved["terms"]]),
-            readable=lambda index: words.readable(_texts(index), about | judging),
-            about_readable=judging,
+            readable=lambda index: example.readable(_texts(index), about),
+            suffixes=SUFFIXES,
+            batched=True,
         )
-    tokenizer = tokens.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = example.Tokenizer.from_file(str(folder / "tokenizer.json"))
     about = {"prefix": saved["prefix"], "characters": saved["limit"] * CHARACTERS_PER_TOKEN}
     return ExportInput(
         Tokens(),
@@ -55,10 +57,12 @@ def export_input(modality: Any, folder: Path) -> ExportInput:
             Input("input_ids", ("length",), f"Up to {saved['limit']} ids from the tokenizer beside this file."),
             Input("attention_mask", ("length",), "1 for a token, and 0 for the padding after a text."),
         ],
-        tokens,
+        example,
         about,
-        lambda index: tokens.prepare(_texts(index), about, tokenizer),
+        lambda index: example.prepare(_texts(index), about, tokenizer),
         _sentences(sorted(tokenizer.get_vocab())),
         beside={".tokenizer.json": folder / "tokenizer.json"},
-        readable=lambda index: tokens.readable(_texts(index), about, tokenizer),
+        readable=lambda index: example.readable(_texts(index), about, tokenizer),
+        suffixes=SUFFIXES,
+        batched=True,
     )

@@ -49,8 +49,8 @@ class Text(Modality):
     @cached_property
     def reader(self) -> TextReader:
         if self.pretrained():
-            return Tokens(self.settings, self.options, self.resumes_format_1)
-        return Counts(self.settings.backbone, self.module, self.options, self.resumes_format_1)
+            return Tokens(self.settings, self.options)
+        return Counts(self.settings.backbone, self.module, self.options)
 
     def pretrained(self) -> bool:
         return self.settings.backbone not in (*bag.BACKBONES, "custom")

@@ -30,9 +30,7 @@ CHARACTERS_PER_TOKEN = 20
 
 
 class Tokens(TextReader):
-    def __init__(self, settings: Settings, options: TextOptions, format_1: bool) -> None:
-        """Runs of `format_1` ignore a model's published pipeline, and use 32 bits."""
-        self.format_1 = format_1
+    def __init__(self, settings: Settings, options: TextOptions) -> None:
         self.name, self.settings, self.options = str(settings.backbone), settings, options
 
     def fit(self, texts: list[str], classes: pd.Series | None) -> Backbone:
@@ -71,15 +69,15 @@ class Tokens(TextReader):
         self._prepare(tokenizer, self._prompt(folder), limit)
         special = tokenizer.encode(self.prefix.strip()).special_tokens_mask
         prompt_tokens = len(special) - special[-1] if self.prefix.strip() else 0
-        self.pipeline = Pipeline() if self.format_1 else Pipeline.read(folder, prompt_tokens)
+        self.pipeline = Pipeline.read(folder, prompt_tokens)
         if self.settings.tune not in (None, "head") and self.pipeline.layers[-1:] == [{"kind": "Normalize"}]:
             self.pipeline.layers.pop()  # A new head would learn too slowly on features of unit length.
         backbone = self._verified(encoder, Pooling(self.pipeline, encoder.config.hidden_size, folder))
-        self.precision = "32" if self.format_1 else backbone.choose_precision(self.settings)
+        self.precision = backbone.choose_precision(self.settings)
         return backbone
 
     def _published(self, path: Path) -> Any:
-        return {} if self.format_1 else optional_json(path)
+        return optional_json(path)
 
     def _prompt(self, folder: Path) -> str:
         if self.options.prefix is not None:
