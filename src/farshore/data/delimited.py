@@ -175,11 +175,8 @@ class Delimited:
                 return dict(zip(names, values.T, strict=True))
         rows = []
         for line, cells in self.records():
-            if (
-                line >= start
-                and (cells[1:] or "".join(cells).strip() or (cells and width == 1))
-                and not cells[0].startswith(comments if cells[0] not in MISSING else ())
-            ):
+            blank = len(cells) < min(width, 2) and not "".join(cells).strip()
+            if line >= start and not blank and not cells[0].startswith(comments if cells[0] not in MISSING else ()):
                 if "".join(cells[width:]).strip():
                     raise UsageError(f"{self.path}:{line} has {len(cells)} cells, and the header {width}. Mend it.")
                 rows.append(cells[:width] + [""] * (width - len(cells)))
