@@ -185,6 +185,7 @@ def test_numbers_are_measured_in_their_units(tmp_path):
     assert [each.verdict for each in verdicts] == ["fails", "uncertain", "holds"]
     assert (
         verdicts[1].guaranteed
+        and verdicts[1].guaranteed
         and verdicts[1].labels_needed > 0
         and verdicts[0].estimate == pytest.approx(error, rel=0.3)
     )

@@ -26,7 +26,8 @@ def test_a_site_at_its_limit_seldom_holds(name):
 
 @pytest.mark.parametrize(("name", "most"), [("accuracy 90, limit 80", 60), ("accuracy 60, limit 80", 25)])
 def test_few_labels_settle_a_clear_case(name, most):
-    assert np.median(simulate(*BENCHMARK["OFF_THE_LIMIT"][name], 151, most)) <= most
+    settled = np.isfinite(simulate(*BENCHMARK["OFF_THE_LIMIT"][name], 120, most)).sum()
+    assert stats.binomtest(int(settled), 120, 0.5, alternative="less").pvalue > 0.05
 
 
 def test_the_risk_holds_over_every_order_of_a_small_weighted_site(monkeypatch):

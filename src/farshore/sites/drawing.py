@@ -87,6 +87,15 @@ def with_answers(model: Predictor, index: Index) -> Index:
     return with_meta(index, answer=answers.array, confidence=columns.get("confidence", np.nan))
 
 
+def as_frame(model: Predictor, index: Index, answered: np.ndarray) -> pd.DataFrame:
+    """A site as `targets.measuring` takes it, with the model's answers for at least the `answered` samples."""
+    site = index.meta.reset_index(drop=True)
+    if "answer" in site or model.target.dense:
+        return site
+    answers = with_answers(model, index.take(answered)).meta[["answer", "confidence"]]
+    return site.join(answers.set_axis(np.flatnonzero(answered)))
+
+
 def in_drawing_order(model: Predictor, index: Index) -> Index:
     """With `meta["weight"]`, and with the answers if the run's metric is measured with their help.
 

@@ -1,22 +1,20 @@
-"""The page on which suggested samples are labeled."""
+"""The page on which suggested samples are labeled. Its markup, style and scripts are in `page/`."""
 
-import base64
 import re
-from importlib import resources
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from farshore.data.columns import as_text as cells_as_text
 from farshore.data.index import Index
 from farshore.errors import UsageError
 from farshore.files import digest, write_text
 from farshore.predictors import Predictor
-from farshore.sites.columns import HasColumns
-from farshore.sites.previews import previews
+from farshore.sites.drawing import as_frame
+from farshore.sites.sample_views import views
 from farshore.sites.suggesting import as_rows
 
-_PAGE_SIDE = 448
 _OWN_TITLE = re.compile(r"<title>Label \d+ samples · farshore</title>".encode())
 
 
@@ -28,33 +26,37 @@ def check_page_replaceable(page: Path) -> None:
 
 
 def write_page(model: Predictor, ranked: Index, table: pd.DataFrame, out: Path, limit: float, command: str) -> None:
+    """`table` has the first of the `ranked` samples, and is written to `out`."""
     import jinja2
 
-    rows, target = as_rows(table), model.target
+    target, measuring = model.target, table["purpose"].iloc[0] == "measuring"
+    kind = "mask" if target.dense else {"softmax": "class", "sigmoid": "tags", "identity": "number"}[target.link]
     task = {
-        "id": digest([rows, str(out.absolute())]),
+        "id": digest(str(out)),
+        # An update adds classes after the first, so an updated run asks the same question.
+        "question": digest([kind, model.settings.label_column, target.names[0]]),
         "file": out.name,
         "header": list(table.columns),
-        "rows": rows,
-        "samples": _shown(model, ranked.take(slice(len(table)))),
-        "kind": "class" if target.has_classes else "number" if target.link == "identity" else "tags",
-        "names": [] if target.link == "identity" else target.names,
-        "hints": table["purpose"].iloc[0] == "learning",  # Whoever sees the model's answer tends to agree with it.
+        "rows": as_rows(table),
+        "given": table["label"].tolist(),
+        "samples": views(model.modality, ranked.take(slice(len(table)))),
+        "kind": kind,
+        "names": target.names if kind in ("class", "tags") else [],
+        "hints": not measuring,  # Whoever sees the model's answer tends to agree with it.
+        "plan": _plan(model, ranked, len(table), limit) if measuring else None,
+        "command": command,
     }
-    template = resources.files(__package__).joinpath("labelling.html").read_text("utf-8")
-    write_text(out.with_suffix(".html"), jinja2.Environment(autoescape=True).from_string(template).render(task=task))
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "page"), autoescape=True)
+    write_text(out.with_suffix(".html"), pages.get_template("labelling.html").render(task=task))
 
 
-def _shown(model: Predictor, index: Index) -> list[dict[str, object]]:
-    """Whole rows and whole texts, since a label may depend on any part of them."""
-    modality = model.modality
-    if isinstance(modality, HasColumns):
-        cells = pd.DataFrame({name: cells_as_text(each).array for name, each in index.inputs.items()})
-        return [{"row": list(zip(map(str, cells.columns), row, strict=True))} for row in cells.to_numpy().tolist()]
-    if "text" in index.inputs:
-        return [{"text": text} for text in index.inputs["text"]]
-    shown: list[dict[str, object]] = [dict(each) for each in previews(modality, index, _PAGE_SIDE)]
-    if playable := getattr(modality, "playable", None):
-        for each, sound in zip(shown, playable(index), strict=True):
-            each["sound"] = base64.b64encode(sound).decode()
-    return shown
+def _plan(model: Predictor, ranked: Index, count: int, limit: float) -> dict[str, Any] | None:
+    if (test := model.target.sequential_test()) is None:
+        return None
+    metric, site = model.target.metric, as_frame(model, ranked, np.arange(len(ranked)) < count)
+    return test.plan(site, count) | {
+        "limit": limit,
+        "sign": metric.sign,
+        "share": metric.is_share,
+        "title": metric.title,
+    }

@@ -4,14 +4,13 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from farshore.data.index import Index
 from farshore.errors import listing
 from farshore.inference.screening import find_problems, screen
 from farshore.predictors import Predictor
-from farshore.sites.drawing import with_answers
+from farshore.sites.drawing import as_frame
 from farshore.sites.site_labels import SiteLabels
 from farshore.targets import Metric, Target
 from farshore.targets.measuring import Accuracy
@@ -94,12 +93,9 @@ def measure(model: Predictor, labels: SiteLabels, limit: float) -> Measurement:
 
 
 def _site(model: Predictor, labels: SiteLabels) -> tuple[pd.DataFrame, int]:
-    """As `targets.measuring` takes it. Labels that were not drawn at random are treated as if they had been."""
-    samples = labels.samples
-    site, known = samples.meta.reset_index(drop=True), samples.has_label
-    if "answer" not in site and not model.target.dense:
-        answers = with_answers(model, samples.take(known)).meta[["answer", "confidence"]]
-        site = site.join(answers.set_axis(np.flatnonzero(known)))
+    """And how many were drawn. Labels that were not drawn at random are treated as if they had been."""
+    known = labels.samples.has_label
+    site = as_frame(model, labels.samples, known)
     if labels.random:
         return site, int(site["in_turn"].sum())
     return pd.concat([site[known], site[~known]]).assign(weight=1.0, confidence=0.0), int(known.sum())
@@ -112,7 +108,7 @@ def _scores(model: Predictor, labeled: Index) -> list[Scores]:
     for batch in model.stream(labeled, "Reading labeled samples"):
         targets = model.modality.targets(labeled.take(batch.rows))
         for place in range(len(batch.rows)):
-            found.append(scores := model.target.scores())
+            found.append(scores := model.scores())
             scores.add(batch.outputs[place : place + 1], targets[place : place + 1])
     return found
 

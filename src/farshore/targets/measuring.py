@@ -16,9 +16,9 @@ from farshore.errors import listing
 from farshore.targets import betting
 from farshore.targets.betting import Bets, Draws
 
-_FOR_HOLDING: Bets = ((0.13, 0.8), (0.06, 0.12), (0.025, 0.05), (0.008, 0.03))
+_FOR_HOLDING: Bets = ((0.13, 0.88), (0.06, 0.08), (0.025, 0.03), (0.008, 0.01))
 """A sound site lies about 10 points above its limit."""
-_FOR_FAILING: Bets = ((0.27, 0.8), (0.12, 0.12), (0.045, 0.05), (0.012, 0.03))
+_FOR_FAILING: Bets = ((0.29, 0.88), (0.12, 0.08), (0.045, 0.03), (0.012, 0.01))
 _FOR_RECALLS: Bets = ((0.4, 0.15), (0.18, 0.3), (0.08, 0.25), (0.03, 0.1), (0.0, 0.2))
 """A class with few labels needs large bets, and the share that is never staked keeps one class from losing all that the
 others have won."""
