@@ -2,10 +2,8 @@
 
 import ast
 import json
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,24 +11,18 @@ import numpy as np
 import pandas as pd
 import torch
 
-from farshore.data.columns import as_text, cell_text
+from farshore.data.columns import cell_text
 from farshore.data.items import cause
-from farshore.data.registry import layout_of
 from farshore.errors import UsageError, require
 from farshore.files import write_bytes
 from farshore.wrapping.base import Answers, Feeding, ForeignModel, Form
+from farshore.wrapping.own_export import OwnExport
 
 _FILE = "model.onnx"
 _COMPANIONS = ("tokenizer.json", "tokenizer_2.json", "config.json")
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 _LONGEST_TEXT = 512
 Feeds = dict[str, np.ndarray]
-_AS_SCRIPTS_TAKE_THEM: dict[str, Callable[[Any, dict[str, Any]], list[Any]]] = {
-    "table": lambda frame, _: frame.apply(as_text).to_dict("records"),
-    "sparse": lambda matrix, _: [dict(zip(row.indices, row.data, strict=True)) for row in matrix],
-    "image": lambda images, _: list(map(np.asarray, images)),
-    "audio": lambda waves, about: [(wave, about["training_rate"]) for wave in waves],
-}
 
 
 class OnnxFile(ForeignModel):
@@ -58,17 +50,10 @@ class OnnxFile(ForeignModel):
         self._config = json.loads(self._companions.get("config.json", "{}"))
         self._tokenizers: dict[str, Any] = {}
         self.classes, self._output = self._find_classes(graph), _answering(self._session.get_outputs())
-        own = "farshore" in self._metadata
-        self._about = json.loads(self._metadata["preprocessing"]) if own else {}
-        self._parts = [self._about, *self._about.get("others", ())] if own else []
-        """For an export of farshore's own, what each of its groups of inputs needs."""
-        if own:
-            self.modality = layout_of(self._metadata["modality"]).name
-            self.target_type = self._metadata["target_type"]
-        if self.modality == "table":
-            kinds = ("numbers", "categories", "dates", "words")
-            self.columns = list(dict.fromkeys(n for part in self._parts for kind in kinds for n in part.get(kind, ())))
-        elif len(self._inputs) > 1 and not (own or reads_tokens):
+        self._export = export = OwnExport.of(self._metadata)
+        if export:
+            self.modality, self.target_type, self.columns = export.modality, export.target_type, export.columns
+        elif len(self._inputs) > 1 and not reads_tokens:
             self.columns = [each.name for each in self._inputs]
 
     def _find_classes(self, graph: Any) -> list[str] | None:
@@ -90,8 +75,8 @@ class OnnxFile(ForeignModel):
     def feedings(self, usual: Feeding) -> list[Feeding]:
         first = self._inputs[0]
         sizes = [size if isinstance(size, int) else None for size in first.shape[1:]]
-        if self._parts and self.modality != "segmentation":
-            return [Feeding(columns=usual.columns, rate=self._about.get("training_rate"))]
+        if self._export:
+            return [Feeding(columns=usual.columns, rate=self._export.rate)]
         if len(self._inputs) > 1 or self.columns or first.name.startswith("input_ids") or "string" in first.type:
             return [usual]
         usual = replace(usual, width=sizes[0] if sizes and sizes[0] else usual.width)
@@ -107,6 +92,8 @@ class OnnxFile(ForeignModel):
 
     def answer(self, batch: Any) -> Answers:
         """A graph of a fixed batch size gets its last batch filled up with copies."""
+        if self._export and isinstance(batch, list) and len(batch) > 1:  # Its samples must be of one size.
+            return Answers.joined([self.answer([sample]) for sample in batch])
         feeds, count = self._feeds(batch), len(batch) if isinstance(batch, list) else batch.shape[0]
         size = fixed if isinstance(fixed := next(iter(self._inputs[0].shape), None), int) else count
         parts = []
@@ -117,11 +104,8 @@ class OnnxFile(ForeignModel):
         return Answers.joined(parts)
 
     def _feeds(self, batch: Any) -> Feeds:
-        feeds: Feeds = {}
-        for about in self._parts if not isinstance(batch, np.ndarray) else ():
-            feeds |= {name + about.get("suffix", ""): each for name, each in self._own_feeds(batch, about).items()}
-        if feeds:
-            return feeds
+        if self._export:
+            return self._export.feeds(batch, self._tokenizer)
         if self.columns:
             feeds = {name: batch[name].to_numpy() for name in self.columns}
         elif self._inputs[0].name == "input_ids":
@@ -129,15 +113,6 @@ class OnnxFile(ForeignModel):
         else:
             feeds = {self._inputs[0].name: np.asarray(batch)}
         return {each.name: _as_declared(feeds[each.name], each) for each in self._inputs}
-
-    def _own_feeds(self, batch: Any, about: dict[str, Any]) -> Feeds:
-        """By the `prepare` of the example script that an export comes with."""
-        script, more = "example", []
-        if self.modality == "text":
-            script = "example_tokens" if "prefix" in about else "example_words"
-            more = [self._tokenizer(f"tokenizer{about.get('suffix', '')}.json")] if "prefix" in about else []
-        samples = _AS_SCRIPTS_TAKE_THEM.get(str(self.modality), lambda batch, _: batch)(batch, self._about)
-        return import_module(f"farshore.modalities.{self.modality}.{script}").prepare(samples, about, *more)
 
     def _tokenizer(self, file: str) -> Any:
         from tokenizers import Tokenizer
