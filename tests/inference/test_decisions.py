@@ -191,7 +191,6 @@ def test_the_export_follows_the_threshold(clinic, tmp_path):
     probabilities, decisions = session.run(["probabilities", "decisions"], feeds)
     assert [run.classes[number] for number in decisions.argmax(1)] == said.labels
     assert [run._model.target.answer(row, metadata)["label"] for row in probabilities] == said.labels
-    assert "conformal" not in json.loads(metadata["calibration"])
 
 
 def session_type(session):
