@@ -15,7 +15,7 @@ from common import hardware, parser, quiet
 
 import farshore
 
-_TRAINING_ROWS, _DIGITS, _WRONG_SHARE = 600, 1000, 0.05
+_TRAINING_ROWS, _DIGITS_STEP, _WRONG_SHARE = 600, 2, 0.05
 
 
 def guarantees(data: Path, scratch: Path, draws: int) -> None:
@@ -40,7 +40,9 @@ def guarantees(data: Path, scratch: Path, draws: int) -> None:
 def suspects(data: Path, scratch: Path, draws: int) -> None:
     """Gives 5% of the labels another class at random, and looks for them among as many top suspects."""
     gas = pd.read_parquet(data / "gas.parquet")
-    files = sorted(path for path in (data / "digits" / "mnist").rglob("*.*") if path.parent.name.isdigit())[:_DIGITS]
+    files = sorted(path for path in (data / "digits" / "mnist").rglob("*.*") if path.parent.name.isdigit())[
+        ::_DIGITS_STEP
+    ]
     digits = pd.DataFrame({"domain": "mnist", "label": [each.parent.name for each in files], "path": map(str, files)})
     for name, table in (("gas", gas[gas["domain"].isin(gas["domain"].unique()[:2])]), ("digits", digits)):
         for seed in range(draws):

@@ -14,7 +14,7 @@ from farshore.replacement import RESUMABLE, aside, recover
 from farshore.settings import Settings
 from farshore.storage.folder import FORMAT, Config, RunFolder
 
-_MAY_CHANGE = ("device", "report", "figures", "tensorboard", "plugins", "domains", "splits")
+_MAY_CHANGE = ("device", "report", "figures", "tensorboard", "plugins", "domains", "splits", "time_limit")
 """Settings that do not change the result; paths are compared through the content that they lead to."""
 
 
