@@ -125,9 +125,12 @@ def _sections(
         rows = [[each["name"] or "unknown", each["revision"], each["licence"] or "unknown"] for each in backbones]
         yield "The run holds the weights of these pretrained models, so their licences apply to it."
         yield _table((["model", "revision", "licence"], rows))
-    else:
+    elif "wrapped" not in metrics:
         backbone = markdown(_without_paths(metrics)["backbone"])
         yield f"The backbone is {backbone}. The run records no model from the hub, and so no licence of one."
+    if wrapped := metrics.get("wrapped"):
+        where = "The run holds it" if wrapped["stored"] else "The run does not hold it, so give it with `--model`"
+        yield f"The wrapped model keeps its own licence. {where}."
 
 
 def _without_paths(metrics: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The report of one run."""
 
+from pathlib import Path
 from typing import Any
 
 from farshore.console import duration
@@ -19,6 +20,9 @@ def run_page(run: StoredRun, save_figures: bool = True) -> Page:
     metrics = run.metrics
     model = f"an ensemble of {run.members}" if run.members > 1 else f"{metrics['method']} · {metrics['backbone']}"
     title, subtitle = f"A model trained on {listing(metrics['labeled'], 4)}", f"{model} · {metrics['modality']} data"
+    if wrapped := metrics.get("wrapped"):
+        title = f"{Path(wrapped['name']).name}, checked on {listing(metrics['labeled'], 4)}"
+        subtitle = f"a model from elsewhere · {metrics['modality']} data"
     page = Page(run.folder.path if save_figures else None, title, subtitle, run.scoring, ", ".join(marks(metrics)))
     if "update" in metrics:
         with page.section("What the update changed"):
@@ -76,7 +80,7 @@ def _answer(page: Page, run: StoredRun) -> None:
         where = f"on {worst}" if len(tests) == 1 else f"on average over {len(tests)} test domains"
         page.text(f"The model's {scoring.title} is {show(metrics['test_mean'])} {where}.", "lead")
         weakest = f"It is worst on {worst}, at {show(tests[worst])}. " if len(tests) > 1 else ""
-        page.text(f"{weakest}On {home}, where it learned, it is {show(metrics['validation'])}.")
+        page.text(f"{weakest}On {home}{'' if 'wrapped' in metrics else ', where it learned,'} it is {show(metrics['validation'])}.")
     for sentence in marks(metrics).values():
         page.text(sentence, "note")
     parts = {name: run.details[name] for name in (*tests, VALIDATION)}
@@ -122,6 +126,8 @@ def score_warnings(metrics: dict[str, Any]) -> list[str]:
         found.append(f"Scores on fewer than {enough} samples are rough: {listing(few)}.")
     if partly := [f"{percent(part['scored'])} of {name}" for name, part in parts.items() if part["scored"] < 1]:
         found.append(f"Samples of classes that were never trained on are left out. Scores cover {listing(partly)}.")
+    if metrics.get("wrapped", {}).get("seems_trained_on_data"):
+        found.append("The validation data looks like the model's own training data. If so, its score is too good.")
     if seen := [name for name in metrics["test"] if name in metrics["labeled"] + metrics["unlabeled"]]:
         found.append(f"Training also saw samples of {listing(seen)}, so that is no unseen domain.")
     return found
@@ -150,24 +156,31 @@ def _about(page: Page, run: StoredRun) -> None:
     training = schedule if settings.epochs else None  # `auto` leaves these to each candidate.
     if run.members == 1 and not stepped:
         training = "solved in one go, so there is no learning curve"
+    model = {
+        "Method" if run.members == 1 else "Leading method": metrics["method"],
+        "Backbone": f"{metrics['backbone']}, {tunes[metrics['tune']]}",
+        "Training": training,
+    }
+    if wrapped := metrics.get("wrapped"):
+        model = {"Model": f"{wrapped['name']}, trained elsewhere", "Features": wrapped["features"]}
     update = metrics.get("update")
     page.facts(
         {
-            "Method" if run.members == 1 else "Leading method": metrics["method"],
-            "Backbone": f"{metrics['backbone']}, {tunes[metrics['tune']]}",
+            **model,
             "Updated": update and f"from {metrics['parent']}, with {counted(update.get('labeled', 0), 'label')}",
             "Labeled": listing(metrics["labeled"], 30),
             "Unlabeled": listing(metrics["unlabeled"], 30),
             "Samples": ", ".join(f"{count:,} {role}" for role, count in metrics["samples"].items() if count),
             "Unreadable, left out": listing(each["where"] for each in metrics["skipped"]),
             "Classes" if run.scoring.has_classes else "Outputs": f"{len(run.classes):,}",
-            "Training": training,
             "Seed": metrics["seed"],
             "Time": duration(metrics["seconds"]),
         }
     )
     if options:
         page.text(f"Options: {', '.join(options)}", "small")
+    if wrapped:
+        return
     page.text(
         "For more, train with --curves (scores on every domain over training) or --set figures=all (a larger map of "
         "the features and, for images, more Grad-CAMs and the frequency analysis).",

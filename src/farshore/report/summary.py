@@ -11,6 +11,9 @@ _BY_LABEL = {"iou": "IoU", "recall": "recall", "tag_auroc": "AUROC"}
 
 
 def describe_run(metrics: dict[str, Any]) -> str:
+    if "wrapped" in metrics:
+        model = f"{metrics['backbone']}, a model for {metrics['modality']} data that was trained elsewhere"
+        return f"{model}, checked on {listing(metrics['labeled'], 8)}"
     members = count_members(metrics)
     model = f"An ensemble of {members} models" if members > 1 else f"{metrics['method']} on {metrics['backbone']}"
     return f"{model}, for {metrics['modality']} data, with labels from {listing(metrics['labeled'], 8)}"
