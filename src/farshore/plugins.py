@@ -90,6 +90,11 @@ def _origin(member: type) -> str:
     return "farshore" if Registry.is_built_in(member) else member.__module__
 
 
+def loaded_files() -> list[Path]:
+    """The plugin files that have been run."""
+    return list(dict.fromkeys(_PLUGIN_FILES.values()))
+
+
 def load_plugins(paths: Iterable[str]) -> None:
     """Run users' files. A file runs once, and again if it changes."""
     for path in map(Path, paths):

@@ -82,7 +82,7 @@ def test_a_stripped_run_answers_as_before(capsys, tmp_path, name):
     assert not names & {"samples.safetensors", "mistakes.json", "errors.json", "gradcam.json", "expected.json"}
     assert not any(each.endswith(".png") for each in names) and files_of(old) == before
     assert ("summary.safetensors" in names) == (old / "preprocess" / "samples.safetensors").exists()
-    assert any("table.json" in each for each in said["left"]) == (old / "preprocess" / "table.json").exists()
+    assert any("quantiles" in each for each in said["left"]) == (old / "preprocess" / "table.json").exists()
     assert cli(capsys, "strip", new, "--out", tmp_path / "again", "--json").json == {
         "removed": [],
         "left": said["left"],

@@ -3,12 +3,13 @@ from typing import Annotated, Any
 
 import typer
 
-from farshore.cli.options import PLUGIN, keywords, with_flags
+from farshore.cli.opening import open_run
+from farshore.cli.options import MODEL, PLUGIN, keywords, with_flags
 from farshore.cli.output import working
 from farshore.errors import UsageError
 
 
-@with_flags(PLUGIN)
+@with_flags(PLUGIN, MODEL)
 def report(
     folder: Annotated[Path, typer.Argument(metavar="RUN|STUDY", help="The --out of train or compare.")],
     samples: Annotated[bool, typer.Option("--samples", help="Show samples, from the data. Needs --out.")] = False,
@@ -32,5 +33,6 @@ def report(
         from farshore.run.reporting import write_report_with_samples
 
         load_plugins(keywords(flags).get("plugins", ()))
-        path = write_report_with_samples(folder, out, data) if out else write_report(folder)
+        opened = open_run(folder, flags)[0]._opened if out and flags["model"] else None
+        path = write_report_with_samples(folder, out, data, opened) if out else write_report(folder)
     print(path)

@@ -3,7 +3,8 @@ from typing import Annotated, Any
 
 import typer
 
-from farshore.cli.options import PLUGIN, Json, RunPath, keywords, with_flags
+from farshore.cli.opening import open_run
+from farshore.cli.options import PLUGIN, Json, RunPath, with_flags
 from farshore.cli.output import print_json, working
 
 
@@ -20,17 +21,12 @@ def strip(
     farshore strip runs/old --out runs/shareable
     """
     with working():
-        from farshore.plugins import load_plugins
-        from farshore.run.opened import OpenRun
         from farshore.run.stripping import strip_run
 
-        load_plugins(keywords(flags).get("plugins", ()))
-        result = strip_run(OpenRun(run, "cpu"), out)
+        result = strip_run(open_run(run, flags | {"device": "cpu"})[0]._opened, out)
     if json:
         print_json(result)
         return
     print(*(f"Removed: {each}." for each in result["removed"] or ["nothing, as the run keeps no samples"]), sep="\n")
-    print(
-        *(f"Left: {each}" for each in result["left"]), "Left: the model's weights, and summaries of the data.", sep="\n"
-    )
+    print("Left: the model's weights, and summaries of the data.", *result["left"], sep="\n")
     print(f"The copy is in {out}")

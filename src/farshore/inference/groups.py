@@ -27,21 +27,23 @@ def with_columns(index: Index, data: Any, settings: Settings, classes: list[str]
     found = {}
     for column in columns:
         role = {settings.domain_column or "domain": "domain", settings.label_column or "label": "label"}.get(column)
-        cells = index.meta[role] if role else _read_column(data, settings, classes, column)
-        if len(cells) != len(index):
-            raise UsageError(f"--by {column} names a column that the samples are made from. Choose another.")
+        cells = index.meta[role] if role else _read_column(index, data, settings, classes, column)
         found[_PREFIX + column] = _as_groups(pd.Series(cells.to_numpy()), column)
     return replace(index, meta=index.meta.assign(**found))
 
 
-def _read_column(data: Any, settings: Settings, classes: list[str], column: str) -> pd.Series:
+def _read_column(index: Index, data: Any, settings: Settings, classes: list[str], column: str) -> pd.Series:
     ignored = tuple(name for name in settings.ignore_columns if fold(name) != fold(column))
     reading = settings.model_copy(update={"group_column": column, "group_regex": None, "ignore_columns": ignored})
-    try:
-        cells = read_index(data, reading, classes).meta["group"]
-    except UsageError as error:
-        cause = str(error).replace("--group-column", "--by").replace(" For folders, use --group-regex.", "")
-        raise UsageError(f"{cause} --by takes a column of a table, or of a metadata.csv beside the files.") from None
+    cells = read_index(data, reading, classes).meta["group"]
+    if len(cells) != len(index):
+        raise UsageError(f"--by {column} names a column that the samples are made from. Choose another.")
+    unchanged = cells.tolist() == index.meta["group"].tolist() and not (settings.group_column or settings.group_regex)
+    if unchanged or (cells == "").all():  # Some layouts have groups of their own, such as recordings.
+        raise UsageError(
+            f"The data has no values in a column '{column}'. --by takes a column of a table, or of a metadata.csv "
+            "beside the files."
+        )
     return cells
 
 
@@ -54,7 +56,7 @@ def _as_groups(cells: pd.Series, column: str) -> pd.Categorical:
     else:
         bins = pd.qcut(numbers, 4, labels=False, duplicates="drop") if numbers.nunique() > _MOST_NUMBERS else numbers
         ends = numbers.groupby(bins).agg(["min", "max"])
-        titles = {key: " to ".join(dict.fromkeys(f"{end:.10g}" for end in row)) for key, row in ends.iterrows()}
+        titles = {key: " to ".join(dict.fromkeys(f"{end:.15g}" for end in row)) for key, row in ends.iterrows()}
         cells, names = bins.map(titles), list(titles.values())
     if len(names) > _MOST_VALUES:
         raise UsageError(f"--by {column} has {len(names):,} values, and the limit is {_MOST_VALUES}. Choose another.")

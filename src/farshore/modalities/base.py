@@ -74,8 +74,6 @@ class Modality(ABC):
     reading_options: ClassVar[tuple[str, ...]] = ()
     """Its options that describe the data. Setting any other describes a model, and `auto` then trains just that."""
     eval_batch_size: int = 256
-    resumes_format_1 = False
-    """Set when a run of the first format is resumed: `fit` must then build what that release built."""
 
     class Options(config.Options):
         pass

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.inference.decisions import describe_guarantees
 from farshore.report import answer_charts
 from farshore.report.analysis import VALIDATION, StoredRun, collected
 from farshore.report.inputs import ReportInputs
 from farshore.report.page import Page
-from farshore.report.privacy import SMALLEST_GROUP
 from farshore.report.words import counted, percent
 
 _BINS, _DOMAINS, _ROWS = 10, 5, 15
@@ -30,7 +30,7 @@ def collect_reliability(source: ReportInputs) -> dict[str, dict[str, list[float]
             answers, truth = answers.amax(1), truth.gather(1, answers.argmax(1, keepdim=True))
         stated, right = answers.flatten().numpy(), truth.flatten().numpy()
         counts = np.bincount(bins := np.minimum(stated * _BINS, _BINS - 1).astype(int))
-        if (kept := counts >= SMALLEST_GROUP).any():
+        if (kept := counts >= FEWEST_SAMPLES).any():
             means = ((np.bincount(bins, values)[kept] / counts[kept]).round(4).tolist() for values in (stated, right))
             found[name] = dict(zip(("confidence", "right"), means, strict=True)) | {"count": counts[kept].tolist()}
     return found or None

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from farshore.data.index import Index
+from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.settings import Settings
 
-SMALLEST_GROUP = 5
-"""A kept summary rests on at least so many samples."""
 SAMPLE_PARTS = ("mistakes", "errors", "masks", "gradcam")
 """The parts of `analysis/` that consist of samples."""
 NOTE = (
@@ -59,11 +58,11 @@ def _grouped_map(stage: dict[str, Any], colourings: dict[str, list[Any]]) -> dic
 
 def _neighbour_groups(points: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
     """Cut at the widest gap that leaves both sides large enough, until no such cut is left."""
-    if len(rows) < 2 * SMALLEST_GROUP:
-        return [rows] if len(rows) >= SMALLEST_GROUP else []
+    if len(rows) < 2 * FEWEST_SAMPLES:
+        return [rows] if len(rows) >= FEWEST_SAMPLES else []
     along = points[rows, np.ptp(points[rows], axis=0).argmax()]
-    gaps = np.diff(np.sort(along))[SMALLEST_GROUP - 1 : len(rows) - SMALLEST_GROUP]
-    halves = np.split(rows[np.argsort(along)], [SMALLEST_GROUP + gaps.argmax()])
+    gaps = np.diff(np.sort(along))[FEWEST_SAMPLES - 1 : len(rows) - FEWEST_SAMPLES]
+    halves = np.split(rows[np.argsort(along)], [FEWEST_SAMPLES + gaps.argmax()])
     return [group for half in halves for group in _neighbour_groups(points, half)]
 
 

@@ -80,7 +80,8 @@ def _answer(page: Page, run: StoredRun) -> None:
         where = f"on {worst}" if len(tests) == 1 else f"on average over {len(tests)} test domains"
         page.text(f"The model's {scoring.title} is {show(metrics['test_mean'])} {where}.", "lead")
         weakest = f"It is worst on {worst}, at {show(tests[worst])}. " if len(tests) > 1 else ""
-        page.text(f"{weakest}On {home}{'' if 'wrapped' in metrics else ', where it learned,'} it is {show(metrics['validation'])}.")
+        learned = "" if "wrapped" in metrics else " where it learned,"
+        page.text(f"{weakest}On {home},{learned} it is {show(metrics['validation'])}.")
     for sentence in marks(metrics).values():
         page.text(sentence, "note")
     parts = {name: run.details[name] for name in (*tests, VALIDATION)}

@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
+from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.report import charts
 from farshore.report.analysis import StoredRun, collected
 from farshore.report.charts import Line
 from farshore.report.page import Card, Page
-from farshore.report.privacy import NOTE, SMALLEST_GROUP
+from farshore.report.privacy import NOTE
 from farshore.report.words import percent
 
 _ROWS, _LINES, _HEADS = 20, 9, 20
@@ -84,7 +85,7 @@ def embedding(page: Page, runs: Sequence[StoredRun]) -> None:
     with page.section("Map of the features", intro + _of_lead(runs)):
         maps = collected(page, runs, "tsne")
         if any("domains" not in found for _, found in maps):
-            page.text(f"Each dot is the centre of {SMALLEST_GROUP} to {2 * SMALLEST_GROUP - 1} samples.", "small")
+            page.text(f"Each dot is the centre of {FEWEST_SAMPLES} to {2 * FEWEST_SAMPLES - 1} samples.", "small")
         for run, found in maps:
             for number, each in enumerate(found["maps"], 1):
                 stage = f"after stage {number} ({each['stage']})" if len(found["maps"]) > 1 else ""

@@ -6,19 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from farshore.errors import UsageError
-from farshore.files import read_json, write_json
+from farshore.files import write_json
+from farshore.modalities.stripping import strip_preprocessing
 from farshore.replacement import replacing
 from farshore.report import finish_run
 from farshore.report.analysis import Analysis
 from farshore.report.privacy import NOTE, SAMPLE_PARTS, describe_skipped, without_samples
 from farshore.run.opened import OpenRun
 from farshore.sites.reference import ReferenceSummary
-from farshore.storage.folder import FORMAT, RunFolder
+from farshore.storage.folder import RunFolder
 from farshore.storage.tensor_file import load_tensors
 
 _SUMMARIZED_PARTS = ("numbers", "tags", "tsne", "frequency", "curves", "reliability")
-_VOCABULARIES = {"table.json": "categories and words", "text.json": "words"}
-"""Files in which formats 1 and 2 listed values however few samples had them."""
 
 
 def strip_run(run: OpenRun, out: Path) -> dict[str, list[str]]:
@@ -33,9 +32,7 @@ def strip_run(run: OpenRun, out: Path) -> dict[str, list[str]]:
         run.config.settings.model_copy(update={"keep": keep}),
         ReferenceSummary.load(old, run.model.target),
     )
-    left = _left_in_model(run)
     metrics = run.metrics | {"skipped": describe_skipped(run.metrics.get("skipped", []), None, settings)}
-    metrics |= {"left_of_the_data": left}
     with replacing(out) as path:
         new = RunFolder(path)
         for own in filter(Path.exists, (old.model, old.frozen, old.log, old.preprocess, old.members)):
@@ -48,6 +45,7 @@ def strip_run(run: OpenRun, out: Path) -> dict[str, list[str]]:
         else:
             new.write_config(replace(run.config, settings=settings))
             write_json(new.predictor, _with_keep(old.read_predictor(), keep))
+        left = metrics["left_of_the_data"] = _strip_model(new, run.metrics.get("left_of_the_data", []))
         if summary:
             summary.save(new)
         removed = _strip_analysis(Analysis(old), Analysis(new))
@@ -85,26 +83,15 @@ def _strip_analysis(old: Analysis, new: Analysis) -> list[str]:
     return ["the report's samples, and their places on its map of features"] if dropped or mapped else []
 
 
-def _left_in_model(run: OpenRun) -> list[str]:
-    """What cannot go without changing the answers."""
-    left = list(run.metrics.get("left_of_the_data", ()))
-    for folder in (run.folder, *map(RunFolder, sorted(run.folder.members.glob("*")))):
+def _strip_model(run: RunFolder, known: list[str]) -> list[str]:
+    """Returns what cannot go without changing the answers, after what an earlier `strip` has found."""
+    left = list(known)
+    for folder in (run, *map(RunFolder, sorted(run.members.glob("*")))):
+        left += strip_preprocessing(folder.preprocess)
         weights = load_tensors(folder.model) if folder.model.is_file() else {}
         if count := sum(len(value) for name, value in weights.items() if name.endswith(".anchors")):
             left.append(
-                f"{folder.model.relative_to(run.path).as_posix()} holds the features of the {count:,} samples that "
-                "update learned from, and so does an export. Strip the parent run and update that again."
+                f"The model holds the features of the {count:,} samples that update learned from, and so does an "
+                "export. To be rid of them, strip the parent run and update that again."
             )
-        for name, what in _VOCABULARIES.items() if run.config.version < FORMAT else ():
-            if (path := folder.preprocess / name).is_file() and _lists_values(read_json(path)):
-                left.append(
-                    f"{path.relative_to(run.path).as_posix()} lists the {what} that the model reads, and so does an "
-                    "export. Some may come from fewer than five samples. Train again to leave those out."
-                )
     return list(dict.fromkeys(left))
-
-
-def _lists_values(saved: Any) -> bool:
-    if isinstance(saved, dict):
-        return bool(saved.get("terms") or saved.get("categories")) or any(map(_lists_values, saved.values()))
-    return isinstance(saved, list) and any(map(_lists_values, saved))
