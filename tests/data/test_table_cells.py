@@ -65,6 +65,10 @@ def test_typed_dates(tmp_path):
         assert column(read(data), "date") == list(MOMENTS)
 
 
+def test_day_counts_under_another_name_are_named(tmp_path):
+    assert "could be a spreadsheet's dates" in said(read(saved(tmp_path, visit=range(45_000, 45_100, 10))))
+
+
 def test_an_ambiguous_order_is_named_and_can_be_set(tmp_path):
     path = saved(tmp_path, when=["01/02/2024", "03/02/2024"])
     assert column(read(path), "when")[0] == pd.Timestamp("2024-01-02")
@@ -186,7 +190,7 @@ def test_a_markdown_table(tmp_path):
     assert_patients(read(write(tmp_path / "t.csv", "\n".join([header, "|---|:--|--:|---|", *rows]))))
 
 
-@pytest.mark.parametrize("units", [",,mg/dL,years", "-,-,[kg/m2],(a)", ",,,years"])
+@pytest.mark.parametrize("units", [",,mg/dL,years", "-,-,[kg/m2],(a)", ",,,years", ",,-,-"])
 def test_a_row_of_units(tmp_path, units):
     path = write(tmp_path / "t.csv", PATIENTS.to_csv(index=False).replace("\n", f"\n{units}\n", 1))
     assert_patients(read(path))

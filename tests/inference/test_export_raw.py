@@ -3,14 +3,20 @@
 import json
 import runpy
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import farshore
+from farshore import modalities, targets
+from farshore.data.read import read_inputs
 from farshore.inference.export import ship
 from farshore.inference.export.linking import link
+from farshore.inference.export.script import example_script
+from farshore.modalities.example import reading
+from farshore.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +83,49 @@ def test_linked_names_neither_clash_nor_hide_behind_local_ones(tmp_path, monkeyp
     exec(source := link(module, {}, {}), script)
     assert script["tidy"]("1,5") == module.tidy("1,5") == ("1,5", 1.5, 2)
     assert "farshore" not in source and "pyarrow" not in source
+
+
+def awkward_sound(folder):
+    import soundfile
+
+    wave = np.sin(np.arange(22_050) / 7) * 0.3
+    soundfile.write(folder / "inverted.flac", np.c_[wave, -wave], 22_050)
+    return folder / "inverted.flac", {"window": 4000}
+
+
+def awkward_recording(folder):
+    clock = pd.date_range("2024-03-01 23:59:58", periods=200, freq="20ms").strftime("%H:%M:%S.%f")
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), pd.Index(clock, name="time"), list("zyx"))
+    frame.iloc[5, 1] = np.nan
+    (folder / "log.csv").write_text("% Größe\n" + frame.to_csv(sep=";", decimal=","), "cp1252")
+    return folder / "log.csv", {"window": 50, "encoding": "cp1252"}
+
+
+def awkward_cloud(folder):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 4)) + 5e6, columns=["id", "Z", "Y", "X"])
+    frame.to_csv(folder / "cloud.xyz", sep=";", decimal=",", index=False)
+    return folder / "cloud.xyz", {}
+
+
+@pytest.mark.parametrize(
+    ("name", "backbone", "awkward"),
+    [
+        ("audio", "log-mel-statistics", awkward_sound),
+        ("series", "statistics", awkward_recording),
+        ("points", "pointnet-small", awkward_cloud),
+    ],
+)
+def test_scripts_read_awkward_files_without_pandas(name, backbone, awkward, tmp_path, monkeypatch):
+    path, options = awkward(tmp_path)
+    settings = Settings(backbone=backbone, **options)
+    index, modality = read_inputs([path], name, settings), modalities.find(name)(settings)
+    modality.fit(index)
+    modality.save(tmp_path)
+    front, script = modality.export_input(tmp_path), {"__name__": "script", "__file__": str(path)}
+    source = example_script(SimpleNamespace(groups=[SimpleNamespace(front=front)]), targets.find("class"), "m.onnx")
+    about, expected = json.loads(json.dumps(front.about | reading(settings))), front.feeds(index)
+    for library in "pandas", "pyarrow", "charset_normalizer", "farshore", "torch":
+        monkeypatch.setitem(sys.modules, library, None)
+    exec(source, script)
+    np.testing.assert_equal(script["prepare"](script["read"](str(path), about), about), expected)
+    assert len(index) == (4 if options else 1)

@@ -1,6 +1,7 @@
 """Depth, range, bands and no-data: decided on the training images, and applied alike to all later ones."""
 
 from dataclasses import asdict, replace
+from functools import cache
 
 import imagecodecs
 import numpy as np
@@ -13,8 +14,11 @@ from pydicom.encaps import encapsulate
 from pydicom.uid import SecondaryCaptureImageStorage
 from tiny_vision import index_of
 
+from farshore import targets
 from farshore.errors import UsageError
-from farshore.modalities.image.example import read_rgb
+from farshore.inference.export.linking import link
+from farshore.modalities import example as shared
+from farshore.modalities.image import example
 from farshore.modalities.image.layout import ImageLayout
 from farshore.modalities.image.modality import Image
 from farshore.modalities.image.rasters import read_raster
@@ -52,10 +56,17 @@ def fitted(paths, **settings):
     return image
 
 
+@cache
+def script():
+    names = {"__name__": "script", "__file__": "script.py"}
+    exec(link(example, {shared.answer: targets.find("class").answer}, {}), names)
+    return names
+
+
 def pixels(image, path):
     """As the run reads them, which must be as the exported example does."""
     found = np.asarray(image.reader.read(path))
-    np.testing.assert_allclose(read_rgb(str(path), asdict(image.reader)), found, atol=1)
+    np.testing.assert_array_equal(script()["read"](str(path), {"reader": asdict(image.reader), "side": 0})[0], found)
     return found
 
 

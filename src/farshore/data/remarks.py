@@ -27,6 +27,8 @@ def are_units(head: Sequence[Sequence[str]]) -> bool:
     worded = [
         cells for cells in zip(*head, strict=True) if cells[0] not in MISSING and cells[0].lower() not in NO_NUMBER
     ]
+    if not worded:  # Dashes say that the columns have no unit.
+        return len(head[0]) > 1 and "-" in head[0] and set(head[0]) <= {"", "-"}
     if any(re.fullmatch(_NUMBER, first) or first in below for first, *below in worded):
         return False
     filled = ([cell.strip() for cell in cells[1:] if cell.strip() not in MISSING] for cells in worded)

@@ -111,11 +111,10 @@ class _Copier(ast.NodeTransformer):
             used = self.linker.copy(source, name)
             used.uses.append(node)
             used.hidden_by |= self.locals
-        elif statement := source.imports.get(str(name)):
-            library = getattr(statement, "module", statement.names[0].name).partition(".")[0]
-            (self.linker.imports if library in _ALWAYS_THERE else self.imports).append(statement)
-            self.linker.taken.add(str(name))
-            node.id = str(name)
+        elif name in source.imports:
+            node.id, statement = self.linker.library(name, source.imports[name])
+            package = getattr(statement, "module", statement.names[0].name).partition(".")[0]
+            (self.linker.imports if package in _ALWAYS_THERE else self.imports).append(statement)
         return node
 
 
@@ -125,7 +124,7 @@ class _Linker:
         self.globals: dict[tuple[_Source, str], _Global] = {}
         self.imports: list[ast.stmt] = []
         self.attributes: set[str] = set()
-        self.taken = set(dir(builtins))
+        self.libraries: dict[str, tuple[str | None, str]] = {}
         self.code: dict[ast.stmt, list[ast.stmt]] = {}
         self.methods: list[tuple[_Source, ast.ClassDef, ast.FunctionDef]] = []
         """Those that no copied code has named yet."""
@@ -153,6 +152,15 @@ class _Linker:
             return self.source(importlib.import_module(f"{statement.module}.{original}")), None
         return self.resolve(self.source(module), original)
 
+    def library(self, name: str, statement: Any) -> tuple[str, Any]:
+        """The script's name for what `statement` imports, as `datetime` may be a module or a class, and its import."""
+        alias = statement.names[0]
+        name = alias.asname or name
+        meaning = (getattr(statement, "module", None), alias.name if alias.asname or "." not in alias.name else name)
+        while self.libraries.setdefault(name, meaning) != meaning:
+            name = alias.asname = f"{name}_"
+        return name, statement
+
     def copy(self, source: _Source, name: str) -> _Global:
         if (node := source.definitions[name]) not in source.copied:
             source.copied[node] = None
@@ -172,11 +180,12 @@ class _Linker:
 
     def choose_names(self, root: _Source) -> None:
         """The root's definitions keep their names, and then those that were reached first."""
+        taken = {*dir(builtins), *self.libraries}
         for (source, name), used in sorted(self.globals.items(), key=lambda each: each[0][0] is not root):
             chosen = name
-            while chosen in self.taken or chosen in used.hidden_by:
+            while chosen in taken or chosen in used.hidden_by:
                 chosen = f"{source.name}_{chosen.lstrip('_')}"
-            self.taken.add(chosen)
+            taken.add(chosen)
             node: Any = source.definitions[name]
             targets = getattr(node, "targets", [node.target] if isinstance(node, ast.AnnAssign) else [])
             bound = [each for target in targets for each in ast.walk(target) if getattr(each, "id", "") == name]

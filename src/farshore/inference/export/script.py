@@ -15,6 +15,7 @@ from farshore.data import encoding
 from farshore.data.index import Index
 from farshore.data.parts import suffix
 from farshore.data.read import read_inputs
+from farshore.data.registry import layout_of
 from farshore.errors import TrainingError, UsageError
 from farshore.inference.export.inputs import GraphInputs
 from farshore.inference.export.linking import link
@@ -50,6 +51,8 @@ def check_script(source: str, file_name: str, inputs: GraphInputs, files: Iterab
         exec(compile(source, "the example script", "exec"), script)
         invented = [str(first.invent_file(Path(scratch)))] if first.invent_file else []
         known = (path for path in files if suffix(path) in first.suffixes and os.path.isfile(path))
+        layout = layout_of(inputs.modality)  # A list of files, or a table of many recordings, is not for the script.
+        known = (path for path in known if first.batched or layout.is_sample_file(path, settings))
         readable = islice((path for path in known if os.path.getsize(path) <= _MOST_BYTES), _MOST_FILES)
         for path, index in _as_predicted([*invented, *readable], inputs.modality, settings):
             for group, about in zip(inputs.groups, example.groups(inputs.about), strict=True):

@@ -1,38 +1,30 @@
-"""Answers for sound. Needs onnxruntime, numpy, soundfile and soxr. Arguments: sound files of at most 30 seconds."""
+"""Answers for the sound files that are its arguments, a line for each window or each part of at most 30 seconds.
 
-import json
-import sys
-from pathlib import Path
+Needs onnxruntime, numpy, soundfile and soxr; and av for the files that libsndfile cannot read whole.
+"""
+
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
-import onnxruntime
-import soundfile
-import soxr
 
-from farshore.modalities.example import answer
-
-MODEL = Path(__file__).with_name("model.onnx")
+from farshore.data.windows import window_starts
+from farshore.modalities.audio.clips import Clip, open_clip, resample
+from farshore.modalities.audio.layout import clip_parts, window_length
+from farshore.modalities.example import main
 
 
-def read(path: str) -> tuple[np.ndarray, int]:
-    channels, rate = soundfile.read(path, dtype="float32", always_2d=True)
-    return channels.mean(1), rate
+def read(path: str, about: dict) -> list[Clip]:
+    settings: Any = SimpleNamespace(**about["reading"])
+    clip, _ = open_clip(path)
+    return clip_parts(clip, window_starts([window_length(clip)], settings)[0], settings.window)
 
 
-def prepare(clips: list[tuple[np.ndarray, int]], about: dict) -> dict[str, np.ndarray]:
+def prepare(clips: list[Clip], about: dict) -> dict[str, np.ndarray]:
     """Clips of one length. Each is brought to the training data's rate, and from there to the graph's."""
-    batch = []
-    for wave, rate in clips:
-        for old, new in ((rate, about["training_rate"]), (about["training_rate"], about["rate"])):
-            wave = wave if old == new else soxr.resample(wave, old, new)
-        batch.append(wave)
-    return {"waveform": np.stack(batch)}
+    rate = about["training_rate"]
+    return {"waveform": np.stack([resample(clip.read(rate), rate, about["rate"]) for clip in clips])}
 
 
 if __name__ == "__main__":
-    session = onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"])
-    metadata = session.get_modelmeta().custom_metadata_map
-    about = json.loads(metadata["preprocessing"])
-    for path in sys.argv[1:]:
-        (output,) = session.run(None, prepare([read(path)], about))[0]
-        print(json.dumps(answer(output, metadata)))
+    main(__doc__, read, prepare)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from farshore.data.index import Index
 from farshore.modalities.audio import example
 from farshore.modalities.audio.clips import Clip
+from farshore.modalities.audio.layout import AudioLayout
 from farshore.modalities.export_input import ExportInput, Input, with_sources
 from farshore.models.temporal import marked
 
@@ -45,7 +46,8 @@ def export_input(modality: "Audio") -> ExportInput:
         [Input("waveform", ("time",), f"One channel at {modality.input_rate} Hz, from -1 to 1; at most 30 seconds.")],
         example,
         about,
-        lambda index: example.prepare([(clip.read(), clip.rate) for clip in index.inputs["source"]], about),
+        lambda index: example.prepare(list(index.inputs["source"]), about),
         invent,
         trim,
+        suffixes=AudioLayout.suffixes,
     )

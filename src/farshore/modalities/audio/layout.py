@@ -86,12 +86,10 @@ class AudioLayout(Layout):
                 f"For audio, --window counts readings at 16 kHz, so that 16000 is one second. "
                 f"Choose from {WINDOW_RATE // 100} to {MAX_SECONDS * WINDOW_RATE}."
             )
-        starts = window_starts([clip.frames * WINDOW_RATE // clip.rate for clip in clips], settings)
+        starts = window_starts(list(map(window_length, clips)), settings)
         if size is None and all(clip.seconds <= MAX_SECONDS for clip in clips):
             return index
-        parts = [
-            _windows(clip, own, size) if size else _equal_parts(clip) for clip, own in zip(clips, starts, strict=True)
-        ]
+        parts = [clip_parts(clip, own, size) for clip, own in zip(clips, starts, strict=True)]
         return as_windows(index, [[(_start(part), part) for part in each] for each in parts])
 
     def keys(self, index: Index) -> Sequence[str]:
@@ -117,7 +115,15 @@ def _start(clip: Clip) -> str:
     return np.format_float_positional(clip.start / clip.rate, 5, trim="-")
 
 
-def _windows(clip: Clip, starts: range, size: int) -> list[Clip]:
+def window_length(clip: Clip) -> int:
+    """Its length as `--window` counts."""
+    return clip.frames * WINDOW_RATE // clip.rate
+
+
+def clip_parts(clip: Clip, starts: range, size: int | None) -> list[Clip]:
+    """Its windows or, without a `size`, as few equal parts as keep to the limit."""
+    if size is None:
+        return _equal_parts(clip)
     frames = min(size * clip.rate // WINDOW_RATE, clip.frames)
     return [replace(clip, start=start * clip.rate // WINDOW_RATE, frames=frames) for start in starts]
 

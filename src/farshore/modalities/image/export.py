@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from farshore.data.index import Index
 from farshore.modalities.export_input import ExportInput, Feeds, Input, with_sources
 from farshore.modalities.image import example
+from farshore.modalities.image.layout import ImageLayout
 from farshore.modalities.image.reader import rendered
 
 
@@ -53,7 +54,7 @@ def meaning(modality: Any) -> str:
 
 
 def export_input(modality: Any, _: Path) -> ExportInput:
-    about = {"side": (side := modality.size), **asdict(modality.reader)}
+    about = {"side": (side := modality.size), "reader": asdict(modality.reader)}
 
     def feeds(index: Index) -> Feeds:
         return example.prepare(
@@ -79,4 +80,5 @@ def export_input(modality: Any, _: Path) -> ExportInput:
         lambda generator, count, size: pictures(generator, count, max(side - 2 * size, 5), side + 5 * size),
         trim,
         sizes=("side",),
+        suffixes=ImageLayout.suffixes,
     )

@@ -14,6 +14,8 @@ from farshore.files import read_json
 from farshore.modalities.export_input import ExportInput, Input, with_sources
 from farshore.modalities.points import example
 from farshore.modalities.points.clouds import read_cloud
+from farshore.modalities.points.findings import sources
+from farshore.modalities.points.layout import PointsLayout
 
 
 class Cloud(nn.Module):
@@ -35,8 +37,7 @@ def export_input(modality: Any, folder: Path) -> ExportInput:
     about = {"up": options.up, "align": options.align}
 
     def trim(index: Index) -> Index:
-        sources = index.inputs.reindex(columns=["source", "row", "turn"]).fillna({"row": -1, "turn": 0})
-        clouds = [read_cloud(*source) for source in sources.itertuples(index=False)]
+        clouds = [read_cloud(*source) for source in sources(index)]
         length = max(map(len, clouds))
         return with_sources(index, [np.resize(cloud, (length, 3)) for cloud in clouds])
 
@@ -51,7 +52,8 @@ def export_input(modality: Any, folder: Path) -> ExportInput:
         [Input("points", ("count", 3), "x, y, z with z up, in random order. The graph centres and scales them.")],
         example,
         about,
-        lambda index: example.prepare([read_cloud(cloud) for cloud in index.inputs["source"]], about),
+        lambda index: example.prepare([read_cloud(*source) for source in sources(index)], about),
         invent,
         trim,
+        suffixes=tuple(ending for ending in PointsLayout.suffixes if ending not in PointsLayout.packed_suffixes),
     )

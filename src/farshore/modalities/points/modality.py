@@ -30,13 +30,19 @@ _SPARE = 4
 """A decoded cloud has this many times the points that the model reads, so each epoch sees other ones."""
 
 
-def _resample(cloud: np.ndarray, count: int) -> np.ndarray:
+def shuffled(cloud: np.ndarray, count: int) -> np.ndarray:
     """Shuffled, whatever order the points came in; none repeats until all are used."""
     order = np.lexsort(cloud.T)[np.random.RandomState(0).permutation(len(cloud))]
     return cloud[np.resize(order, count)]
 
 
-def _align(cloud: np.ndarray) -> np.ndarray:
+def upright(cloud: np.ndarray, up: str) -> np.ndarray:
+    """Centred, and with the axis `up` as z."""
+    cloud = np.roll(cloud.astype(np.float64), 2 - "xyz".index(up), axis=1)
+    return cloud - cloud.mean(0)
+
+
+def aligned(cloud: np.ndarray) -> np.ndarray:
     """Turn a centred cloud to its principal axes, the longest along z, each with its longer tail positive."""
     turned = cloud @ np.linalg.eigh(cloud.T @ cloud).eigenvectors
     return turned * np.where((turned**3).sum(0) < 0, -1, 1)
@@ -156,8 +162,7 @@ class Points(Modality):
         return _BACKBONES[name]()
 
     def _read(self, source: tuple[object, int, bool, str | None]) -> np.ndarray:
-        cloud = np.roll(read_cloud(*source).astype(np.float64), 2 - "xyz".index(self.options.up), axis=1)
-        return cloud - cloud.mean(0)
+        return upright(read_cloud(*source), self.options.up)
 
     def export_input(self, folder: Path) -> ExportInput:
         from farshore.modalities.points.export import export_input
@@ -168,7 +173,7 @@ class Points(Modality):
         decoded = np.empty((len(index), _SPARE * self._count, 3), np.float32)
         for row, source in enumerate(sources(index)):
             cloud = self._read(source)
-            sample = _resample(_align(cloud) if self.options.align else cloud, decoded.shape[1])
+            sample = shuffled(aligned(cloud) if self.options.align else cloud, decoded.shape[1])
             decoded[row] = sample / (self._unit if self.options.keep_scale else radius(sample) or 1.0)
         return torch.from_numpy(decoded)
 
@@ -197,4 +202,4 @@ class Points(Modality):
 
     def preview(self, index: Index) -> list[np.ndarray]:
         clouds = map(self._read, sources(index))
-        return [_resample(cloud, min(len(cloud), 1024)).astype(np.float32) for cloud in clouds]
+        return [shuffled(cloud, min(len(cloud), 1024)).astype(np.float32) for cloud in clouds]

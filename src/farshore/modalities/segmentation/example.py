@@ -5,31 +5,26 @@ Needs onnxruntime, numpy and pillow; for scientific images also tifffile, imagec
 
 import json
 import math
-import sys
 from itertools import product
-from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnxruntime
-from PIL import Image, ImageOps  # noqa: F401
+from PIL import Image
 
-from farshore.modalities.image.example import read_bands, read_rgb  # noqa: F401
+from farshore.modalities.example import start
+from farshore.modalities.image.reader import ImageReader
+from farshore.modalities.segmentation.tiles import spans
 
-MODEL = Path(__file__).with_name("model.onnx")
+
+def read(path: str, about: dict) -> list[np.ndarray]:
+    return [np.asarray(ImageReader(**about["reader"]).read(path))]
 
 
 def prepare(images: list[np.ndarray], about: dict) -> dict[str, np.ndarray]:
     return {"images": np.stack(images)}
 
 
-def spans(length: int, tile: int) -> list[slice]:
-    overlap = int(tile * 0.2)
-    count = max(math.ceil((length - overlap) / (tile - overlap)), 1)
-    side = math.ceil((length + (count - 1) * overlap) / count)
-    return [slice(start, start + side) for start in np.linspace(0, length - side, count).round().astype(int)]
-
-
-def segment(session: onnxruntime.InferenceSession, image: Image.Image, about: dict) -> np.ndarray:
+def segment(session: Any, image: Image.Image, about: dict) -> np.ndarray:
     """Class numbers, (H, W). The graph takes any size, but tiles bound its memory and are what farshore runs."""
     shrink = min(1, (about["longest_side"] or math.inf) / max(image.size))
     width, height = (max(round(side * shrink), 1) for side in image.size)
@@ -46,11 +41,8 @@ def segment(session: onnxruntime.InferenceSession, image: Image.Image, about: di
 
 
 if __name__ == "__main__":
-    source, target = sys.argv[1:]
-    session = onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"])
-    metadata = session.get_modelmeta().custom_metadata_map
-    about = json.loads(metadata["preprocessing"])
-    mask = segment(session, Image.fromarray(read_rgb(source, about)), about)
+    session, metadata, about, (source, target) = start(__doc__)
+    mask = segment(session, Image.fromarray(read(source, about)[0]), about)
     with open(target, "xb") as file:
         Image.fromarray(mask).save(file, "PNG")
     print(json.dumps(dict(enumerate(json.loads(metadata["classes"])))))

@@ -17,7 +17,7 @@ def tiled(model: Callable[[Tensor], Tensor], x: Tensor, tile: int) -> Tensor:
     if max(x.shape[2:]) <= tile:
         return resize(model(x), x.shape[2:])
     total, weights = None, x.new_zeros(x.shape[2:])
-    for rows, columns in product(*(_spans(length, tile) for length in x.shape[2:])):
+    for rows, columns in product(*(spans(length, tile) for length in x.shape[2:])):
         part = x[:, :, rows, columns]
         logits = resize(model(part), part.shape[2:])
         ramps = [torch.arange(1, side + 1, device=x.device) for side in part.shape[2:]]
@@ -30,7 +30,7 @@ def tiled(model: Callable[[Tensor], Tensor], x: Tensor, tile: int) -> Tensor:
     return total.div_(weights)
 
 
-def _spans(length: int, tile: int) -> list[slice]:
+def spans(length: int, tile: int) -> list[slice]:
     """As few as cover `length` with the overlap, and no longer than that takes."""
     overlap = int(tile * _OVERLAP)
     count = max(math.ceil((length - overlap) / (tile - overlap)), 1)

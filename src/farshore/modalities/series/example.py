@@ -1,46 +1,36 @@
-"""Answers for recordings. Needs onnxruntime and numpy.
+"""Answers for the recordings that are its arguments, one in each file, with a line for each window.
 
-Arguments: .npy files, or CSV files with a header, that hold one sample each at the rate of the training data.
+Needs onnxruntime and numpy; and pandas for Parquet and xlsx files.
 """
 
-import json
-import sys
-from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
-import onnxruntime
 
-from farshore.modalities.example import answer
-
-MODEL = Path(__file__).with_name("model.onnx")
-
-
-def read(path: str, about: dict) -> np.ndarray:
-    """(T, C). Channels are found by name; without names they are the last columns."""
-    count = len(about["mean"])
-    if path.endswith(".npy"):
-        values = np.load(path)
-        return values.reshape(len(values), -1)[:, -count:]
-    header, *rows = Path(path).read_text(encoding="utf-8-sig").splitlines()
-    names = [name.strip('" ') for name in header.split(",")]
-    columns = [names.index(name) for name in about["channels"]] or range(len(names) - count, len(names))
-    return np.genfromtxt(rows, delimiter=",", usecols=columns).reshape(-1, count)
+from farshore.data.windows import window_starts
+from farshore.errors import UsageError
+from farshore.modalities.example import main
+from farshore.modalities.series.files import column_names, read_recording
+from farshore.modalities.series.layout import no_channels
+from farshore.modalities.series.recording import Recording, channel_key
+from farshore.modalities.series.schema import Schema
 
 
-def prepare(recordings: list[np.ndarray], about: dict) -> dict[str, np.ndarray]:
-    """Recordings of one length. Missing values are interpolated, and an empty channel takes the training mean."""
-    batch = np.stack(recordings).astype(np.float32)
-    for recording in batch:
-        for channel, mean in zip(recording.T, about["mean"], strict=True):
-            known = np.flatnonzero(np.isfinite(channel))
-            channel[:] = np.interp(np.arange(len(channel)), known, channel[known]) if len(known) else mean
-    return {"readings": batch}
+def read(path: str, about: dict) -> list[Recording]:
+    settings: Any = SimpleNamespace(**about["reading"])
+    column = None if path.endswith(".npy") else settings.recording_column
+    if column and channel_key(column) in map(channel_key, column_names(path, settings.encoding)):
+        raise UsageError(f"This script reads one recording from each file. Split the table by '{column}'.")
+    recording = read_recording(path, no_channels(settings), settings.encoding)
+    (starts,) = window_starts([len(recording)], settings)
+    return [recording.part(start, settings.window or len(recording)) for start in starts]
+
+
+def prepare(recordings: list[Recording], about: dict) -> dict[str, np.ndarray]:
+    """Recordings of one length, as the run's channels at the run's rate, with missing values filled in."""
+    return {"readings": np.stack([*map(Schema(**about["schema"]).readings, recordings)]).astype(np.float32)}
 
 
 if __name__ == "__main__":
-    session = onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"])
-    metadata = session.get_modelmeta().custom_metadata_map
-    about = json.loads(metadata["preprocessing"])
-    for path in sys.argv[1:]:
-        (output,) = session.run(None, prepare([read(path, about)], about))[0]
-        print(json.dumps(answer(output, metadata)))
+    main(__doc__, read, prepare)

@@ -1,5 +1,6 @@
 """The ONNX input: readings in their own units."""
 
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from farshore.data.index import Index
 from farshore.modalities.export_input import ExportInput, Input, with_sources
 from farshore.modalities.series import example
+from farshore.modalities.series.files import SUFFIXES
 from farshore.modalities.series.recording import Recording
 from farshore.modalities.series.schema import MOST_DEVIATIONS, Schema
 from farshore.models.temporal import marked
@@ -29,7 +31,13 @@ class Scaling(nn.Module):
 
 def export_input(schema: Schema) -> ExportInput:
     count = len(schema.mean)
-    about = {"channels": schema.channels, "mean": schema.mean, "time_step": schema.step, "length": schema.length}
+    about: dict[str, Any] = {
+        "channels": schema.channels,
+        "mean": schema.mean,
+        "time_step": schema.step,
+        "length": schema.length,
+    }
+    about["schema"] = asdict(replace(schema, centre=[], scale=[], vectors=[]))  # The graph scales.
 
     def trim(index: Index) -> Index:
         readings = [schema.readings(each) for each in index.inputs["source"]]
@@ -45,7 +53,8 @@ def export_input(schema: Schema) -> ExportInput:
         [Input("readings", ("time", count), "The run's channels in order, in their own units and at the run's rate.")],
         example,
         about,
-        lambda index: example.prepare([schema.readings(each) for each in index.inputs["source"]], about),
+        lambda index: example.prepare(list(index.inputs["source"]), about),
         invent,
         trim,
+        suffixes=SUFFIXES,
     )

@@ -32,6 +32,12 @@ MAX_READINGS = 100_000
 _UNREADABLE = Recording(np.empty((0, 0)))
 
 
+def no_channels(settings: Settings) -> list[str]:
+    """The columns of a recording's file that have another role."""
+    roles = (settings.label_column, settings.domain_column, settings.id_column, settings.group_column)
+    return ["label", "domain", "split", *filter(None, roles), *settings.ignore_columns]
+
+
 @register
 class SeriesLayout(Layout):
     """`Index.inputs` has `source`, a `Recording`."""
@@ -117,12 +123,10 @@ class SeriesLayout(Layout):
         return value if getattr(value, "ndim", 0) == 3 else [value]
 
     def from_files(self, paths: Sequence[Any], names: Sequence[str], settings: Settings) -> Content:
-        roles = (settings.label_column, settings.domain_column, settings.id_column, settings.group_column)
-        ignored = ["label", "domain", "split", *filter(None, roles), *settings.ignore_columns]
         recordings, problems = [], []
         for source, name in zip(paths, names, strict=True):
             try:
-                recordings.append(read_recording(source, ignored, settings.encoding))
+                recordings.append(read_recording(source, no_channels(settings), settings.encoding))
             except UsageError as error:
                 recordings.append(_UNREADABLE)
                 problems.append(Problem(name, str(error), "Replace or remove it.", fatal=True))

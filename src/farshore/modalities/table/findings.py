@@ -101,6 +101,16 @@ def _placeholder(values: np.ndarray) -> float | None:
     return None
 
 
+def _may_be_days(values: np.ndarray) -> bool:
+    """Whether the sorted `values` are whole, and as a spreadsheet's day counts lie between 2000 and 2040."""
+    return (
+        values.dtype.kind == "f"
+        and len(values) > 5
+        and 36_526 <= values[0] < values[-1] <= 51_136
+        and not (values % 1).any()
+    )
+
+
 def _rare_share(codes: np.ndarray, most: int) -> float:
     counts = np.sort(np.bincount(codes))[::-1][:most]
     return 1 - counts[counts >= FEWEST_SAMPLES].sum() / len(codes) if len(codes) >= _ENOUGH_ROWS else 0
@@ -143,6 +153,9 @@ def suspect_columns(index: Index) -> Iterator[Problem]:
         elif kind == "category" and (lost := _rare_share(codes[codes >= 0], most)) > _RARE_SHARE:
             what = f"{lost:.0%} of its rows hold categories that are too rare to be told apart."
             yield Problem(name, what, f"Join rare values, or use {ignore}.")
+        if _may_be_days(values.to_numpy()):
+            what = f"Numbers such as {values[0]:.0f} could be a spreadsheet's dates, and are read as numbers."
+            yield Problem(name, what, "If they are dates, put the word `date` into the column's name.")
         if (odd := _placeholder(values.to_numpy())) is not None:
             what = f"The value {odd:.10g} lies far from all others, and is read as a measurement."
             yield Problem(name, what, f"If it stands for a missing one, use --missing {quote(f'{name}={odd:.10g}')}.")
