@@ -29,8 +29,9 @@ def train(task: Task, index: Index, settings: Settings, out: Path) -> dict:
     trials, run_trial, started = [], CandidateTests.run, time.process_time()
 
     def remember(tests, *arguments, **keywords):
-        trials.append(run_trial(tests, *arguments, **keywords))
-        return trials[-1]
+        trial = run_trial(tests, *arguments, **keywords)
+        trials.extend([] if tests.is_heat else [trial])
+        return trial
 
     with mock.patch.object(CandidateTests, "run", remember):
         model = execute(Workspace(index, None), settings, out, overwrite=True)

@@ -15,9 +15,10 @@ __all__ = ["Run", "TrainingError", "UsageError", "compare", "load", "methods", "
 
 def _import(module: str) -> Any:
     """Some libraries add warning filters or draw random numbers as they are imported."""
-    from farshore.machine import keeping_global_state
+    from farshore.machine import keeping_global_state, wait_passively
 
     with keeping_global_state():
+        wait_passively()
         return importlib.import_module(f"farshore.{module}")
 
 

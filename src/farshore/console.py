@@ -1,6 +1,7 @@
 """Notes, warnings and progress bars. All of them go to stderr."""
 
 import logging
+import math
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +17,8 @@ _stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 _PLAIN_LINE_SECONDS = 20
 _QUIET = ContextVar("quiet", default=False)
 _SILENT = ContextVar("silent", default=False)
+_TIMES: ContextVar[tuple[float, float | None]] = ContextVar("times", default=(math.inf, None))
+"""By `time.monotonic`: when the work at hand must stop, and when the whole run is expected to end."""
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
 
 
@@ -63,9 +66,44 @@ def duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
+class OutOfTimeError(Exception):
+    """The deadline of `scheduled` has passed."""
+
+
+@contextmanager
+def scheduled(deadline: float, run_left: float | None) -> Iterator[None]:
+    """Progress in this block stops at the `deadline`, and shows the seconds that the whole run has left."""
+    token = _TIMES.set((deadline, None if run_left is None else time.monotonic() + run_left))
+    try:
+        yield
+    finally:
+        _TIMES.reset(token)
+
+
+def check_deadline() -> None:
+    if time.monotonic() > _TIMES.get()[0]:
+        raise OutOfTimeError
+
+
+def _whole_run() -> str:
+    left = (_TIMES.get()[1] or 0) - time.monotonic()
+    return f" (about {duration(left)} for the whole run)" if left > 0 else ""
+
+
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield `advance(n)`. A terminal gets a bar with the time left; a log file gets a line now and then."""
+    with _shown(title, total, done) as show:
+
+        def advance(count: int) -> None:
+            show(count)
+            check_deadline()
+
+        yield advance
+
+
+@contextmanager
+def _shown(title: str, total: int, done: int) -> Iterator[Callable[[int], None]]:
     if _QUIET.get() or not log.isEnabledFor(logging.INFO):
         yield lambda _: None
     elif _stderr.is_terminal:
@@ -74,10 +112,11 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
             BarColumn(),
             MofNCompleteColumn(),
             TimeRemainingColumn(),
+            TextColumn("{task.fields[run]}"),
         )
         with Progress(*columns, console=_stderr, transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(printable(title), total=total, completed=done)
-            yield lambda count: bar.advance(task, count)
+            task = bar.add_task(printable(title), total=total, completed=done, run=_whole_run())
+            yield lambda count: bar.update(task, advance=count, run=_whole_run())
     else:
         started = shown = time.monotonic()
         new = 0
@@ -89,7 +128,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
             if now - shown > _PLAIN_LINE_SECONDS and new:
                 shown = now
                 left = (now - started) / new * (total - done - new)
-                log.info("%s: %d/%d, %s left", title, done + new, total, duration(left))
+                log.info("%s: %d/%d, %s left%s", title, done + new, total, duration(left), _whole_run())
 
         yield advance
 

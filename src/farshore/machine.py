@@ -115,6 +115,21 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
+def wait_passively() -> None:
+    """Have idle threads sleep soon. Spinning, they starve the working ones on a busy machine.
+
+    The libraries read these variables as they load, so it comes before importing PyTorch.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        for name, value in {"GOMP_SPINCOUNT": "2000", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "16"}.items():
+            os.environ.setdefault(name, value)
+
+
+def physical_gigabytes() -> float:
+    """Infinite on Windows, where Python does not tell."""
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9 if hasattr(os, "sysconf") else float("inf")
+
+
 def cache_root() -> Path:
     return Path(os.environ.get("FARSHORE_CACHE") or platformdirs.user_cache_dir("farshore"))
 

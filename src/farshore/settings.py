@@ -111,6 +111,8 @@ class Settings(DataSettings):
     """A method, or several joined by `+`."""
     effort: Literal["fast", "standard", "thorough"] | None = None
     """How many models `auto` tries: `standard`, or `fast` where the other settings describe a model."""
+    time_limit: float | None = Field(None, gt=0)
+    """Seconds for a run of `auto`, which then keeps the best of the models that it could finish."""
     plugins: Names = ()
     """Python files that register methods, learners, targets or data types."""
     backbone: Text | None = None

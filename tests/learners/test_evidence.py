@@ -8,7 +8,7 @@ import torch
 import farshore
 from farshore import modalities, targets
 from farshore.data.validation import repeated
-from farshore.learners import judge, trees
+from farshore.learners import boosting, judge
 from farshore.modalities.portfolio import Candidate
 from farshore.runner import execute
 from farshore.targets.scores import independent_share
@@ -181,14 +181,14 @@ def test_weights_become_repeats():
 
 
 def test_lightgbm_takes_one_thread_on_macos(monkeypatch):
-    monkeypatch.setattr(trees.sys, "platform", "darwin")
+    monkeypatch.setattr(boosting.sys, "platform", "darwin")
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
-    assert trees._threads() == 1
+    assert boosting._threads() == 1
 
 
 def test_auto_goes_on_where_lightgbm_lacks_openmp(train, monkeypatch):
     boosted = Candidate("boosted", {"method": "trees", "trees.kind": "boosted"})
     monkeypatch.setattr(modalities.find("table"), "candidates", (boosted, LINEAR))
-    monkeypatch.setattr(trees, "require", lambda *_: (_ for _ in ()).throw(OSError("libomp.dylib")))
+    monkeypatch.setattr(boosting, "require", lambda *_: (_ for _ in ()).throw(OSError("libomp.dylib")))
     metrics = train(line())[0].metrics
     assert metrics["method"] == "linear" and "brew install libomp" in metrics["candidates"][0]["reason"]

@@ -12,7 +12,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 
 import farshore
-from farshore.learners import linear, trees
+from farshore.learners import boosting, linear
 from farshore.learners.base import LEARNERS
 from farshore.methods.registry import METHODS
 from farshore.nn import least_squares
@@ -64,7 +64,7 @@ def test_a_forest_layer_gives_lightgbms_scores():
     x, y = problem(300, 4)
     labels, settings = y[:, 0].round().clamp(-1, 1) + 1, {"objective": "multiclass", "num_class": 3, "verbosity": -1}
     booster = lightgbm.train(settings | {"num_threads": 1}, lightgbm.Dataset(x.numpy(), labels.numpy()), 8)
-    forest = Forest.of([trees._tree(each["tree_structure"]) for each in booster.dump_model()["tree_info"]], 3)
+    forest = Forest.of([boosting.as_tree(each["tree_structure"]) for each in booster.dump_model()["tree_info"]], 3)
     assert np.allclose(forest(x), booster.predict(x.numpy(), raw_score=True), atol=1e-5)
 
 

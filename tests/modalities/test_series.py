@@ -14,7 +14,7 @@ from farshore.modalities.series.recording import Recording
 from farshore.modalities.series.transforms import RandomConvolutions, Statistics, VectorChannels
 from farshore.models.temporal import PowerSpectrum, marked, temporal_network
 
-BACKBONES = ["statistics", "minirocket", "cnn"]
+BACKBONES = ["statistics", "shape", "minirocket", "cnn"]
 
 
 def recordings(lengths, seed=0, channels=3):

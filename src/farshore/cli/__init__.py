@@ -31,7 +31,7 @@ from farshore.cli import (
 )
 from farshore.console import printable
 from farshore.errors import TrainingError, UsageError
-from farshore.machine import keep_freed_memory
+from farshore.machine import keep_freed_memory, wait_passively
 
 app = typer.Typer(
     help=farshore.__doc__,
@@ -94,6 +94,7 @@ class _Printable:
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     keep_freed_memory()
+    wait_passively()
     gc.set_threshold(200_000, 20, 100)  # Or collections would take a seventh of the time of the imports.
     atexit.register(gc.freeze)  # Collecting PyTorch's and transformers' objects would delay the exit by seconds.
     try:

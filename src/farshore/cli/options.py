@@ -66,6 +66,7 @@ SET = [_flag("set", list[str], "KEY=VALUE", "Any setting, such as lr=0.01 or mad
 MIN_RECALL = [_flag("min_recall", list[str], "CLASS=0.9", "Set a threshold that gives this recall; repeat for more.")]
 TRAINING = [
     _flag("effort", str, "fast|standard|thorough", "How many models auto tries."),
+    _flag("time_limit", float, "SECONDS", "For each run of auto, which keeps the best that it has by then."),
     _flag("backbone", str, "ID", "A timm or Hugging Face id, a local folder or a built-in."),
     _flag("tune", str, "head|last|lora|all", "How much of the backbone trains."),
     _flag("epochs", int, "N", "Passes over the labeled data."),

@@ -3,6 +3,7 @@
 from farshore.learners.base import Learner, register
 from farshore.learners.head import Features, HeadLearner
 from farshore.methods.base import Needs
+from farshore.modalities.portfolio import Candidate, register_candidate
 from farshore.training.job import Job
 
-__all__ = ["Features", "HeadLearner", "Job", "Learner", "Needs", "register"]
+__all__ = ["Candidate", "Features", "HeadLearner", "Job", "Learner", "Needs", "register", "register_candidate"]

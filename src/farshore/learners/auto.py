@@ -1,27 +1,37 @@
 """A portfolio with a judge: tries the data type's candidates, and blends those that travel."""
 
+import math
 import shutil
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from farshore.console import duration, log, saying_once
+import torch
+
+from farshore.console import OutOfTimeError, duration, log, saying_once, scheduled, silent
 from farshore.errors import TrainingError, UsageError
 from farshore.learners import judge
 from farshore.learners.base import Learner, register
+from farshore.learners.head import read_features, thinned
+from farshore.learners.schedule import Schedule
 from farshore.learners.trial import CandidateTests, FittedCandidate
+from farshore.machine import reseed
 from farshore.methods.base import Needs
-from farshore.modalities.portfolio import Candidate
+from farshore.modalities.portfolio import Candidate, registered_candidates
+from farshore.models.network import Head
+from farshore.nn.fallback import FallBack
 from farshore.predictors import Predictor
 from farshore.predictors.ensemble import Ensemble
+from farshore.predictors.network import NetworkPredictor
 from farshore.storage.folder import RunFolder
 from farshore.training.job import Job
 
 _GOOD_ENOUGH = 0.93
 """Once a candidate has this much skill, costly ones are not tried at the standard effort."""
-_PRUNE_GAP = 0.4
-"""A candidate with this much less skill than the best is dropped at once, which frees its memory."""
+_PRUNE_GAP, _RACE_GAP = 0.4, 0.2
+"""A candidate with this much less skill than the best is dropped at once: after its fit, and in a race."""
+_FAMILIAR_SAMPLES = 3000
+_OUT_OF_TIME = "it would not have finished within the time limit"
 
 
 @register
@@ -31,80 +41,144 @@ class Auto(Learner):
     chooses_models = True
 
     def fit(self, job: Job) -> Predictor:
-        candidates, target = _candidates(job), job.target
-        rows = {each.name: _row(each) for each in candidates}
         with saying_once():
-            trials = self.try_all(job, candidates, rows)
-        weighting = judge.weigh(target, [trial.tests for trial in trials], [trial.candidate for trial in trials])
+            trials, rows = _Search(job).run()
+        weighting = judge.weigh(job.target, [trial.tests for trial in trials], [trial.candidate for trial in trials])
         for trial, skill, weight in zip(trials, weighting.skills, weighting.weights, strict=True):
             rows[trial.candidate.name] |= {"weight": weight, "reason": _reason(trial, skill, weight, weighting)}
         kept = sorted(((w, t) for w, t in zip(weighting.weights, trials, strict=True) if w), key=lambda pair: -pair[0])
         lead, constant = kept[0][1], 1 - sum(weighting.weights)
         if constant > 1e-6:
-            reason = "Answers drawn towards the constant one did better away from the training data."
+            reason = "Answers drawn towards the constant one did better."
             rows["constant"] = _row(Candidate("constant", {})) | {"weight": constant, "reason": reason}
         log.info("Kept: %s.", ", ".join(f"{name} {row['weight']:.0%}" for name, row in rows.items() if row["weight"]))
         job.results |= lead.job.results | {"candidates": list(rows.values())}
         _copy_history(lead.job.folder, job.folder)
+        for _, trial in kept if weighting.fallback else ():
+            _add_fallback(trial, weighting.fallback)
+        refitted = any(trial.job.evidence is not None for _, trial in kept)
         if len(kept) == 1 and constant <= 1e-6:
-            job.evidence = lead.job.evidence
+            job.evidence = lead.evidence if refitted else None
             return lead.model
         ensemble = Ensemble([(weight, trial.model) for weight, trial in kept])
-        if any(trial.job.evidence is not None for _, trial in kept):
+        if refitted:
             job.evidence = ensemble.evidence_from([trial.evidence for _, trial in kept if trial.evidence is not None])
         return ensemble
 
-    def try_all(
-        self, job: Job, candidates: Sequence[Candidate], rows: dict[str, dict[str, Any]]
-    ) -> list[FittedCandidate]:
-        """A candidate that cannot be fetched, or cannot learn this data, is left out with a warning."""
-        tests, target, started = CandidateTests(job), job.target, time.monotonic()
-        trials: list[FittedCandidate] = []
-        errors, spent = [], 0.0
-        for number, candidate in enumerate(candidates):
-            row, best = rows[candidate.name], max((judge.skill(target, each.tests) for each in trials), default=0.0)
-            if candidate.costly and best >= _GOOD_ENOUGH and job.settings.effort == "standard":
-                row["reason"] = "Not tried: it is costly, and another candidate already holds under every shift."
+
+class _Search:
+    """Tries the candidates in turn. One that cannot be fetched or cannot learn this data is left out."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.candidates = job, _candidates(job)
+        self.tests, self.schedule = CandidateTests(job), Schedule(job)
+        self.fitted: list[FittedCandidate] = []
+        self._heat_skills: dict[str, float] = {}
+
+    def run(self) -> tuple[list[FittedCandidate], dict[str, dict[str, Any]]]:
+        """Those that are worth weighing, and each candidate's row for `metrics.json`."""
+        rows, errors = {each.name: _row(each) for each in self.candidates}, []
+        for number, candidate in enumerate(self.candidates):
+            row, began = rows[candidate.name], time.monotonic()
+            if refusal := self._refusal(candidate):
+                row["reason"] = f"Not tried: {refusal}."
+                errors.append(UsageError(f"auto cannot try {candidate.name}: {refusal}. Choose a --method."))
                 continue
-            left = (time.monotonic() - started) / (spent or 1) * sum(each.cost for each in candidates[number:])
-            estimate = f" About {duration(left)} left." if spent else ""
-            log.info("Candidate %d of %d: %s.%s", number + 1, len(candidates), candidate.name, estimate)
-            began = time.monotonic()
+            left = self.schedule.left(self.fitted, self.candidates[number:])
+            estimate = "" if left is None else f" About {duration(left)} left."
+            log.info("Candidate %d of %d: %s.%s", number + 1, len(self.candidates), candidate.name, estimate)
             try:
-                trials.append(trial := tests.run(candidate, trials))
+                with scheduled(self.schedule.deadline(self.fitted) if self.fitted else math.inf, left):
+                    row |= self._try(candidate)
+            except OutOfTimeError:
+                row["reason"] = f"Stopped: {_OUT_OF_TIME}."
             except (UsageError, TrainingError) as error:
-                errors.append(error)
+                errors.insert(0, error)
                 log.warning("The candidate %s is left out: %s", candidate.name, error)
                 row["reason"] = f"Left out: {error}"
-                continue
-            spent += candidate.cost
-            tested = trial.tests
-            row |= trial.job.settings.model_dump(include={"method", "backbone"}) | {
-                "validation": judge.score(
-                    target, *(part[judge.VALIDATION] for part in (tested.answers, tested.targets))
-                ),
-                "shifted_validation": judge.shifted_score(target, tested),
-                "seconds": time.monotonic() - began,
-                "reason": "Dropped early: far behind the best candidate.",
-            }
-            trials = self.pruned(job, trials)
-        if not trials:
+            row["seconds"] = time.monotonic() - began
+            if row["validation"] is not None:
+                self.schedule.add(candidate, row["seconds"])
+        if not self.fitted:
             raise errors[0]
-        return trials
+        return self.fitted, rows
 
-    def pruned(self, job: Job, trials: list[FittedCandidate]) -> list[FittedCandidate]:
-        tested = [trial.tests for trial in trials]
-        skills = judge.comparable_skills(job.target, tested) * [each.readable for each in tested]
-        least = max(skills) - _PRUNE_GAP
-        return [
-            trial for trial, skill in zip(trials, skills, strict=True) if skill >= least or trial.candidate.fallback
+    def _refusal(self, candidate: Candidate) -> str | None:
+        job, best = self.job, max((judge.skill(self.job.target, each.tests) for each in self.fitted), default=0.0)
+        if candidate.costly and best >= _GOOD_ENOUGH and job.settings.effort == "standard":
+            return "it is costly, and another candidate already holds under every shift"
+        # Costs are rough, and a candidate that overruns is stopped. So one that may just fit is started.
+        if self.fitted and time.monotonic() + self.schedule.fitting([candidate]) / 3 > self.schedule.deadline(
+            self.fitted
+        ):
+            return _OUT_OF_TIME
+        return candidate.refusal(len(job.labeled), job.train.inputs.shape[1])
+
+    def _try(self, candidate: Candidate) -> dict[str, Any]:
+        """What its row says of it."""
+        target, heat = self.job.target, self.tests.heat if candidate.races else None
+        if heat and self.fitted and self._loses_race(candidate, heat):
+            return {"reason": f"Dropped early: far behind the best candidate on {len(heat.job.labeled):,} samples."}
+        if heat and not self.fitted and self.job.settings.time_limit:
+            trial = self._first_in_time(candidate, heat)
+        else:
+            trial = self.tests.run(candidate, self.fitted)
+        if self.fitted and time.monotonic() > self.schedule.deadline([*self.fitted, trial]):
+            raise OutOfTimeError
+        tested = [each.tests for each in (*self.fitted, trial)]
+        skills = judge.comparable_skills(target, tested) * [each.readable for each in tested]
+        self.fitted = [
+            each
+            for each, skill in zip((*self.fitted, trial), skills, strict=True)
+            if skill >= max(skills) - _PRUNE_GAP or each.candidate.fallback
         ]
+        validation = (part[judge.VALIDATION] for part in (trial.tests.answers, trial.tests.targets))
+        return trial.job.settings.model_dump(include={"method", "backbone"}) | {
+            "validation": judge.score(target, *validation),
+            "shifted_validation": judge.shifted_score(target, trial.tests),
+            "reason": "Dropped early: far behind the best candidate.",
+        }
+
+    def _first_in_time(self, candidate: Candidate, heat: CandidateTests) -> FittedCandidate:
+        """A fit to a few samples stands in if the fit to all does not finish. No time is then left for another."""
+        few = heat.run(candidate, [])
+        try:
+            with scheduled(self.schedule.deadline([few]), None):
+                return self.tests.run(candidate, [])
+        except OutOfTimeError:
+            log.warning("The time limit allowed only %d of the labeled samples.", len(heat.job.labeled))
+            self.schedule.end = -math.inf
+            return few
+
+    def _loses_race(self, candidate: Candidate, heat: CandidateTests) -> bool:
+        best = max(self.fitted, key=lambda each: judge.skill(self.job.target, each.tests) * each.tests.readable)
+        if candidate.fallback or not best.candidate.races:
+            return False
+        for each in (best.candidate, candidate):
+            if each.name not in self._heat_skills:
+                with silent(progress=True):
+                    tests = heat.run(each, []).tests
+                self._heat_skills[each.name] = judge.skill(self.job.target, tests) * tests.readable
+        return self._heat_skills[candidate.name] < self._heat_skills[best.candidate.name] - _RACE_GAP
+
+
+def _add_fallback(trial: FittedCandidate, share: float) -> None:
+    """A number's constant answer is the output 0."""
+    if not isinstance(model := trial.model, NetworkPredictor) or (evidence := trial.evidence) is None:
+        return
+    reseed(torch.device("cpu"), trial.job.settings.seed, "fallback")
+    familiar = read_features(model, thinned(trial.job.labeled, model.target, _FAMILIAR_SAMPLES), "training")
+    layer = FallBack.around(model.net.head.classifier(), familiar, share)
+    outputs = evidence.outputs * layer.trust(read_features(model, evidence.samples, "validation"))
+    trial.evidence = replace(evidence, outputs=outputs, members=[outputs])
+    model.net.head = Head(layer).to(model.device).eval()
 
 
 def _candidates(job: Job) -> list[Candidate]:
     """A named backbone keeps the candidates that have it. If none has, it takes the place of theirs."""
     settings = job.settings
-    listed = [each for each in job.modality.candidates if each.effort in ("standard", settings.effort)]
+    known = (*job.modality.candidates, *registered_candidates(job.modality.name))
+    listed = [each for each in known if each.effort in ("standard", settings.effort)]
     if settings.backbone is None:
         return listed
     if own := [each for each in listed if each.settings.get("backbone") == settings.backbone]:
@@ -129,6 +203,8 @@ def _reason(trial: FittedCandidate, skill: float, weight: float, weighting: judg
         reason += f" It can read only {trial.tests.readable:.0%} of the samples."
     if trial.candidate.fallback and 0 < weight < 0.05:
         reason += " Kept to answer for the samples that the others cannot read."
+    if weight and weighting.fallback:
+        reason += f" Its answers for unfamiliar samples move {weighting.fallback:.0%} towards the constant one."
     return reason
 
 

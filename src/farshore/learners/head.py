@@ -47,6 +47,8 @@ class Features:
     standardize: nn.Module | None
     """The layer that made `x` of a frozen backbone's features; None if more than that lies between them."""
     records: list[dict[str, Any]] = field(default_factory=list)
+    final: bool = False
+    """Whether the head will be kept, and is not just tested."""
 
     @property
     def target(self) -> Target:
@@ -121,6 +123,7 @@ class HeadLearner(Learner):
         uses_all = not network and not job.keeps_hold_out
         final = job.on(job.labeled) if uses_all else job
         model, data = self._features(final)
+        data.final = True
         if self._shared and job.unlabeled.domains and self.needs.domains == "unlabeled":
             list(data.unlabeled())  # With progress, which the folds do not show.
 
@@ -165,9 +168,9 @@ class HeadLearner(Learner):
     def _features(self, job: Job) -> tuple[NetworkPredictor, Features]:
         """A model that lacks only its head, and what to fit the head to."""
         model = self._trained or _frozen(job, self._shared and self._shared.model.reader)
-        read = self._shared.read if self._shared else partial(_read, _frozen(job))
+        read = self._shared.read if self._shared else partial(read_features, _frozen(job))
         most = min(self.most_samples, _MOST_VALUES // max(model.net.width, 4 * model.net.classes))
-        train = _thinned(job.train, job.target, max(most, 2 * model.net.classes))
+        train = thinned(job.train, job.target, max(most, 2 * model.net.classes))
         x, y = read(train, "training"), stack(job.modality.targets(train))
         if self._trained:
             return model, Features(job, x, y, lambda index: read(index, "unlabeled"), None)
@@ -187,12 +190,14 @@ class _SharedFeatures:
     def read(self, index: Index, role: str) -> Tensor:
         keys = index.meta["key"].tolist()
         if new := list({key: row for row, key in enumerate(keys) if key not in self._by_key}.values()):
-            self._by_key.update(zip((keys[row] for row in new), _read(self.model, index.take(new), role), strict=True))
+            self._by_key.update(
+                zip((keys[row] for row in new), read_features(self.model, index.take(new), role), strict=True)
+            )
         return torch.stack([self._by_key[key] for key in keys])
 
 
 @torch.no_grad()
-def _read(model: NetworkPredictor, index: Index, role: str) -> Tensor:
+def read_features(model: NetworkPredictor, index: Index, role: str) -> Tensor:
     features = torch.empty(len(index), model.net.width)
     with progress(f"Computing features of {role} samples", len(index)) as advance:
         for rows, samples in model.reader.stream(index):
@@ -216,7 +221,7 @@ def _frozen(job: Job, reader: Reader | None = None) -> NetworkPredictor:
     return model
 
 
-def _thinned(samples: Index, target: Target, most: int) -> Index:
+def thinned(samples: Index, target: Target, most: int) -> Index:
     """Every stratum gives its first sample before any gives its second. By hash, so that folds choose alike."""
     if len(samples) <= most:
         return samples

@@ -4,7 +4,7 @@ Scores are compared as *skill*: 0 is the constant answer's score, and 1 is a per
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -20,6 +20,12 @@ _AGREEMENT = 0.15
 _TEMPERATURE, _STANDARD_ERRORS = 0.04, 1.0
 """A candidate with this much less skill, and so many standard errors less, gets 1/e of the weight."""
 _LEAST_WEIGHT, _FALLBACK_WEIGHT, _MOST_MEMBERS = 0.1, 0.02, 5
+_HOME_POINTS, _HOME_ERROR = 0.005, 0.015
+"""On validation, a blend may be so far behind the best candidate: as a share such as accuracy, or in relative error."""
+_USUAL_GAP = 0.04
+"""Between the skills of two candidates. A gap that is measured less exactly than this is believed less than half."""
+_TILTS = (0, 4, 8, 16, 32, 64, 128, 512)
+_RESAMPLES, _MOST_RESAMPLED = 16, 2000
 _CONSTANT_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)
 _NO_SKILL, _FULL_TRUST_SCORE = 0.05, 0.4
 """Skills away from home: below the first nothing travels, and from the second a model of numbers is trusted in full."""
@@ -39,15 +45,12 @@ class TestAnswers:
     """Its answers for some unlabeled samples."""
     readable: float = 1.0
     """The share of the labeled and the unlabeled domains that it can read."""
+    hold_out: int | None = None
+    """So many of the validation answers, the first, are for the hold-out, whose copies the shifts are. None is all."""
 
     def add(self, test: str, answers: Tensor, targets: Tensor) -> None:
         self.answers[test] = torch.cat([self.answers.get(test, answers[:0]), answers])
         self.targets[test] = torch.cat([self.targets.get(test, targets[:0]), targets])
-
-    def validated_on(self, count: int) -> "TestAnswers":
-        """With only the first validation samples, which are the hold-out."""
-        answers, targets = (each | {VALIDATION: each[VALIDATION][:count]} for each in (self.answers, self.targets))
-        return replace(self, answers=answers, targets=targets)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class Weighting:
     skills: list[float]
     weights: list[float]
     """What they leave of 1 goes to the constant answer."""
+    fallback: float = 0.0
+    """How far the answers for unfamiliar samples are drawn towards the constant one."""
 
 
 def score(target: Target, answers: Tensor, targets: Tensor) -> float:
@@ -84,12 +89,42 @@ def skill(target: Target, tested: TestAnswers) -> float:
     return float(np.average(skills, weights=[_TEST_WEIGHTS[test] for test in tested.answers]))
 
 
+def _gap_error(target: Target, answers: Tensor, others: Tensor, targets: Tensor) -> float:
+    """The standard error of the difference between two candidates' skills on the same samples, by the bootstrap."""
+    size = min(len(targets), _MOST_RESAMPLED)
+    draws = torch.randint(len(targets), (_RESAMPLES, size), generator=torch.Generator().manual_seed(0))
+    gaps = [
+        _skill(target, answers[rows], targets[rows]) - _skill(target, others[rows], targets[rows]) for rows in draws
+    ]
+    return float(np.std(gaps)) * (size / len(targets)) ** 0.5
+
+
+def _home_skills(target: Target, tested: Sequence[TestAnswers]) -> tuple[np.ndarray, np.ndarray]:
+    """Each candidate's skill on all labeled samples, and how much higher it is on the hold-out.
+
+    A network has only the hold-out. It gets the median refitted candidate's skill, plus its lead over that one on the
+    hold-out as far as so few samples prove it.
+    """
+    answers, targets = [each.answers[VALIDATION] for each in tested], [each.targets[VALIDATION] for each in tested]
+    held = slice(tested[0].hold_out or min(map(len, targets)))
+    skills = np.array([_skill(target, *each) for each in zip(answers, targets, strict=True)])
+    on_hold_out = np.array([_skill(target, each[held], targets[0][held]) for each in answers])
+    whole = np.array(list(map(len, targets))) == max(map(len, targets))
+    median = np.flatnonzero(whole)[np.argsort(skills[whole])[whole.sum() // 2]]
+    for number in np.flatnonzero(~whole):
+        error = _gap_error(target, answers[number], answers[median][held], targets[number])
+        skills[number] = skills[median] + (on_hold_out[number] - on_hold_out[median]) / (1 + (error / _USUAL_GAP) ** 2)
+    return skills, on_hold_out - skills
+
+
 def comparable_skills(target: Target, tested: Sequence[TestAnswers]) -> np.ndarray:
-    """A network is validated on the hold-out alone. What that is easier or harder for the others is taken off."""
-    sizes = np.array([len(each.targets[VALIDATION]) for each in tested])
-    whole = [each for each, size in zip(tested, sizes, strict=True) if size > sizes.min()]
-    optimism = [skill(target, each.validated_on(sizes.min())) - skill(target, each) for each in whole]
-    return np.array([skill(target, each) for each in tested]) - (sizes == sizes.min()) * np.mean(optimism or 0)
+    """Like `skill`, without each candidate's luck on the hold-out."""
+    found = []
+    for each, home, optimism in zip(tested, *_home_skills(target, tested), strict=True):
+        skills = {test: _skill(target, answers, each.targets[test]) for test, answers in each.answers.items()}
+        skills |= {VALIDATION: home} | ({SHIFTS: skills[SHIFTS] - optimism} if SHIFTS in skills else {})
+        found.append(np.average(list(skills.values()), weights=[_TEST_WEIGHTS[test] for test in skills]))
+    return np.array(found)
 
 
 def _agreement(target: Target, tested: Sequence[TestAnswers], skills: np.ndarray) -> np.ndarray:
@@ -108,35 +143,84 @@ def weigh(target: Target, tested: Sequence[TestAnswers], candidates: Sequence[Ca
     skills = np.minimum(skills, skills * [each.readable for each in tested])
     best = float(np.clip(skills.max(), 0.02, 0.98))
     noise = (best * (1 - best) / max(len(each.targets[VALIDATION]) for each in tested)) ** 0.5
-    weights = np.exp((skills - skills.max()) / (_TEMPERATURE + _STANDARD_ERRORS * noise))
+    merits = skills / (_TEMPERATURE + _STANDARD_ERRORS * noise)
+    weights = _sound_at_home(target, tested, merits)
+    weights = np.maximum(weights, _FALLBACK_WEIGHT * np.array([each.fallback for each in candidates]))
+    weights /= weights.sum()
+    at_home, away = _constant_shares(target, tested, weights)
+    return Weighting(skills.tolist(), (weights * (1 - at_home)).tolist(), max(1 - (1 - away) / (1 - at_home), 0))
+
+
+def _weights(merits: np.ndarray) -> np.ndarray:
+    weights = np.exp(merits - merits.max())
     weights[np.argsort(-weights, kind="stable")[_MOST_MEMBERS:]] = 0
     weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
-    weights = np.maximum(weights / weights.sum(), _FALLBACK_WEIGHT * np.array([each.fallback for each in candidates]))
-    weights /= weights.sum()
-    return Weighting(skills.tolist(), (weights * (1 - _constant_share(target, tested, weights))).tolist())
+    return weights / weights.sum()
 
 
-def _constant_share(target: Target, tested: Sequence[TestAnswers], weights: np.ndarray) -> float:
-    """How far the blend is drawn towards the constant answer: at least as far as helps it away from home.
+def _blend(answers: Sequence[Tensor], weights: np.ndarray) -> Tensor:
+    return torch.stack([each * weight for each, weight in zip(answers, weights / weights.sum(), strict=True)]).sum(0)
 
-    Real shifts are harsher than made-up ones. So a weak model of numbers, whose errors have no bound, keeps only the
-    share of its weight that it kept of its skill.
+
+def _sound_at_home(target: Target, tested: Sequence[TestAnswers], merits: np.ndarray) -> np.ndarray:
+    """Robustness must be nearly free: weight moves to what validates well, until none clearly beats the blend.
+
+    A candidate that cannot read the domains has no say in that.
     """
-    kept = [(weight, each) for weight, each in zip(weights, tested, strict=True) if weight]
-    shared = min(len(each.targets[VALIDATION]) for _, each in kept)
-    kept = [(weight, each.validated_on(shared)) for weight, each in kept]
-    away = [test for test in tested[0].answers if test != VALIDATION] or [VALIDATION]
+    pull = _home_skills(target, tested)[0] * [each.readable for each in tested]
+    sizes = np.array([len(each.targets[VALIDATION]) for each in tested])
 
-    def blended(tests: Sequence[str], share: float = 0.0) -> float:
-        answers = {}
+    def behind(weights: np.ndarray, size: int) -> bool:
+        """On the first so many samples, among the candidates that have answers for them."""
+        (present,) = np.nonzero(sizes >= size)
+        rival = present[pull[present].argmax()]
+        if sizes[rival] > size or not weights[present].any():
+            return False
+        blend = _blend([tested[number].answers[VALIDATION][:size] for number in present], weights[present])
+        return _clearly_behind(target, blend, tested[rival].answers[VALIDATION], tested[rival].targets[VALIDATION])
+
+    for tilt in _TILTS:
+        weights = _weights(merits + tilt * pull)
+        if not any(behind(weights, size) for size in set(sizes.tolist())):
+            break
+    return weights
+
+
+def _clearly_behind(target: Target, answers: Tensor, rival: Tensor, targets: Tensor) -> bool:
+    """By more than is allowed, and than chance explains."""
+    metric, best = target.metric, score(target, rival, targets)
+    allowed = _HOME_POINTS if metric.is_share else _HOME_ERROR * abs(float(metric.higher_is_better) - best)
+    if metric.sign * (best - score(target, answers, targets)) <= allowed:
+        return False
+    gap = _skill(target, rival, targets) - _skill(target, answers, targets)
+    return gap > 1.5 * _gap_error(target, answers, rival, targets)
+
+
+def _constant_shares(target: Target, tested: Sequence[TestAnswers], weights: np.ndarray) -> tuple[float, float]:
+    """How far the blend is drawn towards the constant answer, at home and away: as far as helps it there.
+
+    Real shifts are harsher than made-up ones. So away, a weak model of numbers, whose errors have no bound, keeps the
+    share `skill away / min(skill at home, 0.4)` of its weight at most.
+    """
+
+    def skills_by_share(tests: Sequence[str]) -> list[float]:
+        by_test = []
         for test in tests:
-            blend = torch.stack([each.answers[test] * weight for weight, each in kept]).sum(0)
-            answers[test] = blend.lerp(_constant(target, blend).to(blend.dtype), share)
-        return skill(target, TestAnswers(answers, kept[0][1].targets))
+            size = max(len(each.targets[test]) for each, weight in zip(tested, weights, strict=True) if weight)
+            present = [number for number, each in enumerate(tested) if len(each.targets[test]) == size]
+            blend = _blend([tested[number].answers[test] for number in present], weights[present])
+            constant, truth = _constant(target, blend).to(blend.dtype), tested[present[0]].targets[test]
+            by_test.append([_skill(target, blend.lerp(constant, share), truth) for share in _CONSTANT_SHARES])
+        return np.average(by_test, 0, [_TEST_WEIGHTS[test] for test in tests]).tolist()
 
-    skills = [blended(away, share) for share in _CONSTANT_SHARES]
-    share = next(share for share, found in zip(_CONSTANT_SHARES, skills, strict=True) if found >= max(skills) - 0.005)
+    def best_share(skills: list[float]) -> float:
+        return next(
+            share for share, found in zip(_CONSTANT_SHARES, skills, strict=True) if found >= max(skills) - 0.005
+        )
+
+    home = skills_by_share([VALIDATION])
+    away = skills_by_share([test for test in tested[0].answers if test != VALIDATION] or [VALIDATION])
     if target.link != "identity":  # A share only moves the threshold between classes, and would fit the tests' noise.
-        return share if skills[0] < _NO_SKILL else 0.0
-    lost = 1 - skills[0] / np.clip(blended([VALIDATION]), 1e-6, _FULL_TRUST_SCORE)
-    return float(np.clip(round(lost, 1), share, _CONSTANT_SHARES[-1]))
+        return (share := best_share(away) if max(home[0], away[0]) < _NO_SKILL else 0.0), share
+    lost = 1 - away[0] / np.clip(home[0], 1e-6, _FULL_TRUST_SCORE)
+    return best_share(home), float(np.clip(round(lost, 1), best_share(away), _CONSTANT_SHARES[-1]))

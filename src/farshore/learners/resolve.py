@@ -18,6 +18,7 @@ from farshore.methods import combine
 from farshore.methods.combine import Part
 from farshore.methods.registry import METHODS
 from farshore.modalities.base import Modality
+from farshore.modalities.portfolio import Candidate, registered_candidates
 from farshore.settings import Settings, parse
 from farshore.storage.folder import RunFolder
 from farshore.training.job import Job
@@ -59,21 +60,27 @@ def with_method(settings: Settings, kind: type[Modality], target_type: str, own_
     if AUTO not in names:
         if settings.effort not in (None, "fast"):
             log.warning("--effort applies to auto alone. This run trains %s.", settings.method)
-        return settings.model_copy(update=update | {"method": "+".join(names), "effort": None})
+        return _untimed(settings).model_copy(update=update | {"method": "+".join(names), "effort": None})
     options = {(group, key) for group, each in settings.options.items() for key in each}
     options -= {(kind.name, key) for key in kind.reading_options}
     described = (
         own_backbone or len(names) > 1 or options or any(getattr(settings, s) is not None for s in MODEL_SETTINGS)
     )
     effort = settings.effort or ("fast" if described else "standard")
-    if effort != "fast" and kind.candidates and not own_backbone:
+    if effort != "fast" and (kind.candidates or registered_candidates(kind.name)) and not own_backbone:
         return settings.model_copy(update=update | {"method": "+".join(names), "effort": effort})
     choice, known = kind.auto[bool(settings.unlabeled)], nameable()
     if not all(combine.serves(known[name].needs, target) for name in combine.parts(choice)):
         frozen = kind(settings.model_copy(update={"backbone": settings.backbone or kind.default_backbone(frozenset())}))
         choice = "linear" if "features" in kind.traits and "head" in frozen.tunes() else "erm"
     method = "+".join(choice if name == AUTO else name for name in names)
-    return settings.model_copy(update=update | {"method": method, "effort": None})
+    return _untimed(settings).model_copy(update=update | {"method": method, "effort": None})
+
+
+def _untimed(settings: Settings) -> Settings:
+    if settings.time_limit:
+        log.warning("--time-limit applies where auto chooses among models. This run trains one, to its end.")
+    return settings.model_copy(update={"time_limit": None})
 
 
 def choose_model(
@@ -105,15 +112,16 @@ def make_modality(settings: Settings, learner: Learner, module: nn.Module | None
 
 
 def fill_defaults(
-    modality: Modality, parts: Sequence[Part], samples: int, steps_range: tuple[int, int] | None = None
+    modality: Modality, parts: Sequence[Part], samples: int, candidate: Candidate | None = None
 ) -> Settings:
     """Give every open setting its value, so that a stored run does not depend on a later release's defaults."""
     settings, defaults = modality.settings, asdict(modality.defaults())
     defaults["class_balance"] = modality.target.metric.class_balance or defaults["class_balance"]
     usual_range = defaults.pop("steps")
-    fewest, most = steps_range or usual_range
+    fewest, most = (candidate and candidate.steps) or usual_range
     steps = math.ceil(samples / (settings.batch_size or defaults["batch_size"]))
     defaults["epochs"] = max(min(defaults["epochs"], most // steps), math.ceil(fewest / steps), 1)
+    defaults["epochs"] = min(defaults["epochs"], (candidate and candidate.most_epochs) or math.inf)
     values = settings.model_dump()
     values |= {name: value for name, value in defaults.items() if values[name] is None}
     owners: list[Modality | Part] = [modality, *parts]
@@ -128,15 +136,16 @@ def make_job(
     validation: Index,
     unlabeled: Index,
     folder: RunFolder,
-    steps: tuple[int, int] | None = None,
+    candidate: Candidate | None = None,
 ) -> Job:
     """Fit the target to the labeled samples, and fill in the defaults that depend on their number."""
     labeled = train.joined(validation)
     modality.target.names = modality.find_classes(labeled)
     modality.target.fit(labeled.meta["label"])
     if not learner.chooses_models:
-        modality.settings = fill_defaults(modality, learner.parts, len(train), steps)
-    return Job(modality.settings, modality, train, validation, unlabeled, folder)
+        modality.settings = fill_defaults(modality, learner.parts, len(train), candidate)
+    best_after = candidate.best_after if candidate else 0.0
+    return Job(modality.settings, modality, train, validation, unlabeled, folder, best_after=best_after)
 
 
 def announce(modality: Modality, samples: Mapping[str, Index]) -> None:

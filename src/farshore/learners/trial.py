@@ -1,11 +1,13 @@
 """One of `auto`'s candidates: fitted, and tested in every way that needs no test domain."""
 
 import math
+import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from torch import Tensor
 
 from farshore.console import silent
@@ -15,6 +17,7 @@ from farshore.errors import UsageError
 from farshore.inference.evaluation import evaluate
 from farshore.learners import judge
 from farshore.learners.base import Learner
+from farshore.learners.head import thinned
 from farshore.learners.judge import TestAnswers
 from farshore.learners.resolve import MODEL_SETTINGS, announce, make_job, make_learner, make_modality
 from farshore.machine import derive_seed
@@ -30,6 +33,8 @@ from farshore.training.job import Job
 _MOST_REFITTED, _MOST_LEFT_OUT, _MOST_UNLABELED = 6000, 2000, 200
 _MOST_MASKS, _MOST_DOMAIN_FOLDS, _FEWEST_LEFT_OUT, _PROBED = 24, 3, 10, 32
 _MOST_OUTPUTS = 2_000_000
+_HEAT_SAMPLES, _HEAT_A_CLASS, _HEAT_SHARE = 150, 5, 1 / 3
+"""A race is run on so many samples, where they are at most this share of all."""
 _HARMLESS = 0.85
 """A change is harmless if a model that was not trained under it keeps this share of its skill."""
 
@@ -44,6 +49,8 @@ class FittedCandidate:
     evidence: Evidence | None
     """None for masks."""
     tests: TestAnswers
+    seconds_per_sample: float
+    """Of predicting."""
 
 
 def _some(index: Index, most: int) -> Index:
@@ -52,11 +59,17 @@ def _some(index: Index, most: int) -> Index:
     return index.take(np.sort(np.random.default_rng(0).choice(len(index), most, replace=False)))
 
 
+def _whole_groups(part: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """About as many samples, from the groups that lie most in the part."""
+    shares = pd.Series(part).groupby(groups).transform("mean")
+    return ((shares.rank(method="average", pct=True) > 1 - part.mean()) & (shares > 0)).to_numpy()
+
+
 class CandidateTests:
     """The samples that all of a job's candidates are tested on."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, job: Job, is_heat: bool = False) -> None:
+        self.job, self.is_heat = job, is_heat
         most = _MOST_MASKS if job.target.dense else max(_MOST_OUTPUTS // len(job.target.names), 200)
         self._most_left_out = min(most, _MOST_LEFT_OUT)
         self._shifted: dict[str, tuple[np.ndarray, Index]] | None = None
@@ -71,14 +84,29 @@ class CandidateTests:
             kind, parts = judge.DOMAINS, [numbers == number for number in range(numbers.max() + 1)]
         else:
             kind, parts = judge.PARTS, self.job.modality.parts(train)
+        groups = pd.factorize(train.meta["group"].mask(train.meta["group"] == "", train.meta["key"]))[0]
+        parts = parts if kind == judge.DOMAINS else [_whole_groups(part, groups) for part in parts]
         return kind, [part for part in parts if _FEWEST_LEFT_OUT <= part.sum() <= len(part) - _FEWEST_LEFT_OUT]
+
+    @cached_property
+    def heat(self) -> "CandidateTests | None":
+        """The same tests on a few of the samples; None where all are few."""
+        job = self.job
+        if (size := max(_HEAT_SAMPLES, _HEAT_A_CLASS * len(job.target.names))) > _HEAT_SHARE * len(job.train):
+            return None
+        train, validation = thinned(job.train, job.target, size), _some(job.validation, _PROBED)
+        few = replace(job, train=train, validation=validation, unlabeled=_some(job.unlabeled, _HEAT_SAMPLES))
+        return CandidateTests(few, is_heat=True)
+
+    def _folder(self, name: str) -> RunFolder:
+        return RunFolder(self.job.folder.checkpoint.parent / (name + ".heat" * self.is_heat))
 
     def run(self, candidate: Candidate, earlier: list[FittedCandidate]) -> FittedCandidate:
         settings, run = self._settings(candidate, earlier), self.job
-        learner, folder = make_learner(settings), RunFolder(run.folder.checkpoint.parent / candidate.name)
+        learner, folder = make_learner(settings), self._folder(candidate.name)
         modality = make_modality(settings, learner)
-        job = make_job(learner, modality, run.train, run.validation, run.unlabeled, folder, candidate.steps)
-        job.best_after = candidate.best_after
+        job = make_job(learner, modality, run.train, run.validation, run.unlabeled, folder, candidate)
+        modality.target = run.target  # A heat's samples may lack a tag.
         learner.validate(job)
         model = probe = learner.fit(job)
         announce(model.modality, {"training": job.train, "unlabeled": job.unlabeled})
@@ -90,8 +118,10 @@ class CandidateTests:
             probe.calibration = model.calibration
         if self._shifted is None:
             self._shifted = shifted_copies(model.modality, job.validation, job.settings.seed)
+        started = time.monotonic()
         for name, (_, samples) in self._shifted.items():
             tests.add(judge.SHIFTS, *_answers(probe, samples, f"Validating under a shift ({name})"))
+        rate = (time.monotonic() - started) / max(sum(len(rows) for rows, _ in self._shifted.values()), 1)
         kind, parts = self.left_out
         for number, part in enumerate(parts):
             other = self._fit_without(part, learner, job, candidate, number)
@@ -100,7 +130,7 @@ class CandidateTests:
             tests.add(kind, *_answers(other, left_out, "Validating on what was left out"))
         if len(job.unlabeled) and not job.target.dense:
             tests.unlabeled = _answers(model, _some(job.unlabeled, _MOST_UNLABELED), "Reading unlabeled samples")[0]
-        return FittedCandidate(candidate, job, model, probe, evidence, tests)
+        return FittedCandidate(candidate, job, model, probe, evidence, tests, rate)
 
     def _validate(self, model: Predictor, job: Job, tests: TestAnswers) -> Evidence | None:
         """Members' probabilities must be on one scale before they are averaged. Intervals are the ensemble's own."""
@@ -114,6 +144,7 @@ class CandidateTests:
         if len(targets) and not model.target.has_intervals:
             model.calibration = model.target.calibrate(outputs, targets)
         tests.add(judge.VALIDATION, model.answers(outputs), targets)
+        tests.hold_out = None if evidence is None else len(job.folds[0])
         return evidence
 
     def _fit_without(
@@ -127,7 +158,7 @@ class CandidateTests:
         job = replace(whole, settings=whole.settings.model_copy(update=update)).on(train)
         validation = whole.validation.take(whole.validation.meta["domain"].isin(train.domains).to_numpy())
         job.validation = validation if len(validation) else whole.validation
-        job.folder = RunFolder(self.job.folder.checkpoint.parent / f"{candidate.name}-{number}")
+        job.folder = self._folder(f"{candidate.name}.{number}")
         with silent(progress=True):
             return learner.refit(job)
 

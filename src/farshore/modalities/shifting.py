@@ -7,19 +7,18 @@ from farshore.data.keys import with_keys
 from farshore.machine import derive_seed
 from farshore.modalities.base import Modality
 
-_MOST_SAMPLES = {"masks": 4, "pretrained": 32, "other": 500}
-"""For each shift. A pretrained backbone takes long over each."""
+_MOST_SAMPLES = {"masks": 12, "pretrained": 80, "other": 2500}
+"""Over all shifts, since a pretrained backbone takes long over each; and at most 500 for one."""
 
 
 def shifted_copies(modality: Modality, samples: Index, seed: int) -> dict[str, tuple[np.ndarray, Index]]:
     """For each shift, the positions of some samples and their shifted copies.
 
     The shifts take turns through the samples, in which the labels take turns. The result depends only on the
-    arguments, so a second call finds its features in the cache.
+    arguments, so a second run finds its features in the cache.
     """
-    size = _MOST_SAMPLES[
-        "masks" if modality.target.dense else "pretrained" if "pretrained" in modality.traits else "other"
-    ]
+    kind = "masks" if modality.target.dense else "pretrained" if "pretrained" in modality.traits else "other"
+    size = min(max(_MOST_SAMPLES[kind] // max(len(modality.shifts), 2), 1), 500)
     samples = with_keys(samples)
     order = np.argsort(samples.meta["key"].to_numpy(), kind="stable")
     if modality.target.has_classes:

@@ -73,6 +73,7 @@ def _train(prepared: Prepared, workspace: Workspace, started: float) -> Predicto
     job, roles = prepared.job, prepared.roles
     folder, settings = job.folder, job.settings
     folder.write_config(prepared.config)
+    job.started, job.test_samples = started, len(roles.test)
     if not prepared.learner.chooses_models:
         log.info("Training %s on %s, --tune %s.", settings.method, settings.backbone, settings.tune)
     model = prepared.learner.fit(job)

@@ -1,6 +1,7 @@
 """All that a learner is given. There is no test domain and no hidden label in it."""
 
 import copy
+import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -48,6 +49,9 @@ class Job:
     """The first share of training, whose weights are never kept as the best."""
     evidence: Evidence | None = None
     """Set by a learner that has cross-validated. Without it, the model is judged on `validation`."""
+    started: float = field(default_factory=time.monotonic)
+    test_samples: int = 0
+    """When the run began, and how many samples it scores after training: what `time_limit` must allow for."""
 
     @property
     def target(self) -> Target:

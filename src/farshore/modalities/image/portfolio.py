@@ -23,9 +23,13 @@ _SMALL_NETWORK = {
 _WHERE_HARMLESS = {"turn": {"image.rotate": 180, "image.flip": True}}
 _NAMES = {"ridge.names": True, "self-train.names": True}
 CANDIDATES: tuple[Candidate, ...] = (
-    Candidate("dinov2-small", {"method": FROZEN_HEADS, "backbone": "facebook/dinov2-small"}),
+    Candidate("dinov2-small", {"method": FROZEN_HEADS, "backbone": "facebook/dinov2-small"}, races=True),
     Candidate(
-        "siglip2-base", {"method": FROZEN_HEADS, "backbone": "google/siglip2-base-patch16-224"} | _NAMES, cost=3.5
+        "siglip2-base",
+        {"method": FROZEN_HEADS, "backbone": "google/siglip2-base-patch16-224"} | _NAMES,
+        cost=3.5,
+        races=True,
+        gigabytes=2,
     ),
     Candidate(
         "small-network",
@@ -33,6 +37,7 @@ CANDIDATES: tuple[Candidate, ...] = (
         cost=2.5,
         costly=True,
         steps=(450, 3000),
+        most_epochs=45,
         best_after=0.8,
         if_harmless=_WHERE_HARMLESS,
     ),
@@ -46,7 +51,14 @@ CANDIDATES: tuple[Candidate, ...] = (
         best_after=0.8,
         if_harmless=_WHERE_HARMLESS,
     ),
-    Candidate("dinov2-base", {"method": FROZEN_HEADS, "backbone": "facebook/dinov2-base"}, "thorough", cost=4),
+    Candidate(
+        "dinov2-base",
+        {"method": FROZEN_HEADS, "backbone": "facebook/dinov2-base"},
+        "thorough",
+        cost=4,
+        races=True,
+        gigabytes=2,
+    ),
 )
 _LARGEST_SIDE = 448
 

@@ -19,13 +19,13 @@ from farshore.modalities.export_input import ExportInput
 from farshore.modalities.series import findings, portfolio
 from farshore.modalities.series.augment import shake
 from farshore.modalities.series.schema import Schema
-from farshore.modalities.series.transforms import RandomConvolutions, Statistics, VectorChannels
+from farshore.modalities.series.transforms import RandomConvolutions, Shape, Statistics, VectorChannels
 from farshore.models.backbone import Backbone
 from farshore.models.temporal import fixed_backbone, marked, temporal_network
 from farshore.nn.tensors import Samples, stack
 from farshore.settings import Tune
 
-_FIXED = ("statistics", "minirocket")
+_FIXED = {"statistics": Statistics, "shape": Shape, "minirocket": RandomConvolutions}
 _FAR = 10
 """Standard deviations of the training data."""
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -94,15 +94,14 @@ class Series(Modality):
 
     def _backbone(self) -> Backbone:
         if self.module is not None:
-            raise UsageError("Time series take no module as their backbone. Use cnn, statistics or minirocket.")
+            raise UsageError("Time series take no module as their backbone. Use cnn, statistics, shape or minirocket.")
         name, schema = str(self.settings.backbone), self._schema
         front, channels = VectorChannels(schema.vectors), len(schema.mean) + 3 * len(schema.vectors)
         if name == "cnn":
             return temporal_network(front, channels, schema.length)
         if name not in _FIXED:
             raise unknown("backbone for time series", name, ("cnn", *_FIXED))
-        transform = Statistics if name == "statistics" else RandomConvolutions
-        return fixed_backbone(nn.Sequential(front, transform(channels, schema.length)), len(schema.mean))
+        return fixed_backbone(nn.Sequential(front, _FIXED[name](channels, schema.length)), len(schema.mean))
 
     def fingerprint(self) -> Any:
         return [super().fingerprint(), asdict(self._schema)]

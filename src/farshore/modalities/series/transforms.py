@@ -98,13 +98,38 @@ class Statistics(nn.Module):
         return torch.cat([each.flatten(1) for each in features], 1)
 
     def _spectral(self, centred: Tensor, mask: Tensor) -> list[Tensor]:
-        """From Welch's estimate: log powers by band, the same relative to the other channels, and the centroid."""
-        hop = self.spectrum.hop
-        frames = self.spectrum(F.pad(centred, (hop, hop - 1)).flatten(0, 1)).unflatten(0, centred.shape[:2])
-        power = mean(frames.transpose(2, 3), mask[:, :, None, ::hop]) / hop**2
+        """Log powers by band, the same relative to the other channels, and the centroid."""
+        power, hop = self._power(centred, mask), self.spectrum.hop
         bands = (power @ self.bands + _FLOOR).log()
         frequencies = torch.linspace(0, 1, hop + 1, device=power.device)
         return [bands, bands - bands.mean(1, keepdim=True), power @ frequencies / (power.sum(2) + _FLOOR)]
+
+    def _power(self, centred: Tensor, mask: Tensor) -> Tensor:
+        """Welch's estimate, (N, C, frequencies)."""
+        hop = self.spectrum.hop
+        frames = self.spectrum(F.pad(centred, (hop, hop - 1)).flatten(0, 1)).unflatten(0, centred.shape[:2])
+        return mean(frames.transpose(2, 3), mask[:, :, None, ::hop]) / hop**2
+
+
+class Shape(Statistics):
+    """What no channel's level or scale changes, since each recording's own are taken away first.
+
+    Relative band powers, autocorrelation, the size of the skewness, kurtosis, and the correlations between channels.
+    """
+
+    def forward(self, batch: Tensor) -> Tensor:
+        values, mask = split(batch)
+        centred = (values - mean(values, mask)[..., None]) * mask
+        unit = centred / (mean(centred.square(), mask) + _FLOOR**2).sqrt()[..., None]
+        bands = self._power(unit, mask) @ self.bands
+        features = [
+            (bands / (bands.sum(2, keepdim=True) + _FLOOR) + _FLOOR).log(),
+            mean(unit**3, mask).abs().asinh(),
+            (mean(unit**4, mask) - 3).asinh(),
+            *(mean(unit * delayed(unit, lag), mask) for lag in self.lags),
+            (unit @ unit.transpose(1, 2)).flatten(1)[:, self.pairs] / mask.sum(2),
+        ]
+        return torch.cat([each.flatten(1) for each in features], 1)
 
 
 class RandomConvolutions(nn.Module):

@@ -10,8 +10,8 @@ from farshore.modalities.portfolio import FROZEN_HEADS, Candidate, Shift
 
 _TERMS = {"method": "linear", "backbone": "counts", "text.terms": "both", "text.max_features": 20_000}
 CANDIDATES: tuple[Candidate, ...] = (
-    Candidate("words-and-characters", _TERMS),
-    Candidate("e5-small", {"method": FROZEN_HEADS, "backbone": "intfloat/e5-small-v2"}, cost=5),
+    Candidate("words-and-characters", _TERMS, cost=3),
+    Candidate("e5-small", {"method": FROZEN_HEADS, "backbone": "intfloat/e5-small-v2"}, cost=5, races=True),
     Candidate(
         "multilingual-minilm",
         {"method": FROZEN_HEADS, "backbone": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"},
@@ -23,6 +23,8 @@ CANDIDATES: tuple[Candidate, ...] = (
         {"method": FROZEN_HEADS, "backbone": "sentence-transformers/all-mpnet-base-v2"},
         "thorough",
         cost=15,
+        races=True,
+        gigabytes=2,
     ),
 )
 _MOST_CHARACTERS = 3000
