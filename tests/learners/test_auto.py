@@ -116,12 +116,12 @@ def test_every_candidate_has_valid_settings(name):
         assert candidate.if_harmless.keys() <= kind.symmetries.keys()
 
 
-def numbers_evidence(error_at_home, error_away, readable=1.0):
+def numbers_evidence(error_at_home, error_away, readable=1.0, away=judge.DOMAINS):
     target, generator = targets.find("number")(), torch.Generator().manual_seed(0)
     target.names, truth = ["value"], torch.randn(400, 1, generator=generator)
     target.fit(pd.Series(["-1", "0", "1"]))
     evidence = judge.TestAnswers(readable=readable)
-    for test, error in ((judge.VALIDATION, error_at_home), (judge.SHIFTS, error_away)):
+    for test, error in ((judge.VALIDATION, error_at_home), (away, error_away)):
         evidence.add(test, target.answers(truth + error * torch.randn(400, 1, generator=generator), {}), truth)
     return target, evidence
 
@@ -140,7 +140,15 @@ def test_weights():
 @pytest.mark.parametrize(("error_away", "least", "most"), [(0.2, 1, 1), (0.9, 0.1, 0.4), (3.0, 0.05, 0.25)])
 def test_a_model_that_loses_its_skill_is_drawn_towards_the_constant(error_away, least, most):
     target, evidence = numbers_evidence(0.1, error_away)
-    assert least <= sum(judge.weigh(target, [evidence], [PLAIN]).weights) <= most
+    weighting = judge.weigh(target, [evidence], [PLAIN])
+    assert weighting.weights == [1] and least <= round(1 - weighting.fallback, 6) <= most
+
+
+@pytest.mark.parametrize(("error_at_home", "weights"), [(0.2, [1, 0]), (0.1, [0, 1])])
+def test_made_up_shifts_decide_only_between_candidates_that_are_as_good_at_home(error_at_home, weights):
+    target, fragile = numbers_evidence(0.1, 0.9, away=judge.SHIFTS)
+    sturdy = numbers_evidence(error_at_home, 0.2, away=judge.SHIFTS)[1]
+    assert judge.weigh(target, [fragile, sturdy], [PLAIN, PLAIN]).weights == weights
 
 
 def clusters(shares, offset, seed):

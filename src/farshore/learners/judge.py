@@ -144,7 +144,7 @@ def weigh(target: Target, tested: Sequence[TestAnswers], candidates: Sequence[Ca
     best = float(np.clip(skills.max(), 0.02, 0.98))
     noise = (best * (1 - best) / max(len(each.targets[VALIDATION]) for each in tested)) ** 0.5
     merits = skills / (_TEMPERATURE + _STANDARD_ERRORS * noise)
-    weights = _sound_at_home(target, tested, merits)
+    weights = _weights(merits) if DOMAINS in tested[0].answers else _sound_at_home(target, tested, merits)
     weights = np.maximum(weights, _FALLBACK_WEIGHT * np.array([each.fallback for each in candidates]))
     weights /= weights.sum()
     at_home, away = _constant_shares(target, tested, weights)
@@ -163,8 +163,9 @@ def _blend(answers: Sequence[Tensor], weights: np.ndarray) -> Tensor:
 
 
 def _sound_at_home(target: Target, tested: Sequence[TestAnswers], merits: np.ndarray) -> np.ndarray:
-    """Robustness must be nearly free: weight moves to what validates well, until none clearly beats the blend.
+    """Robustness that no real domain has shown must be nearly free.
 
+    So weight moves to what validates well, until no candidate clearly beats the blend there.
     A candidate that cannot read the domains has no say in that.
     """
     pull = _home_skills(target, tested)[0] * [each.readable for each in tested]
