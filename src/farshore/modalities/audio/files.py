@@ -195,6 +195,8 @@ def _container(raw: IO[bytes]) -> Iterator[tuple[Any, Any]]:
     with require("av", "audio").open(raw, "r", container_options=options, metadata_errors="ignore") as container:
         if not container.streams.audio:
             raise UsageError("It has no sound track.")
+        if container.streams.audio[0].codec_context is None:  # PyAV before 18.1 would crash on it.
+            raise UsageError("It is damaged, or its sound is in a codec that FFmpeg does not know.")
         yield container, container.streams.audio[0]
 
 
