@@ -97,7 +97,7 @@ def validate(model: Predictor, hold_out: Index, evidence: Evidence | None) -> tu
 
 
 def _warn_of_unpredicted(scores: Scores, title: str) -> None:
-    if not isinstance(scores, ConfusionMatrix):
+    if not isinstance(scores, ConfusionMatrix) or "min_recall" in scores.calibration:
         return
     _, truth, predicted = scores.margins()
     names, advice = np.array(scores.target.names, object), "Train longer, or --set class_balance=1."

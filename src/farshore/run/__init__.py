@@ -75,6 +75,7 @@ class Run:
         test: str | Sequence[str] | None = None,
         *,
         estimate: bool = False,
+        by: str | Sequence[str] | None = None,
         adapt: str | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
@@ -84,12 +85,13 @@ class Run:
             data: as for `farshore.train`.
             test: the domains; by default all that the run did not train on.
             estimate: give estimates for domains with labels too. They always describe the unadapted model.
+            by: columns, such as sex or age, by whose values to score too, in `groups`.
             adapt: `auto`, `adabn` or `tent`, to score a copy of the model that is adapted to each domain anew.
             reading: settings for reading the data, such as `domains` or `splits`.
         """
         from farshore.run.evaluating import evaluate_domains
 
-        return evaluate_domains(self._opened, data, test, estimate, adapt, reading)
+        return evaluate_domains(self._opened, data, test, estimate, by, adapt, reading)
 
     @keeping_global_state()
     def export(

@@ -24,10 +24,11 @@ def evaluate_domains(
     data: Any,
     test: str | Sequence[str] | None,
     estimate: bool,
+    by: str | Sequence[str] | None,
     adapt: str | None,
     reading: dict[str, Any],
 ) -> dict[str, Any]:
-    columns = list(TypeAdapter(Names).validate_python(reading.pop("by", None) or ()))
+    columns = list(TypeAdapter(Names).validate_python(by or ()))
     settings, model = run.reading(reading), run.model
     if adapt is not None:
         run.check_adaptable(adapt)
