@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn import linear_model
 
-from farshore.nn.least_squares import Ridge, confidence, most_confident, recentre, spread
+from farshore.nn.least_squares import Ridge, most_confident, nearest_neighbours, spread
 
 
 def blobs(counts, distance, seed=0):
@@ -31,13 +31,6 @@ def test_ridge_and_its_leave_one_out_scores(penalty):
     assert np.allclose(fit.left_out(penalty), left_out, atol=1e-4)
 
 
-def test_recentring_undoes_a_shift_and_leaves_a_skewed_mix():
-    source = torch.tensor([[1.0, -1], [-1, 1]]).repeat(10, 1)
-    shifted, skewed = 0.3 * source + torch.tensor([0.4, -0.4]), source[[0] * 19 + [1]]
-    assert torch.allclose(recentre(shifted, confidence(source)), 0.3 * source, atol=1e-6)
-    assert torch.equal(recentre(skewed, confidence(source)), skewed)
-
-
 def test_spreading_equals_its_formula():
     features, _ = blobs([15, 15], 3)
     start, centred = torch.rand(30, 2), (features - features.mean(0)).numpy()
@@ -45,7 +38,7 @@ def test_spreading_equals_its_formula():
     for row, own in enumerate(centred):
         graph[row, np.argsort([-own @ other / np.linalg.norm(other) for other in centred])[:4]] = 1 / 4
     limit = np.linalg.solve(np.eye(30) - 0.5 * graph, 0.5 * start.numpy())
-    assert np.allclose(spread(start, features, 3, 0.5), limit, atol=1e-3)
+    assert np.allclose(spread(start, nearest_neighbours(features, 3), 0.5), limit, atol=1e-3)
 
 
 def test_each_class_keeps_its_most_confident():

@@ -13,7 +13,7 @@ from farshore.data.index import Index
 from farshore.nn.site_correction import bounded
 from farshore.plugins import Registry
 from farshore.predictors import Outputs, Predictor
-from farshore.predictors.corrected import scaled_answers
+from farshore.predictors.corrected import as_matrix
 from farshore.targets import Target
 
 
@@ -67,7 +67,7 @@ class Site:
     @cached_property
     def answers(self) -> Tensor:
         """(N, K): calibrated probabilities, or numbers on the scale of `labels`."""
-        return self.padded(scaled_answers(self.model, self.outputs.matrix))
+        return self.padded(as_matrix(self.target, self.model.answers(self.outputs.matrix)))
 
     def padded(self, matrix: Tensor) -> Tensor:
         """With zeros for the classes or tags that were added since it was made."""

@@ -26,7 +26,9 @@ def learn_labels(site: Site) -> SiteCorrection:
     assert labels is not None
     x = home.features.join(site.features)
     if len(x[: len(labels)].unique(dim=0)) < FEWEST_SAMPLES:
-        raise Declined("An update needs five labeled samples that differ: fewer prove little, and would show in the weights.")
+        raise Declined(
+            "An update needs five labeled samples that differ: fewer prove little, and would show in the weights."
+        )
     geometry = Geometry(home.features, len(target.names), target.has_classes)
     weights, numbers = _weights(target, labels), target.link == "identity"
     fit = fit_site(geometry, x, site.answers, labels, weights, numbers)
@@ -38,11 +40,14 @@ def learn_labels(site: Site) -> SiteCorrection:
     own, given = correction.linked(fit.left_out), site.answers[: len(labels)]
     losses = torch.stack([weights @ _losses(target, given.lerp(own, share), labels) for share in _SHARES]) / len(labels)
     evidence, correction.share = weigh(losses, usual, weights, 0 if numbers else _LEAST_LOSS)
-    if evidence <= (_EVIDENCE_IF_MOVED if geometry.has_moved(x) else _EVIDENCE_IF_NOT):
+    moved = all(
+        Geometry(each, labels.shape[1], target.has_classes).has_moved(x) for each in home.sites
+    ) and geometry.has_moved(x)
+    if evidence <= (_EVIDENCE_IF_MOVED if moved else _EVIDENCE_IF_NOT):
         raise Declined("The labels do not show that a model of this site would do better than the run's own.")
     gate_weight, correction.gate_bias = fit_gate(x, [home.features, *home.sites])
     correction.weight, correction.gate_weight = (home.features.for_members(each) for each in (fit.weight, gate_weight))
-    correction.bias, correction.answer_weight = fit.bias, fit.answer_weight
+    correction.bias, correction.answer_weight = fit.bias, fit.answer_weight.expand_as(fit.bias)
     return correction
 
 
@@ -61,7 +66,9 @@ def weigh(losses: Tensor, usual: Tensor, weights: Tensor, least: float) -> tuple
 
 def _weights(target: Target, labels: Tensor) -> Tensor:
     """(n,), with a mean of 1. Classes weigh as the run's metric has them."""
-    weights = (labels @ labels.sum(0)) ** -target.metric.class_balance if target.has_classes else torch.ones(len(labels))
+    weights = (
+        (labels @ labels.sum(0)) ** -target.metric.class_balance if target.has_classes else torch.ones(len(labels))
+    )
     return weights / weights.mean()
 
 

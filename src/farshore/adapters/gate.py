@@ -22,7 +22,9 @@ def fit_gate(x: Tensor, domains: Sequence[FeatureSummary]) -> tuple[Tensor, Tens
     mean, is_site = (site.mean(0) + others.mean(0)) / 2, torch.arange(len(site) + len(others)) < len(site)
     centred, signs = torch.cat([site, others]) - mean, is_site.double() - 0.5
     kernel, noise = (centred @ centred.T).double(), torch.where(is_site, len(site), len(others))
-    inverse = torch.linalg.inv(kernel + torch.diag(noise * _PENALTY * kernel.diagonal().mean() / len(x.T) ** 0.5 + 1e-9))
+    inverse = torch.linalg.inv(
+        kernel + torch.diag(noise * _PENALTY * kernel.diagonal().mean() / len(x.T) ** 0.5 + 1e-9)
+    )
     dual = inverse @ signs
     left_out = (signs - dual / inverse.diagonal()).float()
     new, old = left_out[is_site], left_out[~is_site]

@@ -11,7 +11,7 @@ from farshore.adapters.summary import FeatureSummary, capped
 from farshore.nn.least_squares import principal_axes
 
 _MOVED_BY_CHANCE, _MOVED_BY_SCATTER = 2.5, 0.01
-"""A site has moved if its mean is so many times farther off than sampling explains, and by this share of its scatter."""
+"""A site has moved if its mean's squared distance is this multiple of chance, and this share of its scatter."""
 
 
 @dataclass
@@ -25,7 +25,10 @@ class Covariance:
     def power(self, x: Tensor, penalty: float, exponent: float) -> Tensor:
         """(N, D) times this power of the covariance plus the penalty."""
         floor = (self.rest + penalty * (self.rest + self.variances.sum() / len(self.axes))).clamp(min=1e-9)
-        return x * floor**exponent + (x @ self.axes * ((self.variances + floor) ** exponent - floor**exponent)) @ self.axes.T
+        return (
+            x * floor**exponent
+            + (x @ self.axes * ((self.variances + floor) ** exponent - floor**exponent)) @ self.axes.T
+        )
 
 
 class Geometry:

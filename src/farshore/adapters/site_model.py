@@ -13,9 +13,8 @@ from torch.nn import functional as F
 
 from farshore.adapters.geometry import Geometry
 
-_PENALTIES = (20.0, 2.0, 0.2)
-_LABELS_WORTH_A_DOMAIN = 30
-"""This many new labels weigh as much as all training samples together."""
+_SETTINGS = ((20.0, 30), (2.0, 30), (0.2, 30), (2.0, 2))
+"""Each is a penalty, and how many new labels weigh as much as all training samples together."""
 _ERROR_WEIGHT_EXPONENT = 3
 """A candidate fit's weight is its leave-one-out error to minus this power."""
 _MOST_OF_ONE_SAMPLE = 1.0
@@ -66,8 +65,8 @@ def _candidates(
     """Corrections of the training data's ridge fit, and of the model's own answers."""
     offset, stretch = (30.0, 10.0) if numbers else (0.3, 0.0)  # A number may have moved or stretched by any amount.
     centred, level = x - centre, answers.mean(0)
-    for penalty in _PENALTIES:
-        directions, ridge = home.total.power(centred, penalty, -1) / _LABELS_WORTH_A_DOMAIN, home.ridge(penalty)
+    for penalty, worth in _SETTINGS:
+        directions, ridge = home.total.power(centred, penalty, -1) / worth, home.ridge(penalty)
         kernel = (centred @ directions.T + offset + stretch * (answers - level) @ (answers - level).T).double()
         inverse = torch.linalg.inv(kernel + torch.diag(1 / weights + 1e-5 * kernel.diagonal()))
         for answer_weight, slopes, start in (0.0, ridge, home.mean_label), (1.0, 0 * ridge, 0 * level):

@@ -3,16 +3,20 @@
 import torch
 from pydantic import Field
 from torch import Tensor
+from torch.nn import functional as F
 
+from farshore.adapters import Declined
+from farshore.adapters.geometry import Geometry
+from farshore.adapters.self_training import PseudoLabels
+from farshore.adapters.summary import FeatureSummary
 from farshore.console import log
 from farshore.learners.base import register
 from farshore.learners.head import Features
 from farshore.learners.ridge import Ridge, judged_rows
 from farshore.methods.base import Needs
 from farshore.nn import least_squares
-from farshore.nn.class_mix import dominant_class
 
-_SHARPNESS = 3.0
+_MOST_SUMMARIZED = 2000
 _MOST_HARM = 0.1
 """Pseudo-labels are dropped if they cost more balanced accuracy than this on the labeled samples."""
 
@@ -21,9 +25,8 @@ _MOST_HARM = 0.1
 class SelfTrain(Ridge):
     """The ridge head, fitted again with pseudo-labels of each unlabeled domain.
 
-    A domain's scores are centred as far as it has lost confidence, and spread over its nearest neighbours; the
-    most confident samples of each class then join the labeled ones. A domain that is mostly of one
-    class is left alone.
+    They are those of `--adapt auto`: a domain's scores are evened out and spread over its nearest neighbours, and the
+    most confident samples of each class join the labeled ones. A domain that is mostly of one class is left alone.
     """
 
     name = "self-train"
@@ -41,28 +44,25 @@ class SelfTrain(Ridge):
     def solve(self, fit: least_squares.Ridge, penalty: float, data: Features) -> tuple[Tensor, Tensor]:
         weight, bias = fit.solve(penalty)
         rows, shares = judged_rows(fit)
-        left_out, classes = fit.left_out(penalty, rows), len(bias)
-        all_features, all_labels, counts = [data.x], [fit.labels], {}
-        for domain, found in data.unlabeled():
-            scores = found @ weight.T + bias
-            if (top := dominant_class(scores, left_out, fit.labels[rows])) is not None:
-                log.info(
-                    "The unlabeled domain '%s' is left alone: it seems mostly '%s'.", domain, data.target.names[top]
-                )
+        classes, some = len(bias), rows[:: len(rows) // _MOST_SUMMARIZED + 1]
+        if (summary := FeatureSummary.of([data.x[some]], F.one_hot(fit.labels[some], classes), [1.0])) is None:
+            return weight, bias
+        geometry, all_features, all_labels, counts = Geometry(summary, classes, True), [data.x], [fit.labels], {}
+        for domain, x in data.unlabeled():
+            try:
+                pseudo = PseudoLabels.of(geometry, x, x @ weight.T + bias, self.options.keep, self.options.neighbours)
+                pseudo.check(classes)
+            except Declined as reason:
+                log.info("The unlabeled domain '%s' is left alone. %s", domain, reason)
                 continue
-            scores = least_squares.recentre(scores, least_squares.confidence(left_out))
-            probabilities = (_SHARPNESS * scores / scores.std().clamp(min=1e-12)).softmax(1)
-            probabilities = least_squares.spread(probabilities, found, self.options.neighbours, 0.5)
-            labels, kept = probabilities.argmax(1), least_squares.most_confident(probabilities, self.options.keep)
-            all_features.append(found[kept])
-            all_labels.append(labels[kept])
-            counts[domain] = labels.bincount(minlength=classes).tolist()
+            all_features.append(x[pseudo.confident])
+            all_labels.append(pseudo.labels[pseudo.confident])
+            counts[domain] = pseudo.labels.bincount(minlength=classes).tolist()
         if not counts:
             return weight, bias
         adapted = least_squares.Ridge(torch.cat(all_features), torch.cat(all_labels), classes)
         before, after = (
-            shares @ (each.argmax(1) == fit.labels[rows]).float()
-            for each in (left_out, adapted.left_out(penalty, rows))
+            shares @ (each.left_out(penalty, rows).argmax(1) == fit.labels[rows]).float() for each in (fit, adapted)
         )
         if before - after > _MOST_HARM:
             log.info("The pseudo-labels contradict the labeled samples, and are dropped.")

@@ -78,30 +78,18 @@ class Discriminant:
         return weight, torch.where(self.counts > 0, bias, bias.min() - 30)
 
 
-def spread(probabilities: Tensor, features: Tensor, neighbours: int, weight: float) -> Tensor:
-    """Label spreading (Zhou et al., 2003) of (N, K) over each sample's nearest neighbours by centred cosine."""
+def nearest_neighbours(features: Tensor, count: int) -> Tensor:
+    """(N, 1 + count): each sample's own position, and those of its nearest neighbours by centred cosine."""
     unit = F.normalize(features - features.mean(0), dim=1)
-    count = min(neighbours, len(unit) // (2 * probabilities.shape[1])) + 1  # Fewer than a class is likely to have.
-    nearest = torch.cat([(chunk @ unit.T).topk(count).indices for chunk in unit.split(_CHUNK)])
+    return torch.cat([(chunk @ unit.T).topk(1 + count).indices for chunk in unit.split(_CHUNK)])
+
+
+def spread(probabilities: Tensor, nearest: Tensor, weight: float) -> Tensor:
+    """Label spreading (Zhou et al., 2003) of (N, K) over `nearest_neighbours`."""
     result = probabilities
     for _ in range(10):
         result = (1 - weight) * probabilities + weight * F.embedding_bag(nearest, result, mode="mean")
     return result
-
-
-def recentre(scores: Tensor, source_confidence: Tensor) -> Tensor:
-    """Remove a domain's mean from its scores (N, K), as far as the domain has lost confidence.
-
-    A skewed mix of classes moves the mean too, but leaves the scores as confident as the source's, so it stays.
-    """
-    scores = scores - scores.mean(1, keepdim=True)
-    lost = 1 - confidence(scores) / source_confidence.clamp(min=1e-12)
-    return scores - (3 * lost).clamp(0, 1) * scores.mean(0)
-
-
-def confidence(scores: Tensor) -> Tensor:
-    """How far the best class stands above the mean of all, on average."""
-    return (scores.amax(1) - scores.mean(1)).mean()
 
 
 def most_confident(probabilities: Tensor, share: float) -> Tensor:

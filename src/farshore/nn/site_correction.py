@@ -31,9 +31,10 @@ class SiteCorrection(nn.Module):
     def __init__(self, width: int, outputs: int, link: str) -> None:
         super().__init__()
         self.width, self.outputs, self.link = width, outputs, link
-        shapes = {"weight": (outputs, width), "bias": (outputs,), "gate_weight": (width,), "answer_weight": (), "share": ()}
-        for name, shape in shapes.items():
+        for name, shape in ("weight", (outputs, width)), ("gate_weight", (width,)), ("share", ()):
             self.register_buffer(name, torch.zeros(shape))
+        for name in "bias", "answer_weight":
+            self.register_buffer(name, torch.zeros(outputs))
         self.register_buffer("sharpness", torch.ones(()))
         self.register_buffer("gate_bias", torch.tensor(30.0))
         self.register_buffer("mix", torch.ones(outputs))

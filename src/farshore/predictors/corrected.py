@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from farshore.data.index import Index
+from farshore.errors import UsageError
 from farshore.modalities.base import Modality
 from farshore.nn import portable
 from farshore.nn.site_correction import SiteCorrection
@@ -32,7 +33,7 @@ class CorrectedPredictor(Predictor):
         super().__init__(copy.copy(base.modality), base.device)
         self.modality.target = target or base.target
         self.base, self.correction, self.uses_cache = base, correction, base.uses_cache
-        self.calibration = base.calibration | {"temperature": 1.0} if "temperature" in base.calibration else base.calibration
+        self.calibration = {key: 1.0 if key == "temperature" else value for key, value in base.calibration.items()}
 
     @property
     def members(self) -> Sequence[tuple[float, Predictor]]:
@@ -45,7 +46,10 @@ class CorrectedPredictor(Predictor):
 
     def correct(self, outputs: Tensor, features: Sequence[Tensor]) -> Tensor:
         """Its outputs from the base's, and the members' features."""
-        answers = scaled_answers(self.base, outputs)
+        return self.correct_answers(self.base.answers(outputs), features)
+
+    def correct_answers(self, answers: Tensor, features: Sequence[Tensor]) -> Tensor:
+        answers = as_matrix(self.target, answers)
         if added := len(self.classes) - len(self.base.classes):
             answers = F.pad(answers, (0, added))
         corrected = self.correction(answers, torch.cat(list(features), 1))
@@ -54,6 +58,8 @@ class CorrectedPredictor(Predictor):
     def blend(
         self, outputs: Sequence[Tensor], readable: Tensor | None = None, features: Sequence[Tensor] = ()
     ) -> Tensor:
+        if len(features) < len(outputs):
+            raise UsageError("This run's update reads features that its model cannot export. Use `farshore serve`.")
         return self.correct(self.base.blend(outputs, readable, features), features)
 
     def batches(self, index: Index) -> Iterator[Outputs]:
@@ -74,10 +80,9 @@ class CorrectedPredictor(Predictor):
         return cls(stored.rebuild(folder, description["base"], device, modality.module), correction, modality.target)
 
 
-def scaled_answers(model: Predictor, outputs: Tensor) -> Tensor:
-    """Calibrated answers on the scale of `Target.as_matrix`."""
-    answers = model.answers(outputs)
-    return model.target.outputs_of(answers) if model.target.link == "identity" else answers
+def as_matrix(target: Target, answers: Tensor) -> Tensor:
+    """Answers on the scale of `Target.as_matrix`."""
+    return target.outputs_of(answers) if target.link == "identity" else answers.float()
 
 
 def _file(folder: RunFolder, number: int) -> Path:

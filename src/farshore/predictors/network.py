@@ -1,6 +1,6 @@
 """A network with its preprocessing. Linear models and trees are heads of one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,9 +23,23 @@ class _Whole(nn.Module):
         super().__init__()
         self.net = net
 
-    def forward(self, x: Tensor) -> Tensor:
-        outputs = self.net(self.net.backbone.prefix(x))
-        return nn.functional.interpolate(outputs, x.shape[2:], mode="bilinear") if outputs.ndim == 4 else outputs
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, features = _with_features(self.net, lambda: self.net(self.net.backbone.prefix(x)))
+        return nn.functional.interpolate(
+            outputs, x.shape[2:], mode="bilinear"
+        ) if outputs.ndim == 4 else outputs, features
+
+
+def _with_features(net: Network, forward: Callable[[], Any]) -> tuple[Any, Tensor]:
+    """Features are averaged over the positions of a map, and over passes: tiles, or a network's branches."""
+    passes: list[Tensor] = []
+
+    def keep(_: nn.Module, __: Any, features: Tensor) -> None:
+        passes.append(features.flatten(2).mean(2) if features.ndim > 2 else features)
+
+    with net.standardize.register_forward_hook(keep):
+        outputs = forward()
+    return outputs, (passes[0] if len(passes) == 1 else torch.stack(passes).mean(0)).float()
 
 
 @register
@@ -47,16 +61,10 @@ class NetworkPredictor(Predictor):
             masks, features = zip(*(self._forward([image]) for image in samples), strict=True)
             yield Outputs(rows, [each[0] for each in masks], torch.cat(features))
 
+    @torch.no_grad()
     def _forward(self, samples: Samples) -> tuple[Samples, Tensor]:
-        """Features are averaged over the positions of a map, and over passes: tiles, or a network's branches."""
-        passes: list[Tensor] = []
-
-        def keep(_: nn.Module, __: Any, features: Tensor) -> None:
-            passes.append(features.flatten(2).mean(2) if features.ndim > 2 else features)
-
-        with torch.no_grad(), self.net.standardize.register_forward_hook(keep):
-            outputs = self.reader.logits(self.net, samples)
-        return outputs, (passes[0] if len(passes) == 1 else torch.stack(passes).mean(0)).float().cpu()
+        outputs, features = _with_features(self.net, lambda: self.reader.logits(self.net, samples))
+        return outputs, features.cpu()
 
     def save(self, folder: RunFolder, shared: Path | None) -> dict[str, Any]:
         self.modality.save(folder.preprocess)

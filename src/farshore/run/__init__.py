@@ -170,18 +170,31 @@ class Run:
         return suggest(self._opened, inputs, count, purpose, out, site, limit, labels, reading)
 
     @keeping_global_state()
-    def update(self, labels: Any, *, out: str | os.PathLike[str], unlabeled: Any = None, **reading: Any) -> "Run":
-        """Learn from a few labels of a new site, without the training data. `metrics["update"]` has the gain.
+    def update(
+        self,
+        labels: Any = None,
+        *,
+        out: str | os.PathLike[str],
+        unlabeled: Any = None,
+        adapt: str = "auto",
+        new_classes: str | Sequence[str] = (),
+        min_recall: dict[str, float] | None = None,
+        **reading: Any,
+    ) -> "Run":
+        """A new run for a site, without the training data. `metrics["update"]` says whether the model changed.
 
         Args:
-            labels: a table of `input,label`, such as `suggest` writes. A new name is a new class.
+            labels: a table of `input,label`, such as `suggest` writes.
             out: the folder of the new run. This run stays as it is.
-            unlabeled: more inputs from the site, as for `predict`.
+            unlabeled: inputs from the site, as for `predict`. They suffice without `labels`.
+            adapt: the adapter: `auto`, `adabn`, `tent` or a plugin's.
+            new_classes: the classes or tags that the labels may add.
+            min_recall: by class, a recall to set a threshold for, from measuring labels.
             reading: settings for reading the inputs.
         """
-        from farshore.run.new_site import update
+        from farshore.run.updating import update_run
 
-        update(self._opened, labels, out, unlabeled, reading)
+        update_run(self._opened, labels, Path(out), unlabeled, adapt, new_classes, min_recall, reading)
         return Run(Path(out), self._opened.device, self._opened.backbone)
 
     @keeping_global_state()

@@ -58,9 +58,9 @@ class OpenRun:
         return Auditor(self.model, self.folder, self.metrics)
 
     def check_adaptable(self, method: str) -> None:
-        from farshore.sites.adaptation import check_adaptable
+        from farshore.sites.adaptation import find_adapter
 
-        check_adaptable(self.model, method)
+        find_adapter(self.model, method)
 
     def adapted(self, index: Index, method: str | None) -> Predictor:
         if method is None:

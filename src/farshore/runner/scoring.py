@@ -40,7 +40,7 @@ def score_test_domains(
 def _adaptable(model: Predictor, method: str) -> bool:
     """A study's methods differ in their layers, so one that lacks them keeps its plain scores."""
     try:
-        adaptation.check_adaptable(model, method)
+        adaptation.find_adapter(model, method)
     except UsageError as error:
         log.warning("The scores of %s are without adaptation: %s", model.settings.method, error)
         return False

@@ -1,224 +1,218 @@
-"""A new run from an old one and a few labels."""
+"""A run's model after it has learned from a site's labels or inputs, with its scores and its new reference."""
 
-import copy
-import os
-import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional as F
 
+from farshore.adapters import Adapter, CorrectedPredictor, Site
+from farshore.adapters.summary import FEWEST_SAMPLES
+from farshore.console import log
 from farshore.data.index import Index
-from farshore.data.keys import fingerprint, with_keys
-from farshore.errors import UsageError, listing
-from farshore.files import write_json
-from farshore.inference.estimation import reference
-from farshore.inference.evaluation import Evaluation, summarize
-from farshore.inference.shift import Moments
-from farshore.models.network import Head
-from farshore.nn.correction import Corrected
+from farshore.errors import UsageError, listing, unknown
+from farshore.inference.decisions import renew_guarantees
 from farshore.predictors import Outputs, Predictor
-from farshore.predictors.ensemble import Ensemble
-from farshore.predictors.network import NetworkPredictor
-from farshore.predictors.stored import save_predictor
-from farshore.report import try_report
-from farshore.report.analysis import Analysis
-from farshore.sites.observations import is_numeric, observe, of_outputs, random_rows
-from farshore.sites.reference import DomainSummary
-from farshore.sites.reference import ReferenceSummary as Kept
-from farshore.sites.refit import Refit
-from farshore.storage.folder import RunFolder
-from farshore.targets.confusion import ConfusionMatrix
+from farshore.sites import adaptation
+from farshore.sites.columns import describe_columns
+from farshore.sites.drawing import with_content
+from farshore.sites.observations import of_outputs
+from farshore.sites.reference import DomainSummary, ReferenceSummary
+from farshore.spelling import fold
+from farshore.targets import Target
+from farshore.targets.base import NEVER
 
-MOST_LABELS, _MOST_UNLABELED = 1000, 2000
-_NEVER = -30.0
-"""The constant answer's logit for a new class."""
+MOST_LABELS = 1000
+_FOLDS, _FOLDS_FOR_MANY, _MANY = 10, 5, 100
+_TOLERATED_MISSES = 0.1
+"""An interval is widened once it misses more than this share of the site's labels."""
 
 
 @dataclass
-class Labeled:
-    features: list[Tensor]
-    targets: Tensor
+class Update:
+    model: Predictor
+    reference: ReferenceSummary | None
+    summary: dict[str, Any]
+    """`update` in `metrics.json`."""
 
 
-def check_updatable(model: Predictor, kept: Kept | None, out: RunFolder) -> Kept:
-    target = model.target
-    if target.dense or not (target.has_classes or is_numeric(target)):
-        raise UsageError(f"update learns classes and numbers, not the target type {target.name}. Train a new run.")
-    if not all(isinstance(member, NetworkPredictor) for _, member in model.members):
-        raise UsageError("update refits a model's head, and this kind of model has none. Train a new run.")
-    if kept is None:
+def with_new_names(target: Target, labeled: Index, allowed: list[str]) -> tuple[Target, Index]:
+    """The target with the classes or tags that the labels add, and the samples that it can learn from."""
+    new = target.unknown_names(labeled.meta["label"])
+    if typos := [name for name in new if fold(name) not in map(fold, allowed)]:
         raise UsageError(
-            "This run keeps no features of its training data, which update needs: it was trained by an earlier "
-            "release, or with --set keep=nothing. Train it again."
+            f"{unknown('class', typos[0], target.names)} Mend the labels, or if {listing(map(repr, typos))} "
+            f"should be new, add --new-classes {','.join(typos)}."
         )
-    if out.contents():
+    widest = target.extended(labeled.meta["label"], new)
+    counts = widest.as_matrix(widest.encode(labeled.meta["label"])).sum(0)
+    if rare := [name for name, count in zip(new, counts[len(target.names) :], strict=True) if count < FEWEST_SAMPLES]:
+        log.warning("A new class needs five labels, so these are left out: %s. Label more of them.", listing(rare))
+    target = target.extended(labeled.meta["label"], [name for name in new if name not in rare])
+    if not (known := target.scorable(labeled.meta["label"])).any():
+        raise UsageError(f"A new class needs five labels, and there are fewer of {listing(rare)}. Label more.")
+    return target, labeled.take(known)
+
+
+def from_inputs(adapter: Adapter, model: Predictor, reference: ReferenceSummary | None, inputs: Index) -> Update:
+    inputs = adaptation.unlabeled_inputs(inputs)
+    updated, reason = adaptation.fit(adapter, Site(model, inputs, adaptation.home_of(reference, model.target)))
+    if not reason and not model.target.dense:
+        nothing = model.target.encode(inputs.meta["label"][:0])
+        renew_guarantees(updated, model.calibration, torch.zeros(0, len(model.classes)), nothing)
+    summary = _summary(adapter, reference, 0, len(inputs), reason)
+    return Update(updated, reference, summary | _home_scores(model, updated, reference, reason)[0])
+
+
+def from_labels(
+    adapter: Adapter,
+    model: Predictor,
+    reference: ReferenceSummary,
+    target: Target,
+    labeled: Index,
+    unlabeled: Index | None,
+    min_recall: Mapping[str, float] | None = None,
+) -> Update:
+    """`target` is from `with_new_names`. `labeled` has the columns `content` and `purpose`."""
+    if len(labeled) > MOST_LABELS:
         raise UsageError(
-            f"--out {out.path} holds {listing(each.name for each in out.contents())}. Choose a new folder."
+            f"update learns from at most {MOST_LABELS:,} labels. With more, train a new run that has the site as a "
+            "labeled domain."
         )
-    return kept
-
-
-def _networks(model: Predictor) -> list[NetworkPredictor]:
-    return [member for _, member in model.members if isinstance(member, NetworkPredictor)]
-
-
-@torch.no_grad()
-def outputs_from_features(model: Predictor, features: list[Tensor]) -> Outputs:
-    """What the model makes of samples whose features are known."""
-    rows = torch.arange(len(features[0])).numpy()
-    parts = [
-        Outputs(rows, member.net.head(member.net.neck(each.to(member.device))).cpu(), each)
-        for member, each in zip(_networks(model), features, strict=True)
-    ]
-    return Outputs(rows, _blend(model, [part.matrix for part in parts]), features[0], parts)
-
-
-def _blend(model: Predictor, outputs: list[Tensor]) -> Tensor:
-    return model.blend(outputs) if isinstance(model, Ensemble) else outputs[0]
-
-
-def _new_head(member: NetworkPredictor, site: Tensor, names: list[str], total: float) -> Corrected:
-    """Around the head that was trained, even after earlier updates. `total` is the weight of all members together."""
-    target, net = member.target, member.net
-    earlier = net.head.layer if isinstance(net.head.layer, Corrected) else None
-    added = len(names) - len(target.names)
-    base = copy.deepcopy(earlier.base if earlier else nn.Sequential(net.neck, net.head.layer)).cpu()
-    sizes = site.shape[1], len(names), added + (earlier.added if earlier else 0), len(site)
-    head = Corrected(base, *sizes, target.has_classes).eval()
-    constant = torch.tensor(target.constant)
-    offset = earlier.base_offset.cpu() if earlier else (1 - total) * (constant.softmax(0) if head.classes else constant)
-    head.base_offset = nn.functional.pad(offset, (0, added))
-    head.base_scale = earlier.base_scale.cpu() if earlier else torch.tensor(total)
-    head.temperature = torch.tensor(member.calibration.get("temperature", 1.0))
-    return head
-
-
-@torch.no_grad()
-def refit(
-    model: Predictor, kept: Kept, site: Labeled, names: list[str], unlabeled: list[Tensor] | None
-) -> tuple[Predictor, Tensor]:
-    """The model with new heads and the outputs `names`, and its cross-validated outputs for `site`.
-
-    The old model stays as it is, and shares its backbones with the new one.
-    """
-    total, members, outputs = sum(weight for weight, _ in model.members), [], []
-    for number, old in enumerate(_networks(model)):
-        head = _new_head(old, site.features[number], names, total)
-        member = _with_names(old, names)
-        samples, truth = kept.home.features.simulate(1000)
-        training, truth = (
-            kept.home.features.split(samples)[number],
-            nn.functional.pad(truth, (0, len(names) - truth.shape[1])),
-        )
-        fit = Refit(head, training, truth, unlabeled[number] if unlabeled else None)
-        outputs.append(fit.fit(site.features[number], member.target.as_matrix(site.targets)))
-        member.net.classes, member.net.width = len(names), head.width
-        member.net.neck, member.net.head = nn.Identity(), Head(head).to(member.device).eval()
-        members.append(member)
-    updated: Predictor = members[0]
-    if isinstance(model, Ensemble):
-        updated = Ensemble([(weight / total, new) for (weight, _), new in zip(model.members, members, strict=True)])
-        updated.calibration = model.calibration
-    left_out = _blend(updated, outputs)
-    if is_numeric(model.target):
-        updated.calibration = updated.target.calibrate(left_out, site.targets)
-    return updated, left_out
-
-
-def _with_names(member: NetworkPredictor, names: list[str]) -> NetworkPredictor:
-    """A copy whose target and whose network's own layers can be replaced."""
-    new, target = copy.copy(member), copy.copy(member.target)
-    target.names, target.constant = names, target.constant + [_NEVER] * (len(names) - len(target.names))
-    new.modality, new.net = copy.copy(member.modality), copy.copy(member.net)
-    new.modality.target, new.net._modules = target, dict(member.net._modules)
-    return new
-
-
-def update(
-    model: Predictor, kept: Kept, labeled: Index, unlabeled: Index | None, parent: RunFolder, metrics: dict[str, Any]
-) -> tuple[Predictor, Kept, Evaluation, dict[str, Any]]:
-    """The new model, what it keeps, its scores on the kept validation samples, and its `metrics.json`."""
-    started, labeled = time.monotonic(), with_keys(labeled)
-    if len(labeled) + len(kept.learned_keys) > MOST_LABELS:
-        raise UsageError(
-            f"update learns from at most {MOST_LABELS:,} labels, those of earlier updates included. "
-            "With more, train a new run that has the site as a labeled domain."
-        )
-    new = [name for name in model.target.names_in(labeled.meta["label"]) if name not in model.classes]
-    names = [*model.classes, *new]
-    target = _with_names(_networks(model)[0], names).target
-    features, targets = (
-        observe(model, labeled, "Reading labeled samples").features,
-        target.encode(labeled.meta["label"]),
-    )
-    site, keys = Labeled(features, targets), labeled.meta["key"].tolist()
-    home = kept.home.simulated_validation()
-    others = None
+    labeled = labeled.take(labeled.meta["content"].to_numpy().argsort(kind="stable"))
+    targets, inputs = target.encode(labeled.meta["label"]), adaptation.without_labels(labeled)
     if unlabeled is not None:
-        unlabeled = with_keys(unlabeled.take(random_rows(len(unlabeled), _MOST_UNLABELED)))
-        if len(unlabeled := unlabeled.take(~unlabeled.meta["key"].isin(keys).to_numpy())):
-            others = observe(model, unlabeled, "Reading unlabeled samples").features
-    updated, left_out = refit(model, kept, site, names, others)
-
-    def before(samples: list[Tensor], truth: Tensor) -> float:
-        outputs = outputs_from_features(model, samples).matrix
-        return target.score(nn.functional.pad(outputs, (0, len(new)), value=float(outputs.min()) + _NEVER), truth)
-
-    held = outputs_from_features(updated, home.features)
-    validation = _evaluation(updated, held, kept.home.targets, labeled)
-    scores = {
-        "site": (before(features, targets), target.score(left_out[: len(labeled)], targets)),
-        "old_domain": (before(home.features, kept.home.targets), validation.scores.score()),
-    }
-    gains = {name: target.metric.sign * (after - first) for name, (first, after) in scores.items()}
-    summary = {
-        "labeled": len(labeled),
-        "earlier_labeled": len(kept.learned_keys),
-        "unlabeled": len(others[0]) if others else 0,
-        "new_classes": new,
-        **{name: {"before": first, "after": after} for name, (first, after) in scores.items()},
-        "gain": gains["site"],
-        "cost": -gains["old_domain"],
-        "fingerprint": fingerprint(labeled),
-    }
-    metrics = metrics | summarize({}, updated) | {"parent": os.path.abspath(parent.path), "update": summary}
-    metrics |= {"validation": validation.scores.score(), "validation_details": validation.details(updated)}
-    seen = of_outputs(updated, held, kept.home.targets)
-    new_site = DomainSummary.of(
-        target,
-        features,
-        target.as_matrix(targets),
-        seen.take(slice(0)),
-        kept.home.targets[:0],
-        scales=kept.home.features.scales,
+        others = adaptation.unlabeled_inputs(unlabeled)
+        inputs = inputs.joined(
+            others.take(~with_content(model, others).meta["content"].isin(labeled.meta["content"]).to_numpy())
+        )
+    site = Site(model, inputs, adaptation.home_of(reference, model.target), target.as_matrix(targets), target)
+    updated, reason = adaptation.fit(adapter, site)
+    before = _widened(model, site.outputs.matrix[: len(labeled)], target)
+    after = before if reason else _left_out(adapter, site)
+    scores, home = _home_scores(model, updated, reference, reason)
+    scores["site"] = {"before": _score(model, target, before, targets), "after": _score(model, target, after, targets)}
+    scores["gain"] = target.metric.sign * (scores["site"]["after"] - scores["site"]["before"])
+    if target.has_intervals and len(labeled) >= FEWEST_SAMPLES:
+        _widen_interval(
+            updated, (after, targets), (target.outputs_of(home.validation.answers), home.targets), not reason
+        )
+    known = updated.target.scorable(labeled.meta["label"])
+    measuring = known & (labeled.meta["purpose"] == "measuring").to_numpy()
+    after = after[:, : len(updated.classes)]
+    targets = updated.target.encode(labeled.meta["label"])
+    renew_guarantees(updated, model.calibration, after[measuring], targets[measuring], min_recall, changed=not reason)
+    summary = _summary(adapter, reference, len(labeled), len(inputs) - len(labeled), reason) | scores
+    summary["new_classes"] = updated.classes[len(model.classes) :]
+    if reason:
+        return Update(updated, reference, summary)
+    sites = [*reference.sites, *filter(None, [_summarize(updated, site, after, targets)])]
+    return Update(
+        updated, ReferenceSummary(home, sites, reference.learned_keys + labeled.meta["content"].tolist()), summary
     )
-    sites = kept.sites + [new_site] * bool(new_site)
-    kept = Kept(replace(kept.home, validation=replace(seen, features=[])), sites, kept.learned_keys + keys)
-    return updated, kept, validation, metrics | {"seconds": time.monotonic() - started}
 
 
-def _evaluation(model: Predictor, held: Outputs, targets: Tensor, any_samples: Index) -> Evaluation:
-    scores, features = model.target.scores(), Moments()
-    scores.add(held.matrix, targets)
-    features.add(held.features)
-    return Evaluation(len(targets), scores, any_samples.take(slice(0)), held.matrix, targets, features)
+def _summary(
+    adapter: Adapter, reference: ReferenceSummary | None, labeled: int, unlabeled: int, reason: str | None
+) -> dict[str, Any]:
+    counts = {
+        "labeled": labeled,
+        "earlier_labeled": len(reference.learned_keys) if reference else 0,
+        "unlabeled": unlabeled,
+    }
+    outcome = {"changed": reason is None, "reason": reason, "adapter": adapter.name}
+    return outcome | counts | {"new_classes": [], "site": None, "gain": None}
 
 
-def write_run(
-    model: Predictor, kept: Kept, validation: Evaluation, metrics: dict[str, Any], parent: RunFolder, folder: RunFolder
-) -> None:
-    """What `update` returned. `metrics.json` comes last, since it marks a run as finished."""
-    config = parent.read_config()
-    fingerprints = config.fingerprints | {"new labels": metrics["update"]["fingerprint"]}
-    folder.write_config(replace(config, fingerprints=fingerprints))
-    save_predictor(model, folder)
-    write_json(folder.reference, reference(validation, model))
-    kept.save(folder)
-    folder.write_log(parent.read_log() if parent.log.is_file() else [])
-    if isinstance(validation.scores, ConfusionMatrix):
-        Analysis(folder).write_confusions([validation.scores.cells()])
-    if config.settings.report:
-        try_report(folder.path, metrics)
-    folder.finish(metrics)
+def _widened(model: Predictor, outputs: Tensor, target: Target) -> Tensor:
+    """Calibrated, and with outputs for all of the target's names."""
+    outputs = target.outputs_of(model.answers(outputs))
+    return F.pad(outputs, (0, len(target.names) - outputs.shape[1]), value=NEVER)
+
+
+def _score(model: Predictor, target: Target, outputs: Tensor, targets: Tensor) -> float:
+    """Of calibrated outputs, under the model's thresholds."""
+    scores = target.scores()
+    scores.calibration = {key: value for key, value in model.calibration.items() if key != "temperature"}
+    scores.add(outputs, targets)
+    return scores.score()
+
+
+def _left_out(adapter: Adapter, site: Site) -> Tensor:
+    """(n, K): each labeled sample's calibrated outputs from a whole update that lacked its label."""
+    assert site.labels is not None
+    count, found = len(site.labels), torch.empty(site.labels.shape)
+    folds = np.arange(count) % (_FOLDS if count <= _MANY else _FOLDS_FOR_MANY)
+    for held in (folds == number for number in np.unique(folds)):
+        rows = np.concatenate([np.flatnonzero(~held), np.arange(count, len(site.inputs))])
+        part = replace(site, inputs=site.inputs.take(rows), labels=site.labels[~held], read=site.outputs.take(rows))
+        model = adaptation.fit(adapter, part)[0]
+        found[held] = _widened(model, _outputs(model, site, np.flatnonzero(held)).matrix, site.target)
+    return found
+
+
+def _outputs(model: Predictor, site: Site, rows: np.ndarray) -> Outputs:
+    """For some of the site's inputs, which a correction of the site's model need not read again."""
+    if not (isinstance(model, CorrectedPredictor) and model.base is site.model):
+        return model.read(site.inputs.take(rows), "Validating")
+    outputs = site.outputs.take(rows)
+    return replace(outputs, outputs=model.correct(outputs.matrix, outputs.member_features))
+
+
+def _home_scores(
+    model: Predictor, updated: Predictor, reference: ReferenceSummary | None, reason: str | None
+) -> tuple[dict[str, Any], Any]:
+    """`old_domain` and `cost`, and the home's summary with the updated answers.
+
+    The run keeps its validation answers and not their features, so a correction is tried on made-up features.
+    """
+    unknown_cost = {"old_domain": None, "cost": None}
+    if reference is None or model.target.dense:
+        return unknown_cost, None
+    home, target = reference.home, updated.target
+    if not (reason or (isinstance(updated, CorrectedPredictor) and updated.base is model)):
+        return unknown_cost, home
+    answers, targets = home.validation.answers, home.targets
+    if targets.ndim == 2:  # New tags did not occur at home.
+        targets = F.pad(targets, (0, len(target.names) - targets.shape[1]))
+    before = after = F.pad(target.outputs_of(answers), (0, len(target.names) - answers.shape[1]), value=NEVER)
+    if isinstance(updated, CorrectedPredictor) and not reason:
+        after = updated.correct_answers(answers, home.simulated_validation().features)
+        answers = updated.answers(after)
+        errors = target.errors(answers, target.true_decisions(targets))
+        validation = replace(home.validation, answers=answers, confidence=target.confidence(answers), errors=errors)
+        home = replace(home, validation=validation, targets=targets)
+    first, second = (_score(model, target, each, targets) for each in (before, after))
+    return {"old_domain": {"before": first, "after": second}, "cost": target.metric.sign * (first - second)}, home
+
+
+def _widen_interval(model: Predictor, site: tuple[Tensor, Tensor], home: tuple[Tensor, Tensor], changed: bool) -> None:
+    """So that it covers both, each given as outputs and targets."""
+    target = model.target
+    calibration = model.calibration | (target.calibrate(*home) if changed else {})
+    covered = target.breakdown(model.answers(site[0]).numpy(), target.truth(site[1]).numpy(), calibration)["coverage"]
+    if 1 - covered > _TOLERATED_MISSES + 1e-9:
+        calibration |= {"radius": max(calibration["radius"], target.calibrate(*site)["radius"])}
+    model.calibration = calibration
+
+
+def _summarize(updated: Predictor, site: Site, left_out: Tensor, targets: Tensor) -> DomainSummary | None:
+    """The site as the updated model sees it, under that model's own decisions where there is no label."""
+    assert site.labels is not None and site.home
+    target, count = updated.target, len(targets)
+    outputs = _outputs(updated, site, np.arange(len(site.inputs)))
+    decisions = target.decisions(updated.answers(outputs.matrix))
+    labels = outputs.matrix if target.link == "identity" else target.as_matrix(decisions)
+    validation = of_outputs(updated, replace(outputs.take(np.arange(count)), outputs=left_out), targets)
+    return DomainSummary.of(
+        target,
+        site.features,
+        torch.cat([site.labels, labels[count:]]),
+        validation,
+        targets,
+        columns=describe_columns(updated.modality, site.inputs),
+        scales=site.home.features.scales,
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
     from farshore.nn.tensors import Samples
 
+NEVER = -30.0
+"""The logit of a class or a tag that a model does not know."""
 Calibration = dict[str, Any]
 Note = tuple[str, str]
 """What users should hear about their labels, and what to do about it."""
@@ -126,6 +129,12 @@ class Target(ABC):
     def unknown_names(self, labels: pd.Series) -> list[str]:
         """What these labels hold that the model has no output for."""
         return list(labels[~self.scorable(labels) & (labels != "")].unique())
+
+    def extended(self, labels: pd.Series, new: Sequence[str]) -> Self:
+        """A copy that suits a site's labels too, with these of their `unknown_names` added at the end."""
+        target = copy.copy(self)
+        target.names, target.constant = [*self.names, *new], [*self.constant, *[NEVER] * len(new)]
+        return target
 
     # Training.
 

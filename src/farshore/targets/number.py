@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -107,6 +107,11 @@ class Number(Target):
         self.centre = float(np.median(values) if self.absolute_error else values.mean())
         self.scale, self.span, self.constant = float(values.std()), float(np.ptp(values)), [0.0]
         self.sign = int(values.min() >= 0) - int(values.max() <= 0)
+
+    def extended(self, labels: pd.Series, new: Sequence[str]) -> Self:
+        target = super().extended(labels, new)
+        target.sign = self.sign * bool((self.sign * _values(labels) >= 0).all())
+        return target
 
     def encode(self, labels: pd.Series) -> Tensor:
         import torch

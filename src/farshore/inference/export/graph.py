@@ -15,7 +15,6 @@ from farshore.errors import UsageError
 from farshore.inference.export.inputs import READABLE, GraphInputs
 from farshore.modalities.export_input import Input
 from farshore.predictors import Predictor
-from farshore.predictors.ensemble import Ensemble
 
 _OPSET = 18
 _MOST_BYTES = 2**31 - 2**24
@@ -39,12 +38,14 @@ class _Whole(nn.Module):
 
     def forward(self, tensors: list[Tensor]) -> tuple[Tensor, ...]:
         given = iter(tensors)
-        parts = [
-            front.restrict(member(layer(*[next(given) for _ in front.inputs])))
-            for front, layer, member in zip(self.inputs.fronts, self.fronts, self.members, strict=True)
-        ]
+        parts, features = [], []
+        for front, layer, member in zip(self.inputs.fronts, self.fronts, self.members, strict=True):
+            found = member(layer(*[next(given) for _ in front.inputs]))
+            first, *rest = found if isinstance(found, tuple) else [found]
+            parts.append(front.restrict(first))
+            features += rest
         readable = next(given)[:, self.inputs.group_of] if self.inputs.judged else None
-        outputs = self.model.blend(parts, readable) if isinstance(self.model, Ensemble) else parts[0]
+        outputs = self.model.blend(parts, readable, features)
         return tuple(self.model.target.exported(outputs, self.model.calibration).values())
 
 

@@ -8,8 +8,9 @@ import torch
 from tiny_runs import KINDS, command, data, run
 from torch import nn
 
+from farshore.adapters import Site, normalization, tent
+from farshore.adapters.base import ADAPTERS
 from farshore.data.read import read_index
-from farshore.inference import adaptation
 from farshore.settings import Settings
 
 
@@ -21,6 +22,10 @@ def inputs(model, index):
     return model.modality.inputs(model.modality.decode(index))
 
 
+def adapt_layers(model, index, name):
+    return ADAPTERS.find(name)().fit(model, Site(model, index, None))
+
+
 def changed(before, after):
     return {name for name, value in after.items() if not torch.equal(value, before[name])}
 
@@ -28,9 +33,9 @@ def changed(before, after):
 @pytest.mark.parametrize("kind", ["convnet", "frozen-resnet", "dson"])
 def test_adabn_changes_statistics_alone_and_the_first_match_the_data(kind, monkeypatch):
     model, index = run(kind)._model, domain(kind, "b")
-    monkeypatch.setattr(adaptation, "_LARGEST_BATCH", 5)
+    monkeypatch.setattr(normalization, "_LARGEST_BATCH", 5)
     before = copy.deepcopy(model.net.state_dict())
-    net = adaptation.adapt_layers(model, index, "adabn").net
+    net = adapt_layers(model, index, "adabn").net
     assert not changed(before, model.net.state_dict()) and model.net.backbone.tune == run(kind).metrics["tune"]
     names = {name for name in changed(before, net.state_dict()) if "num_batches" not in name}
     assert names == {name for name in before if "running_" in name}
@@ -45,7 +50,7 @@ def test_adabn_changes_statistics_alone_and_the_first_match_the_data(kind, monke
 def test_a_tent_step_moves_only_layer_norms_and_lowers_the_entropy(kind):
     model, index = copy.copy(run(kind)._model), domain(kind, "b")
     model.calibration = {"temperature": 1.0}
-    adapted = adaptation.adapt_layers(model, index, "tent")
+    adapted = adapt_layers(model, index, "tent")
     norms = [name for name, each in model.net.named_modules() if isinstance(each, nn.LayerNorm)]
     names = changed(model.net.state_dict(), adapted.net.state_dict())
     assert names and {name.rpartition(".")[0] for name in names} <= set(norms)
@@ -60,7 +65,7 @@ def test_a_tent_step_moves_only_layer_norms_and_lowers_the_entropy(kind):
 
 def test_tent_on_batchnorm_leaves_other_weights():
     model = run("points")._model
-    net = adaptation.adapt_layers(model, domain("points"), "tent").net
+    net = adapt_layers(model, domain("points"), "tent").net
     moved = changed(dict(model.net.named_parameters()), dict(net.named_parameters()))
     assert moved and all(isinstance(net.get_submodule(name.rpartition(".")[0]), nn.BatchNorm1d) for name in moved)
 
@@ -68,12 +73,12 @@ def test_tent_on_batchnorm_leaves_other_weights():
 def test_entropy_against_its_formula():
     logits = torch.randn(2, 3, 4, 5, generator=torch.Generator().manual_seed(0))
     expected = torch.distributions.Categorical(logits=logits.movedim(1, 3)).entropy().mean()
-    torch.testing.assert_close(adaptation.entropy(logits), expected)
+    torch.testing.assert_close(tent.entropy(logits), expected)
 
 
 @pytest.mark.parametrize("method", ["adabn", "tent"])
 def test_the_order_of_inputs_does_not_matter(method, monkeypatch):
-    monkeypatch.setattr(adaptation, "_LARGEST_BATCH", 7)
+    monkeypatch.setattr(normalization, "_LARGEST_BATCH", 7)
     files, loaded = sorted(data("image").glob("a/*/*.png")), run("convnet")
     plain, by_class = loaded.predict(files), loaded.predict(files, adapt=method)
     backwards = loaded.predict(files[::-1], adapt=method)
@@ -83,8 +88,8 @@ def test_the_order_of_inputs_does_not_matter(method, monkeypatch):
 
 
 def test_each_domain_starts_from_the_trained_model(monkeypatch):
-    made, original = [], adaptation.adapt_layers
-    monkeypatch.setattr(adaptation, "adapt_layers", lambda *given: made.append(original(*given)) or made[-1])
+    made, original = [], tent.Tent.fit
+    monkeypatch.setattr(tent.Tent, "fit", lambda *given: made.append(original(*given)) or made[-1])
     for domains in "b,t", "t":
         run("frozen-resnet").evaluate(data("image"), domains, adapt="tent")
     first, second, alone = (each.net.state_dict() for each in made)
