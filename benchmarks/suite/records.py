@@ -1,8 +1,9 @@
 """One run of `auto` for each task and labeled domain, and all that its models answer, stored for trying rules on."""
 
 import dataclasses
+import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from unittest import mock
 
@@ -10,12 +11,17 @@ import torch
 from tasks import TASKS, Task
 
 from farshore import targets
+from farshore.adapters import Home
 from farshore.data.index import Index
 from farshore.data.roles import test_samples
 from farshore.learners.trial import CandidateTests
+from farshore.predictors import Predictor
+from farshore.run.opened import OpenRun
 from farshore.runner.execute import execute
 from farshore.runner.workspace import Workspace
 from farshore.settings import Settings
+from farshore.sites.adaptation import home_of
+from farshore.sites.reference import ReferenceSummary
 from farshore.targets import Target
 
 
@@ -87,6 +93,14 @@ class Record:
     def sites(self) -> list[str]:
         return [domain for domain in self.domains if domain != self.labeled]
 
+    @property
+    def validation(self) -> float:
+        return json.loads((self.path / "metrics.json").read_text())["validation"]
+
+    def open(self) -> tuple[Predictor, Home]:
+        run = OpenRun(self.path, "cpu")
+        return run.model, home_of(ReferenceSummary.load(run.folder, self.target), self.target)
+
     def samples(self, data: Path) -> dict[str, Index]:
         """Beside the rows of `domains`."""
         index = TASKS[self.task].read(data, self.labeled)
@@ -98,3 +112,11 @@ def load(tasks: list[Task], out: Path) -> Iterator[Record]:
         stored = torch.load(file, weights_only=False)
         name, metric, state = stored["target"]
         yield Record(**stored | {"target": targets.find(name)(metric).restore(state)}, path=file.with_suffix(""))
+
+
+def cached(record: Record, measure: Callable[..., list[dict]], *arguments) -> list[dict]:
+    """A measure's rows, kept beside the run. Delete the file after changing what it measures."""
+    file = record.path.with_suffix(f".{measure.__module__}.json")
+    if not file.exists():
+        file.write_text(json.dumps(measure(record, *arguments)))
+    return json.loads(file.read_text())

@@ -145,7 +145,7 @@ class Settings(DataSettings):
     """Class or tag to the recall that its threshold must give, with 95% confidence."""
     selection: Literal["validation", "oracle"] = "validation"
     """For studies only: `oracle` scores each test domain at the checkpoint that is best on it, as some papers do."""
-    adapt: Literal["auto", "adabn", "tent"] | None = None
+    adapt: str | None = None
     """For studies only: score each test domain after adapting a copy of the model to its inputs."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Fixes the split, the initial weights and every random draw."""
