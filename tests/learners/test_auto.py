@@ -98,7 +98,7 @@ def test_a_model_that_cannot_be_fetched_is_left_out(toy, tmp_path, monkeypatch, 
     monkeypatch.setattr(kind, "candidates", (missing, frozen, small))
     run = farshore.train(**keywords, test="t", unlabeled="u", effort="thorough", out=tmp_path)
     rows = json.loads((tmp_path / "metrics.json").read_text())["candidates"]
-    assert [row["method"] for row in rows[:3]] == [None, "self-train", "adabn"] and rows[0]["weight"] == 0
+    assert [row["method"] for row in rows[:3]] == [None, "self-train", "erm"] and rows[0]["weight"] == 0
     assert any("missing is left out" in line for line in said)
     assert run.evaluate(keywords["data"], "b", adapt="auto")["adapt"] == "auto"
 

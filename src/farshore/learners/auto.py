@@ -26,8 +26,6 @@ from farshore.predictors.network import NetworkPredictor
 from farshore.storage.folder import RunFolder
 from farshore.training.job import Job
 
-_GOOD_ENOUGH = 0.93
-"""Once a candidate has this much skill, costly ones are not tried at the standard effort."""
 _PRUNE_GAP, _RACE_GAP = 0.4, 0.2
 """A candidate with this much less skill than the best is dropped at once: after its fit, and in a race."""
 _FAMILIAR_SAMPLES = 3000
@@ -43,6 +41,7 @@ class Auto(Learner):
     def fit(self, job: Job) -> Predictor:
         with saying_once():
             trials, rows = _Search(job).run()
+        job.preprocessed.clear()
         weighting = judge.weigh(job.target, [trial.tests for trial in trials], [trial.candidate for trial in trials])
         for trial, skill, weight in zip(trials, weighting.skills, weighting.weights, strict=True):
             rows[trial.candidate.name] |= {"weight": weight, "reason": _reason(trial, skill, weight, weighting)}
@@ -105,7 +104,7 @@ class _Search:
 
     def _refusal(self, candidate: Candidate) -> str | None:
         job, best = self.job, max((judge.skill(self.job.target, each.tests) for each in self.fitted), default=0.0)
-        if candidate.costly and best >= _GOOD_ENOUGH and job.settings.effort == "standard":
+        if candidate.costly and best >= candidate.good_enough and job.settings.effort == "standard":
             return "it is costly, and another candidate already holds under every shift"
         # Costs are rough, and a candidate that overruns is stopped. So one that may just fit is started.
         if self.fitted and time.monotonic() + self.schedule.fitting([candidate]) / 3 > self.schedule.deadline(

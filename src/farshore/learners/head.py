@@ -30,7 +30,7 @@ from farshore.training.job import Job
 
 _MOST_VALUES = 200_000_000
 """Of the training features; and a quarter as many outputs."""
-_MOST_UNLABELED = 10_000
+_MOST_UNLABELED, _MOST_SHARED_VALUES = 10_000, 2_000_000
 
 
 @dataclass
@@ -112,7 +112,7 @@ class HeadLearner(Learner):
             self._network.validate(job)
 
     def _trains_backbone(self, job: Job) -> bool:
-        return bool(self.methods) or job.backbone.tune != "head"
+        return bool(self.methods) or job.settings.tune != "head"
 
     def fit(self, job: Job) -> NetworkPredictor:
         if "_network" not in vars(self):
@@ -167,8 +167,9 @@ class HeadLearner(Learner):
 
     def _features(self, job: Job) -> tuple[NetworkPredictor, Features]:
         """A model that lacks only its head, and what to fit the head to."""
-        model = self._trained or _frozen(job, self._shared and self._shared.model.reader)
-        read = self._shared.read if self._shared else partial(read_features, _frozen(job))
+        job, shared = (job, self._shared) if self._shared else _prepared(job)
+        model = self._trained or _frozen(job, shared.model.reader if self._shared else None)
+        read = shared.read
         most = min(self.most_samples, _MOST_VALUES // max(model.net.width, 4 * model.net.classes))
         train = thinned(job.train, job.target, max(most, 2 * model.net.classes))
         x, y = read(train, "training"), stack(job.modality.targets(train))
@@ -181,19 +182,34 @@ class HeadLearner(Learner):
 
 
 class _SharedFeatures:
-    """Those of a pretrained or trained backbone, which are the same in every fold and are computed once."""
+    """Those of one backbone with its preprocessing. With `remembers`, each sample's are computed once."""
 
-    def __init__(self, model: NetworkPredictor) -> None:
-        self.model = model
+    def __init__(self, model: NetworkPredictor, remembers: bool = True) -> None:
+        self.model, self._remembers = model, remembers
         self._by_key: dict[str, Tensor] = {}
 
     def read(self, index: Index, role: str) -> Tensor:
+        if not self._remembers:
+            return read_features(self.model, index, role)
         keys = index.meta["key"].tolist()
         if new := list({key: row for row, key in enumerate(keys) if key not in self._by_key}.values()):
             self._by_key.update(
                 zip((keys[row] for row in new), read_features(self.model, index.take(new), role), strict=True)
             )
         return torch.stack([self._by_key[key] for key in keys])
+
+
+def _prepared(job: Job) -> tuple[Job, _SharedFeatures]:
+    """The job with fitted preprocessing. On small data, candidates that preprocess alike share each fold's."""
+    samples = int(pd.util.hash_pandas_object(job.train.meta[["key", "label"]], index=False).to_numpy().sum())
+    key = (job.settings.backbone, job.modality.options.model_dump_json(), samples)
+    if (shared := job.preprocessed.get(key)) is None:
+        small = len(job.labeled) * job.backbone.width <= _MOST_SHARED_VALUES
+        shared = _SharedFeatures(_frozen(job), remembers=small)
+        job.preprocessed.update({key: shared} if small else {})
+    modality = copy.copy(shared.model.modality)
+    modality.settings = job.settings
+    return replace(job, modality=modality, built=shared.model.net.backbone), shared
 
 
 @torch.no_grad()

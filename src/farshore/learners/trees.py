@@ -47,8 +47,10 @@ class Trees(HeadLearner):
     def validate(self, job: Job) -> None:
         if (outputs := len(job.target.names)) > _MOST_OUTPUTS:
             raise UsageError(f"trees serves at most {_MOST_OUTPUTS} classes or tags, not {outputs:,}. Use linear.")
-        tall = len(job.train) >= boosting.SAMPLES_A_FEATURE * job.backbone.width
-        self._boosts = self.options.kind == "boosted" or (self.options.kind == "auto" and tall)
+        kind = self.options.kind
+        self._boosts = kind == "boosted" or (
+            kind == "auto" and len(job.train) >= boosting.SAMPLES_A_FEATURE * job.backbone.width
+        )
         if self._boosts:
             boosting.lightgbm()
         super().validate(job)

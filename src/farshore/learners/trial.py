@@ -107,6 +107,7 @@ class CandidateTests:
         modality = make_modality(settings, learner)
         job = make_job(learner, modality, run.train, run.validation, run.unlabeled, folder, candidate)
         modality.target = run.target  # A heat's samples may lack a tag.
+        job.preprocessed = run.preprocessed
         learner.validate(job)
         model = probe = learner.fit(job)
         announce(model.modality, {"training": job.train, "unlabeled": job.unlabeled})

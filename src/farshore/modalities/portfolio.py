@@ -27,6 +27,8 @@ class Candidate:
     """Its time relative to the data type's other candidates, for the time left and for `--time-limit`."""
     costly: bool = False
     """Whether it is skipped once another holds under every shift. A costly network is refitted with fewer steps."""
+    good_enough: float = 0.93
+    """The skill of another candidate from which a costly one is skipped, at the standard effort."""
     races: bool = False
     """Whether, on large data, it is first fitted to a few samples, and dropped if it is far behind on those."""
     steps: tuple[int, int] | None = None

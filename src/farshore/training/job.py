@@ -49,6 +49,8 @@ class Job:
     """The first share of training, whose weights are never kept as the best."""
     evidence: Evidence | None = None
     """Set by a learner that has cross-validated. Without it, the model is judged on `validation`."""
+    preprocessed: dict[Any, Any] = field(default_factory=dict)
+    """Preprocessing that was fitted to some of the samples, for the other candidates of a run."""
     started: float = field(default_factory=time.monotonic)
     test_samples: int = 0
     """When the run began, and how many samples it scores after training: what `time_limit` must allow for."""

@@ -7,7 +7,7 @@ from farshore.modalities.image.shifts import Change, changed, other_light
 from farshore.modalities.portfolio import FROZEN_HEADS, Candidate, Shift
 
 _SMALL_NETWORK = {
-    "method": ("adabn", "erm"),
+    "method": "erm",
     "backbone": "resnet18.a1_in1k",
     "tune": "all",
     "image_size": 64,
@@ -36,6 +36,7 @@ CANDIDATES: tuple[Candidate, ...] = (
         _SMALL_NETWORK,
         cost=2.5,
         costly=True,
+        good_enough=0.97,
         steps=(450, 3000),
         most_epochs=45,
         best_after=0.8,
@@ -43,10 +44,11 @@ CANDIDATES: tuple[Candidate, ...] = (
     ),
     Candidate(
         "small-network-mad",
-        _SMALL_NETWORK | {"method": ("mad+adabn", "mad"), "mad.heads": 3},
+        _SMALL_NETWORK | {"method": "mad", "mad.heads": 3},
         "thorough",
         cost=3,
         costly=True,
+        good_enough=0.97,
         steps=(900, 6000),
         best_after=0.8,
         if_harmless=_WHERE_HARMLESS,
@@ -94,16 +96,10 @@ def _farther(x: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     return np.pad(x, [*margins, (0, 0)], "edge")
 
 
-def _inverted(x: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """The distance from a smooth field of colours, which inverts some channels in some places."""
-    return np.abs(x - _resized(generator.random((3, 3, 3)) ** 0.5, (x.shape[1], x.shape[0])))
-
-
 SHIFTS: dict[str, Shift] = {
     "light and colour": _shift(other_light),
     "stain": _shift(_other_stain),
     "blur": _shift(_coarse),
     "scale": _shift(_farther),
-    "inversion": _shift(_inverted),
 }
 SYMMETRIES: dict[str, Shift] = {"turn": _shift(lambda x, generator: np.rot90(x, generator.choice([1, 3]))[:, ::-1])}
