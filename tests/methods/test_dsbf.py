@@ -7,6 +7,8 @@ from farshore.errors import UsageError
 from farshore.methods.dsbf import WeightNormalized, aligned_rows
 from farshore.nn.bias_filtering import information_loss
 from farshore.nn.classifier import Classifier
+from farshore.settings import Settings, parse
+from farshore.study.recipe import load_recipe, names
 from farshore.testing import toy_context
 from farshore.training.optimizer import lr_factor
 
@@ -40,7 +42,7 @@ def test_the_first_stage_is_plain_training():
         ({"options": {"debias": False}}, [B, C]),
         ({"options": {"calibrate": False}}, [A, A]),
         ({"options": {"attention": False}}, [A, A, B, {"head"}]),
-        ({"options": {"labeled_weight": 1}}, [A, A, B, C]),
+        ({"options": {"labeled_weight": 0}}, [A, A, B, C]),
     ],
 )
 def test_each_step_moves_only_its_own_parameters(settings, expected):
@@ -59,9 +61,10 @@ def test_with_mad_only_the_general_branch_is_calibrated():
 @pytest.mark.parametrize(
     ("settings", "weight", "labeled_weight"),
     [
-        ({}, 1, 0),
+        ({}, 1, 1),
+        ({"options": {"labeled_weight": 0}}, 1, 0),
         ({"options": {"lambda": 2, "labeled_weight": 0.5}}, 2, 0.5),
-        ({"labeled": "a,b", "unlabeled": ()}, 1, 0),
+        ({"labeled": "a,b", "unlabeled": ()}, 1, 1),
     ],
 )
 def test_step_a_matches_its_formula(settings, weight, labeled_weight):
@@ -124,6 +127,7 @@ def test_the_second_stage_passes_over_the_first_unlabeled_domain():
     assert (second.epochs, second.steps, second.keep, second.supervised) == (first.epochs, 2, "last", False)
     second = toy_context("dsbf", **{"dsbf.epochs": 7, "dsbf.lr_scale": 0.1}).plan[1]
     assert (second.epochs, second.lr_scale) == (7, 0.1)
+    assert toy_context("dsbf", epochs=100).plan[1].epochs == 20
     assert len(toy_context("dsbf", **{"dsbf.debias": False, "dsbf.calibrate": False}).plan) == 1
 
 
@@ -177,6 +181,12 @@ def test_the_rate_drops_where_a_scheduler_that_steps_before_each_epoch_drops_it(
         for step in range(epoch * stage.steps, (epoch + 1) * stage.steps):
             factor = lr_factor(stage.schedule, 0, step, stage.length, stage.drop_at)
             assert factor == pytest.approx(scheduler.get_last_lr()[0])
+
+
+@pytest.mark.parametrize("name", [name for name in names() if name.startswith("dsbf")])
+def test_the_recipes_keep_the_papers_second_stage(name):
+    options = parse(Settings, load_recipe(name).settings).options["dsbf"]
+    assert (options["labeled_weight"], options["lambda"]) == (0, 1)
 
 
 def test_one_domain_alone_is_refused():

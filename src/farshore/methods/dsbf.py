@@ -19,8 +19,8 @@ from farshore.nn.tensors import concat, send
 
 _ALIGNED_CLASSES = 4
 _ALIGNED_SAMPLES = 4
-_LONGEST = 4
-"""Unless users set its epochs, stage 2 takes at most about this many times the steps of stage 1."""
+_MOST_EPOCHS, _LONGEST = 20, 4
+"""Unless users set them, stage 2 has at most the authors' epochs, and about this many times the steps of stage 1."""
 
 
 class WeightNormalized(Head):
@@ -56,8 +56,9 @@ class DSBF(Method):
         "Where the paper and the authors' code differ, this follows the code, for any number of domains: lambda, tanh, "
         "weight normalization, the attention, BatchNorm's modes, the drop of the rate, and a stage 2 that starts from "
         "stage 1's last weights. Stage 2 keeps its last weights; that code reports the best score on the test domain. "
-        "Empty clusters and classes that a domain lacks are skipped. "
-        "When all domains are labeled, the first is the one that the others are projected onto."
+        "By default stage 2 also keeps the supervised loss, without which wrong pseudo-labels can undo stage 1; the "
+        "recipes leave it out, as the paper does. Empty clusters and classes that a domain lacks are skipped. When "
+        "all domains are labeled, the first is the one that the others are projected onto."
     )
     first_stage_options = ("bottleneck",)
 
@@ -72,10 +73,10 @@ class DSBF(Method):
         """Train the classifier on projections of the other domains; false is an ablation."""
         attention: bool = True
         """Pass those projections through attention; false is an ablation."""
-        labeled_weight: float = Field(0.0, ge=0)
-        """The weight of the supervised loss in stage 2's feature updates; the paper has none."""
+        labeled_weight: float = Field(1.0, ge=0)
+        """The weight of the supervised loss in stage 2's feature updates; 0 is the paper's form."""
         epochs: int | None = Field(None, ge=1)
-        """Of stage 2, in passes over the first unlabeled domain: as many as stage 1, up to 4 times its steps."""
+        """Of stage 2, in passes over the first unlabeled domain: as stage 1, up to 20 and 4 times its steps."""
         rounds: int | None = Field(None, ge=1)
         """How often stage 2 makes pseudo-labels: once an epoch, which is 20 times in the authors' runs on PACS."""
         own_statistics: bool = False
@@ -101,7 +102,7 @@ class DSBF(Method):
         stages = [*stages[:-1], first]
         if not (self.options.debias or self.options.calibrate):
             return stages
-        epochs = self.options.epochs or min(first.epochs, math.ceil(_LONGEST * first.length / steps))
+        epochs = self.options.epochs or min(first.epochs, _MOST_EPOCHS, math.ceil(_LONGEST * first.length / steps))
         # The authors' scheduler cuts the rate after 80% of the epochs, and runs one epoch ahead.
         drop_at = max(int(0.8 * epochs) - 1, 1) / epochs
         if self.options.rounds:  # Each round is an epoch of the stage, which keeps about its length.
