@@ -22,6 +22,7 @@ from target_data import relabeled
 from tiny_runs import ROOT, data, run
 
 import farshore
+from farshore.data.read import read_inputs
 from farshore.run.opened import OpenRun
 from farshore.serving import service as service_module
 from farshore.serving.app import make_app
@@ -137,6 +138,37 @@ def test_a_row_s_answer_does_not_depend_on_other_requests(stored):
     assert together == [str(each) if isinstance(each, Exception) else each["predictions"] for each in alone]
     assert f"lacks columns that the model was trained on: '{columns[0]}'" in together[14]
     assert sum(isinstance(each, list) for each in together) >= 14
+
+
+def test_the_short_cut_for_rows_reads_as_predict_does(tmp_path):
+    draw, table = random.Random(0), pd.read_csv(data("table")).query("domain == 'a'")
+    table = table.assign(day=pd.date_range("2020-01-01", periods=len(table)), count=np.arange(len(table)) % 30, id="r")
+    settings = {"method": "linear", "id_column": "id", "report": False}
+    trained = farshore.train(table, out=tmp_path / "run", **settings)
+    service = Service(trained._opened)
+    cells = {"x": [0.5, None, "0.25", "?", 1e9, "1,5", "40%", True, "ND"], "y": [2, "1.234", "-3"], "z": [0.1, ""]}
+    cells |= {"kind": ["p", " Q", "new", None, "NA", 1], "day": ["2020-02-03", None], "count": [3, "1.234", "7.0"]}
+    for _ in range(25):
+        row = {name: draw.choice(each) for name, each in cells.items()} | {"id": draw.choice(["r1", None, 7.0])}
+        (found,), expected = service.answer([Request(values=[row])]), trained.predict([row])
+        assert found["predictions"][0]["input"] == expected.inputs[0]
+        assert found["predictions"][0]["confidence"] == pytest.approx(expected.confidences[0], abs=1e-6)
+        index = read_inputs([row], "table", service.reader.settings)
+        assert found.get("warnings", []) == service.model.warnings(index)
+    assert service.reader._features and service.model.modality._rows.read(index) is None
+
+
+def test_thresholds_and_sets_are_served(tmp_path):
+    table = pd.concat([pd.read_csv(data("table")).query("domain == 'a'")] * 3)
+    table["x"] += np.random.default_rng(0).normal(size=len(table))
+    name, rows = table["label"].iloc[0], json.loads(table[list(ROW)][:20].to_json(orient="records"))
+    trained = farshore.train(table, out=tmp_path / "run", method="linear", report=False, min_recall={name: 0.8})
+    served = TestClient(make_app(Service(trained._opened, coverage=0.9)))
+    expected, found = trained.predict(rows, coverage=0.9), served.post("/predict", json={"inputs": rows}).json()
+    assert [(row["label"], row["set"]) for row in found["predictions"]] == [
+        (row["label"], list(row["set"])) for row in expected.rows()
+    ]
+    assert len(served.get("/health").json()["guarantees"]) == 2
 
 
 def test_requests_share_a_pass_and_a_bad_file_fails_only_its_own(tmp_path, monkeypatch):

@@ -16,4 +16,4 @@ def open_run(path: Path, flags: dict[str, Any]) -> tuple["Run", dict[str, Any]]:
 
     given = keywords(flags)
     load_plugins(given.pop("plugins", ()))
-    return farshore.load(path, device=given.pop("device", "auto"), backbone=given.pop("model", None)), given
+    return farshore.load(path, device=given.pop("device", "auto"), model=given.pop("model", None)), given

@@ -9,6 +9,7 @@ import typer
 from farshore.cli.opening import open_run
 from farshore.cli.options import DEVICE, PLUGIN, ROWS, RunPath, with_flags
 from farshore.cli.output import working
+from farshore.cli.predict import Coverage
 from farshore.console import log
 from farshore.errors import UsageError, require
 from farshore.serving.limits import DEFAULT_MEGABYTES
@@ -22,6 +23,7 @@ def serve(
     max_body: Annotated[
         float, typer.Option(min=0.001, metavar="MB", help="Larger requests are refused.")
     ] = DEFAULT_MEGABYTES,
+    coverage: Coverage = None,
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A name by which requests may come, as through a proxy.")
     ] = None,
@@ -50,7 +52,10 @@ def serve(
 
             loaded, given = open_run(run, flags)
             hosts = [host, *(allow_host or ())] if on_loopback or allow_host else None
-            app = make_app(Service(loaded._opened, max_body, **given), hosts, allow_origin or ())
+            service = Service(loaded._opened, max_body, coverage, **given)
+            app = make_app(service, hosts, allow_origin or ())
+        for sentence in service.about.get("guarantees", ()):
+            log.info("%s", sentence)
         if not on_loopback:
             log.warning("Anyone who can reach this machine can use the model: there is no password or encryption.")
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"

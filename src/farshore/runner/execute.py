@@ -1,6 +1,7 @@
 """One run, from settings to a finished folder."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ def execute(
     resume: bool = False,
     overwrite: bool = False,
     started: float | None = None,
+    preparing: Callable[[Workspace, Settings, Path], Prepared] = prepare,
 ) -> Predictor | None:
     """Train, calibrate, test and report. None if the run had finished before.
 
@@ -44,7 +46,7 @@ def execute(
     check_outside(out, workspace.data, settings)
     check_free(final, resume, overwrite)
     folder = working_folder(final, resume)
-    prepared = prepare(workspace, settings, folder.path)
+    prepared = preparing(workspace, settings, folder.path)
     with locked(out):
         check_free(final, resume, overwrite)
         if working_folder(final, resume).path != folder.path:
@@ -100,7 +102,7 @@ def _save(model: Predictor, prepared: Prepared, shared: Path | None) -> tuple[Ev
     if outputs.isnan().any():
         raise TrainingError("The trained model's outputs are NaN. Lower --lr, or choose another --method.")
     if (known := model.target.has_value(targets)).any():
-        model.calibration = model.target.calibrate(outputs[known], targets[known])
+        model.calibrate(outputs[known], targets[known])
     guarantee(model, evidence, validation, job.settings)
     save_predictor(model, job.folder, shared)
     write_json(job.folder.reference, reference(validation, model))

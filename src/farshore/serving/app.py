@@ -43,7 +43,7 @@ def make_app(service: Service, hosts: Collection[str] | None = None, origins: Co
     checked. `origins` are the sites whose pages may call the server.
     """
     description = schema.describe(service.about, service.megabytes)
-    made_up = made_up_input(service.model.modality, service.about.get("columns", ()))
+    made_up = made_up_input(service.model.modality, service.model.columns)
     example = None if made_up is None else {"inputs": [made_up]}
     app = FastAPI(title="farshore", version=version("farshore"), description=description, docs_url=None, redoc_url=None)
     app.state.batcher = batcher = Batcher(service.answer)

@@ -28,8 +28,9 @@ class Prediction(BaseModel):
     input: str = Field(description="The file's name, the row's ID, or the sample's place.")
     label: str | list[str] | None = Field(None, description="A class or a list of tags; null if the model abstained.")
     confidence: float | None = None
+    set: list[str] | None = Field(None, description="Under --coverage: the classes that cannot be ruled out.")
     value: float | None = Field(None, description="A number, in the label's units.")
-    low: float | None = Field(None, description="With `high`, a 90% interval.")
+    low: float | None = Field(None, description="With `high`, an interval: of 90%, or of --coverage.")
     high: float | None = None
     start: float | None = Field(None, description="Where a window starts: in readings, or for audio in seconds.")
     mask: str | None = Field(None, description="A PNG in base64, whose pixel values are places in `classes`.")

@@ -17,12 +17,12 @@ from farshore.data.index import Index, Problem
 from farshore.data.items import cause
 from farshore.errors import UsageError
 from farshore.files import digest, read_json
+from farshore.inference.decisions import at_coverage, describe_guarantees
 from farshore.inference.masks import palette_image
 from farshore.inference.predictions import predict, segment
 from farshore.inference.screening import find_problems
 from farshore.predictors import Outputs
 from farshore.run.opened import OpenRun
-from farshore.serving.example import table_columns
 from farshore.serving.limits import DEFAULT_MEGABYTES, check_samples, unpacked_megabytes
 from farshore.serving.metrics import Metrics
 from farshore.serving.reading import Part, RequestReader
@@ -59,16 +59,21 @@ class _Answer:
 class Service:
     """Call `answer` from one thread at a time. `megabytes` is the limit of a body."""
 
-    def __init__(self, run: OpenRun, megabytes: float = DEFAULT_MEGABYTES, **reading: Any) -> None:
-        self.run, self.model, self.classes, self.megabytes = run, run.model, run.classes, megabytes
+    def __init__(
+        self, run: OpenRun, megabytes: float = DEFAULT_MEGABYTES, coverage: float | None = None, **reading: Any
+    ) -> None:
+        self.run, self.classes, self.megabytes = run, run.classes, megabytes
+        self.model = at_coverage(run.model, coverage)
         target, settings = self.model.target, run.reading(reading | {"modality": self.model.modality.name})
         self.reader = RequestReader(settings, run.config.version > 1, unpacked_megabytes(megabytes))
         self.metrics = Metrics(self._unfamiliar)
         self.about: Json = {"modality": settings.modality, "target_type": target.name}
         if target.link != "identity":
             self.about["classes"] = self.classes
-        if columns := table_columns(self.model):
-            self.about["columns"] = list(columns)
+        if columns := self.model.columns:
+            self.about["columns"] = columns
+        if guarantees := describe_guarantees(self.model.calibration):
+            self.about["guarantees"] = guarantees
         self.about["checksum"] = _checksum(run)
 
     def answer(self, requests: list[Request]) -> list[Json | Exception]:
@@ -126,7 +131,8 @@ class Service:
 
     def _together(self, parts: list[Part], options: Options) -> list[_Answer]:
         index, modality = self._read(parts), self.model.modality
-        _refuse(find_problems(modality, index, trying=False))
+        if index.problems:
+            _refuse(find_problems(modality, index, trying=False))
         try:
             warned = self._warnings(index)
             rows = self._masks(index, options) if self.model.target.dense else self._rows(index, options)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from farshore.data.columns import as_text
+from farshore.data.columns import known_text
 from farshore.data.index import Index, Problem
 from farshore.data.items import as_array, numeric_shape
 from farshore.data.layout import Content, Layout
@@ -80,7 +80,7 @@ class TableLayout(Layout):
             elif column.dtype.kind == "M":
                 hashed = pd.util.hash_array(column.to_numpy("datetime64[s]").view(np.int64))
             else:
-                codes, values = pd.factorize(as_text(column) if column.dtype == object else column)
+                codes, values = pd.factorize(known_text(column))
                 hashed = np.append(pd.util.hash_array(values.to_numpy(object), categorize=False), np.uint64(0))[codes]
             total = pd.util.hash_array(total + np.uint64(1)) ^ hashed
         return np.frombuffer(total.astype(">u8").tobytes().hex().encode(), "S16").astype(str)

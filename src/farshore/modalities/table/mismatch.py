@@ -29,20 +29,26 @@ def notes(column: Column, cells: pd.Series) -> Iterator[str]:
 
 def warnings(columns: Sequence[Column], cells: Mapping[str, pd.Series]) -> list[str]:
     """A few for cells that may be misread, and one for all values that are far outside the training range."""
-    doubtful, far = [], []
-    for column in columns:
-        if column.kind in ("number", "date"):
-            read = column.format.read(cells[column.name])
-            doubtful += [(column.name, *doubt) for doubt in doubts(column.format, cells[column.name], read)]
-            if column.kind == "number" and (rows := _far(column, read.to_numpy())).any():
-                far.append((column, rows))
+    numeric = [column for column in columns if column.kind == "number"]
+    read = {column.name: column.format.read(cells[column.name]) for column in numeric}
+    far = [(column, rows) for column in numeric if (rows := far_rows(column, read[column.name].to_numpy())).any()]
+    found = misreadings(columns, cells, read)
+    return [*found, far_warning(far, cells)] if far else found
+
+
+def misreadings(columns: Sequence[Column], cells: Mapping[str, pd.Series], read: Mapping[str, pd.Series]) -> list[str]:
+    """`read` holds the columns that have been read already."""
+    doubtful = []
+    for column in (each for each in columns if each.kind in ("number", "date")):
+        own = read[column.name] if column.name in read else column.format.read(cells[column.name])
+        doubtful += [(column.name, *doubt) for doubt in doubts(column.format, cells[column.name], own)]
     found = [f"Column '{name}': {what} {fix}" for name, what, fix in doubtful[:_MOST_WARNINGS]]
     if rest := dict.fromkeys(name for name, _, _ in doubtful[_MOST_WARNINGS:]):
         found.append(f"{len(rest):,} more columns may be misread: {listing(rest, 30)}. Check them too.")
-    return [*found, _far_warning(far, cells)] if far else found
+    return found
 
 
-def _far_warning(far: Sequence[tuple[Column, np.ndarray]], cells: Mapping[str, pd.Series]) -> str:
+def far_warning(far: Sequence[tuple[Column, np.ndarray]], cells: Mapping[str, pd.Series]) -> str:
     """The columns with the most such rows come first."""
     what, fix = "values far outside the training range", "Check the units, or declare placeholders with --missing."
     if len(far) == 1:
@@ -54,7 +60,7 @@ def _far_warning(far: Sequence[tuple[Column, np.ndarray]], cells: Mapping[str, p
     return f"{rows.sum():,} of {len(rows):,} rows hold {what}, in {listing(names, _MOST_WARNINGS)}. {fix}"
 
 
-def _far(column: Column, values: np.ndarray) -> np.ndarray:
+def far_rows(column: Column, values: np.ndarray) -> np.ndarray:
     """Values in far smaller units can lie inside a range that holds zero; then nearly all of them are tiny."""
     if column.format.low is None:
         return np.zeros(len(values), bool)

@@ -26,6 +26,7 @@ from farshore.modalities.table.backbones import SelectingMlp, identity
 from farshore.modalities.table.columns import Column, Scaling, fit_column
 from farshore.modalities.table.encoding import Encoder, Expand, Input, varying_inputs, width
 from farshore.modalities.table.reading import decide, most_categories
+from farshore.modalities.table.rows import RowReader
 from farshore.models import own
 from farshore.models.backbone import Backbone
 from farshore.models.mlp import Hidden, mlp
@@ -158,6 +159,7 @@ class Table(Modality):
     def _build(self, columns: list[Column], inputs: list[Input], scaling: Scaling) -> Backbone:
         self.columns, self._inputs, self._scaling = columns, inputs, scaling
         self.encoder, self.expand = Encoder(columns, scaling), Expand(inputs)
+        self._rows = RowReader(columns, self.settings.missing)
         owners = torch.arange(len(columns)).repeat_interleave(torch.tensor([width(each) for each in columns]))
         self._owners = owners[self.expand.source]
         if self.module is not None:
@@ -209,6 +211,8 @@ class Table(Modality):
         return portfolio.parts(train, strata)
 
     def decode(self, index: Index) -> Samples:
+        if rows := self._rows.read(index):
+            return self.encoder(*map(torch.from_numpy, self._rows.parts(rows)))
         return _encode(self.encoder, self.cells(index))
 
     def notes(self, index: Index) -> list[str]:
@@ -220,6 +224,8 @@ class Table(Modality):
         return notes
 
     def warnings(self, index: Index) -> list[str]:
+        if rows := self._rows.read(index):
+            return self._rows.warnings(rows)
         return mismatch.warnings(self.columns, self.cells(index))
 
     def inputs(self, samples: Samples) -> Tensor:

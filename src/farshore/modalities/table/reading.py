@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from farshore.data import dates, numbers
-from farshore.data.columns import MISSING, is_list, known_text
+from farshore.data.columns import MISSING, as_text, is_list, known_text
 from farshore.data.index import Index, Problem
 from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.data.schema import Format, doubts
@@ -25,7 +25,7 @@ from farshore.spelling import fold
 _FEW_CATEGORIES = 100
 _ONE_HOT_CELLS = 2**28
 """A gigabyte of inputs."""
-_UNAMBIGUOUS = r"[-+]?(0|[1-9]\d{0,14})|[-+]?(0\.\d+|[1-9]\d*\.(\d\d?|\d{4,})|[1-9]\d{3,}\.\d+)([eE][-+]?\d\d?)?"
+UNAMBIGUOUS = r"[-+]?(0|[1-9]\d{0,14})|[-+]?(0\.\d+|[1-9]\d*\.(\d\d?|\d{4,})|[1-9]\d{3,}\.\d+)([eE][-+]?\d\d?)?"
 
 
 def decide(name: str, cells: pd.Series, settings: Settings, **spelling: Any) -> Format:
@@ -53,13 +53,13 @@ def _single_cells(frame: pd.DataFrame, where: str) -> Iterator[tuple[str, pd.Ser
 
 
 def _undecided(cells: pd.Series) -> pd.Series:
-    """As text, but for cells that any format would read alike."""
+    """As text, but for cells that any format would read alike. A word such as `?` stays, for wrapped models."""
     if cells.dtype.kind in "fiuM":
         return Format("date" if cells.dtype.kind == "M" else "number").read(cells)
     if cells.dtype == object and any(isinstance(cell, float) and cell == cell for cell in cells):
         return cells
-    values = numbers.all_plain(cells, MISSING, _UNAMBIGUOUS)
-    return known_text(cells) if values is None else pd.Series(values, cells.index)
+    values = numbers.all_plain(cells, MISSING, UNAMBIGUOUS)
+    return as_text(cells).replace("", np.nan) if values is None else pd.Series(values, cells.index)
 
 
 def _if_plain(cells: pd.Series, deciding: np.ndarray) -> pd.Series:
