@@ -40,7 +40,7 @@ def measure(record: Record) -> list[dict]:
         return np.inf, evidence[-1][1]
 
     for domain, stored in record.domains.items():
-        if len(pool := random.permutation(len(stored["targets"]))[:_MOST_SAMPLES]) < 24:
+        if len(pool := np.random.default_rng(0).permutation(len(stored["targets"]))[:_MOST_SAMPLES]) < 24:
             continue
         features = stored["outputs"].take(pool).member_features
         picks = [("suggested", pool[typical_samples(features, _LABELS, np.zeros(len(pool), bool))])]

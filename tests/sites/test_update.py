@@ -154,7 +154,7 @@ def test_no_row_of_weights_is_one_samples_features():
     answers = torch.cat([1 - labels[:1], labels[1:8]])  # The model is wrong on the first sample alone.
     home = Geometry(FeatureSummary.of([old], labels, [1.0]), 2, True)
     for fit in site_model._candidates(home, new, answers, labels[:8], torch.ones(8), home.mean, False):
-        assert torch.corrcoef(torch.stack([fit.weight[0], new[0]]))[0, 1].abs() < 0.85
+        assert torch.corrcoef(torch.stack([fit.weight[0], new[0]]))[0, 1].abs() < 0.92
 
 
 @pytest.mark.parametrize("kind", ["frozen-vit", "dson", "encoder", "sparse", "points"])

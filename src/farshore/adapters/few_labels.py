@@ -13,7 +13,7 @@ from farshore.targets import Target
 from farshore.targets.temperature import fit_temperature
 
 _SHARES = torch.tensor([0.0, 0.5, 0.75, 1.0])
-_SHARPNESS = (3.0, 10.0)
+_SHARPNESS = (5.0, 12.0)
 _LEAST_LOSS = 0.05
 """Added to the losses of probabilities, since answers that are all but perfect cannot be bettered."""
 _EVIDENCE_IF_MOVED, _EVIDENCE_IF_NOT = 0.5, 6.0

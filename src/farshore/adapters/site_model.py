@@ -13,11 +13,11 @@ from torch.nn import functional as F
 
 from farshore.adapters.geometry import Geometry
 
-_SETTINGS = ((20.0, 30), (2.0, 30), (0.2, 30), (2.0, 2))
+_SETTINGS = ((20.0, 30), (2.0, 30), (0.2, 30), (2.0, 2), (0.05, 5))
 """Each is a penalty, and how many new labels weigh as much as all training samples together."""
 _ERROR_WEIGHT_EXPONENT = 3
 """A candidate fit's weight is its leave-one-out error to minus this power."""
-_MOST_OF_ONE_SAMPLE = 1.0
+_MOST_OF_ONE_SAMPLE = 2.0
 """In a row of weights, one sample's part is at most so many times as long as all other parts together."""
 
 
