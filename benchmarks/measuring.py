@@ -48,9 +48,11 @@ def in_order(random: np.random.Generator, test: SequentialTest, site: pd.DataFra
 def labels_until(verdict: str, test: SequentialTest, site: pd.DataFrame, drawn: int, limit: float) -> float:
     """With a look after every label, which includes every tenth. Infinite if the verdict never comes."""
     side = verdict == "fails"
-    bounds = betting.lower_bounds(test.sides(site, drawn)[side], test.bets[side])
-    reached = np.flatnonzero(bounds > (1 - test.mean(limit) if side else test.mean(limit)))
-    return reached[0] + 1 if len(reached) else np.inf
+    for count in drawn // 5, drawn:  # Most verdicts come early.
+        bounds = betting.lower_bounds(test.sides(site, count)[side], test.bets[side])
+        if len(reached := np.flatnonzero(bounds > (1 - test.mean(limit) if side else test.mean(limit)))):
+            return reached[0] + 1
+    return np.inf
 
 
 _PLAIN, _BALANCED, _MAE, _RMSE = Accuracy(), BalancedAccuracy(["0", "1"]), CappedError(CAP, 1), CappedError(CAP, 2)
@@ -94,12 +96,17 @@ def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--sites", type=int, default=1000)
     options.add_argument("--labels", type=int, default=400)
+    options.add_argument("--only", default="", help="the cases whose names start so")
     given, started = options.parse_args(), time.process_time()
+
+    def chosen(cases: dict) -> list:
+        return [(name, case) for name, case in cases.items() if name.startswith(given.only)]
+
     print(f"| site at its limit | false `holds` within {given.labels} labels |\n|---|---|")
-    for name, case in AT_THE_LIMIT.items():
+    for name, case in chosen(AT_THE_LIMIT):
         print(f"| {name} | {np.isfinite(simulate('holds', *case, given.sites, given.labels)).mean():.1%} |", flush=True)
     print("\n| site | verdict | median labels | quartiles |\n|---|---|---|---|")
-    for name, case in OFF_THE_LIMIT.items():
+    for name, case in chosen(OFF_THE_LIMIT):
         counts = simulate(*case, given.sites, given.labels)
         low, median, high = (
             f"{each:.0f}" if each <= given.labels else f"over {given.labels}"

@@ -132,7 +132,8 @@ def test_one_draw_from_several_domains_measures_each(tmp_path):
 def test_a_longer_draw_goes_on_from_the_shorter(tmp_path):
     labels = drawn(trained(), rows(90, 1), tmp_path, 10)
     longer = trained().suggest(tmp_path / "site.csv", count=25, purpose="measuring", labels=labels)
-    assert longer["label"].tolist() == [*labels["label"], *[""] * 15]
+    bare = trained().suggest(tmp_path / "site.csv", count=25, purpose="measuring", labels=labels[["input", "label"]])
+    assert longer.equals(bare) and longer["label"].tolist() == [*labels["label"], *[""] * 15]
     file = read_labels(longer, trained()._opened.model, trained()._opened.reading({}))
     assert file.sources == [str(tmp_path / "site.csv")]
 
@@ -189,3 +190,17 @@ def test_numbers_are_measured_in_their_units(tmp_path):
         and verdicts[1].labels_needed > 0
         and verdicts[0].estimate == pytest.approx(error, rel=0.3)
     )
+
+
+def test_a_wrapped_models_answers_name_a_row_and_stay_off_the_page(tmp_path):
+    def table(count):
+        truth = np.array(["cat", "dog"])[np.arange(count) % 2]
+        return pd.DataFrame(
+            {"x": np.arange(count) % 3, "guess": np.where(np.arange(count) % 7, truth, "cat"), "label": truth}
+        )
+
+    run, site = farshore.wrap("columns:guess", table(100), out=tmp_path / "r"), table(200)
+    labels = drawn(run, site, tmp_path)
+    assert '"guess"' not in (tmp_path / "m.html").read_text()
+    before = measured(run, labels, {"s": tmp_path / "site.csv"})
+    assert measured(run, labels, {"s": write(tmp_path / "site.csv", site.sort_values("guess"))}) == before

@@ -47,7 +47,7 @@ def suggest(
     data, sources = ([], paths) if site is None else (paths, [])
     table = suggesting.suggestions(model, ranked.take(slice(count)), purpose, sources, earlier)
     if path:
-        folder = Path(os.path.abspath(run.path))
+        folder, reading = Path(os.path.abspath(run.path)), reading | commands.opening(run.backbone)
         if purpose == "learning":
             command = commands.update_command(folder, path, reading)
         else:

@@ -8,6 +8,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from farshore.plugins import loaded_files
+
 _ONLY_FOR_DATA = (
     *("splits", "modality", "target_type", "domain_column", "label_column"),
     *("group_column", "group_regex", "rename", "classes", "domains"),
@@ -17,6 +19,11 @@ _ONLY_FOR_DATA = (
 
 def as_command(*words: Any) -> str:
     return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["farshore", *map(str, words)])
+
+
+def opening(model: Any) -> dict[str, Any]:
+    """The settings without which a run does not open. `model` is what it was loaded with."""
+    return {"plugins": loaded_files(), "model": os.path.abspath(model) if isinstance(model, str) else None}
 
 
 def flags(settings: Mapping[str, Any]) -> Iterator[str]:

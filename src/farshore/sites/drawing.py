@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from farshore.data.columns import as_text, read_numbers
 from farshore.data.hashing import hash_bytes
 from farshore.data.index import Index
 from farshore.data.keys import with_keys
@@ -37,6 +38,9 @@ def with_content(model: Predictor, index: Index) -> Index:
     if isinstance(modality, HasColumns):
         cells = modality.cells(index)
         read = {each.name: _plain(each.format.read(cells[each.name])).array for each in modality.columns}
+        for name in index.inputs.columns.intersection(model.columns).difference(list(read)):  # A wrapped model's own.
+            numbers = pd.Series(read_numbers(index.inputs[name]))
+            read[name] = _plain(numbers if numbers.notna().any() else as_text(index.inputs[name])).array
         keys = layout_of(index.modality).keys(replace(index, inputs=pd.DataFrame(read)))
     return with_meta(index, content=pd.Series(keys, dtype="str").str[:_DIGITS].array)
 

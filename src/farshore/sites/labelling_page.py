@@ -1,6 +1,7 @@
 """The page on which suggested samples are labeled. Its markup, style and scripts are in `page/`."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from farshore.predictors import Predictor
 from farshore.sites.drawing import as_frame
 from farshore.sites.sample_views import views
 from farshore.sites.suggesting import as_rows
+from farshore.spelling import fold
+from farshore.wrapping.columns import AnswerColumns
 
 _OWN_TITLE = re.compile(r"<title>Label \d+ samples · farshore</title>".encode())
 
@@ -30,6 +33,7 @@ def write_page(model: Predictor, ranked: Index, table: pd.DataFrame, out: Path, 
     import jinja2
 
     target, measuring = model.target, table["purpose"].iloc[0] == "measuring"
+    chosen = ranked.take(slice(len(table)))
     kind = "mask" if target.dense else {"softmax": "class", "sigmoid": "tags", "identity": "number"}[target.link]
     task = {
         "id": digest(str(out)),
@@ -39,7 +43,7 @@ def write_page(model: Predictor, ranked: Index, table: pd.DataFrame, out: Path, 
         "header": list(table.columns),
         "rows": as_rows(table),
         "given": table["label"].tolist(),
-        "samples": views(model.modality, ranked.take(slice(len(table)))),
+        "samples": views(model.modality, _without_answers(model, chosen) if measuring else chosen),
         "kind": kind,
         "names": target.names if kind in ("class", "tags") else [],
         "hints": not measuring,  # Whoever sees the model's answer tends to agree with it.
@@ -48,6 +52,14 @@ def write_page(model: Predictor, ranked: Index, table: pd.DataFrame, out: Path, 
     }
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "page"), autoescape=True)
     write_text(out.with_suffix(".html"), pages.get_template("labelling.html").render(task=task))
+
+
+def _without_answers(model: Predictor, index: Index) -> Index:
+    """A wrapped model's answers may be columns of the table."""
+    if not isinstance(source := getattr(model, "model", None), AnswerColumns):
+        return index
+    answers = set(map(fold, source.columns))
+    return replace(index, inputs=index.inputs[[name for name in index.inputs if fold(str(name)) not in answers]])
 
 
 def _plan(model: Predictor, ranked: Index, count: int, limit: float) -> dict[str, Any] | None:

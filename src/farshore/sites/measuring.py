@@ -18,7 +18,6 @@ from farshore.targets.resampling import FEWEST_LABELS, approximate_interval
 from farshore.targets.scores import Scores
 
 Verdict = Literal["holds", "uncertain", "fails"]
-_ALLOWED_LOSS = 0.1
 _FEW_GROUPS = 10
 _MOST_RECALLS = 100
 
@@ -38,14 +37,6 @@ class Measurement:
     recall: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each class among the labels: `estimate`, `interval` and `labeled`."""
     notes: list[str] = field(default_factory=list)
-
-
-def default_limit(metric: Metric, metrics: dict[str, Any]) -> float:
-    """0.10 below validation. An error may rise by a tenth of the constant answer's, or of its own if that is larger."""
-    validation = metrics["validation"]
-    if metric.higher_is_better:
-        return float(validation - _ALLOWED_LOSS)
-    return float(validation + _ALLOWED_LOSS * max(metrics["validation_details"]["majority"], validation))
 
 
 def verdict_of(metric: Metric, interval: tuple[float, float], limit: float) -> Verdict:

@@ -73,7 +73,7 @@ def _sound(clip: Clip) -> View:
     wave -= wave.mean()
     gain = min(_LEVEL / level, _PEAK / (np.quantile(np.abs(wave), 0.999) or level))
     sound = as_wav(replace(clip, source=(gain * wave).astype(np.float32), start=0, frames=len(wave)))
-    remark = f"{clip.seconds:.3g} seconds, played at {20 * np.log10(gain):+.0f} dB. Space plays it again."
+    remark = f"{clip.seconds:.3g} seconds, played at {20 * np.log10(gain):+.0f} dB. Space plays it."
     return {"sound": _as_url("audio/wav", sound), "remark": remark}
 
 

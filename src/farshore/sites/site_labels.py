@@ -109,7 +109,7 @@ def _in_turn(samples: Index, site_id: str, file: LabelFile) -> SiteLabels:
     counted, notes = labeled & (in_turn | (drawn_from != "").to_numpy()), []
     if file.predicted or ((drawn_from == "").all() and 2 * counted.sum() < labeled.sum()):
         note = (
-            "These labels were not picked by `farshore suggest --for measuring`. Only such a random choice gives a "
+            "These labels were not picked by `suggest --for measuring`. Only such a random choice gives a "
             "valid interval, so this one may be off, and it cannot show that the model holds."
         )
         log.warning("%s: %s", file.where, note)
@@ -119,7 +119,7 @@ def _in_turn(samples: Index, site_id: str, file: LabelFile) -> SiteLabels:
         notes.append(
             f"{len(other):,} labels were drawn from other samples than this site's: {then:,} then, and "
             f"{len(samples):,} here. They say little about the rest. Audit the site as it was, or draw again with "
-            "`farshore suggest --for measuring`."
+            "`suggest --for measuring`."
         )
     elif skipped := int((~labeled)[: np.flatnonzero(counted).max() + 1].sum()):
         notes.append(

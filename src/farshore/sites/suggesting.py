@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
+from farshore.adapters.summary import deviation
 from farshore.data.columns import as_text as cells_as_text
 from farshore.data.encoding import printable
 from farshore.data.formats import read_sheet
@@ -22,8 +24,7 @@ from farshore.inference.predictions import as_text
 from farshore.nn.least_squares import principal_axes
 from farshore.predictors import Predictor
 from farshore.sites import drawing
-from farshore.sites.labels import COLUMNS, PURPOSES, LabelFile, places_by_content, source_cell
-from farshore.sites.neighbours import side_by_side
+from farshore.sites.labels import COLUMNS, PURPOSES, LabelFile, places_by_content, positions, source_cell
 from farshore.sites.observations import observe, random_rows
 
 _USUAL_COUNT = {"learning": 20, "measuring": 200}
@@ -84,7 +85,7 @@ def typical_samples(features: list[Tensor], count: int, labeled: np.ndarray) -> 
 
     if len(labeled) <= (clusters := count + int(labeled.sum())):
         return np.flatnonzero(~labeled)
-    x = side_by_side(features, features)
+    x = torch.cat([each / (deviation(each) or 1) for each in features], 1)  # Each member has an equal say.
     x = x - x.mean(0)
     if x.shape[1] > _CLUSTERED_WIDTH < len(x):
         x = x @ principal_axes(x)[1][:, -_CLUSTERED_WIDTH:]
@@ -114,7 +115,8 @@ def suggestions(
     """With the `earlier` labels filled in."""
     meta, labels = chosen.meta, np.full(len(chosen), "", object)
     if earlier is not None:
-        places = places_by_content(chosen, earlier.rows["sample"])
+        ids, inputs = earlier.rows["sample"], earlier.rows["input"]
+        places = np.where(ids == "", positions(meta["address"], inputs), places_by_content(chosen, ids))
         if (places < 0).any():
             raise UsageError(
                 f"{sum(places < 0):,} labels in {earlier.where} are of samples that are not among these "

@@ -44,6 +44,7 @@ function write(at, label) {
 function set(label) {
   if (label !== labels[place]) undone.push({at: place, before: labels[place], after: label});
   write(place, label);
+  $("saved").hidden = true;
 }
 
 /** Makes what was typed the label. False if it cannot be one; it then stays in the field. An empty field erases nothing. */
