@@ -83,3 +83,9 @@ def test_a_table_of_tags_in_each_split_folder(tmp_path):
         write(tmp_path / split / "_classes.csv", "filename, moss, rust\na.jpg, 1, 1\nb.jpg, 0, 1\n")
     index = read(tmp_path)
     assert (index.target, column(index, "label")) == ("multilabel", ["moss;rust", "rust"] * 2)
+
+
+def test_flags_in_a_table_that_is_only_scored_are_labels_only_where_training_has_tags():
+    flags = pd.DataFrame({"text": ["a", "b"], "moss": [1, 0], "rust": [1, 1]})
+    for train, labels in (flags, ["moss;rust", "rust"]), (pd.DataFrame({"text": "a", "label": ["p", "q"]}), ["", ""]):
+        assert column(read({"a": train, "b": flags}, labeled="a").of("b"), "label") == labels

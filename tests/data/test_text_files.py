@@ -79,3 +79,8 @@ def test_readings_are_found_under_any_delimiter_and_mark(tmp_path_factory, seed,
     text = notes + delimiter.join("wxyz"[:width]) + "\n" + "\n".join(lines)
     file = Delimited(write(tmp_path_factory.getbasetemp() / "log.txt", text))
     np.testing.assert_allclose(list(file.columns(notes.count("\n") + 2, range(width)).values()), values.T)
+
+
+def test_markdown_inside_a_cell_is_text(tmp_path):
+    text = "Try\n```\n|---|---|\n```\nthis"
+    assert column(read(write(tmp_path / "t.csv", f'label,text\na,"{text}"\n')), "text") == [text]

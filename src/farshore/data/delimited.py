@@ -90,7 +90,8 @@ class Delimited:
     def __init__(self, path: Path, encoding: str | None = None, wanted: Collection[str] = ()) -> None:
         self.path, self._data = path, read_text(path, encoding=encoding).encode()
         with _long_cells():
-            head = [line[:200_000] for line in islice(filter(str.strip, self._lines()), HEAD_ROWS)]
+            filled = (line for line in self._lines() if line.strip() and not _MARKDOWN.fullmatch(line[:2000]))
+            head = [line[:200_000] for line in islice(filled, HEAD_ROWS)]
             self.delimiter = _guess_delimiter(head, wanted) if head else ","
 
     def _lines(self) -> Iterator[str]:
@@ -98,7 +99,7 @@ class Delimited:
             if len(line) > MAX_ROW_CHARACTERS:
                 limit = f"the limit of {MAX_ROW_CHARACTERS:,} characters"
                 raise UsageError(f"{self.path}:{number} is past {limit}. Shorten it.")
-            yield "\n" if _MARKDOWN.fullmatch(line[:2000]) else line
+            yield line
 
     def _parse(self, **dialect: Any) -> Iterator[tuple[int, int, list[str]]]:
         """Each row's first line, its last line and its cells. A `csv.Error` holds the number of its row's line."""
@@ -144,7 +145,11 @@ class Delimited:
 
     def records(self) -> Iterator[Record]:
         """Each row's first line, counted from 1, and its cells."""
-        return ((first, cells) for first, _, cells in self._parse(quoting=self._quoting))
+        rows = ((first, cells) for first, _, cells in self._parse(quoting=self._quoting))
+        if b"```" not in self._data and b"--" not in self._data:
+            return rows
+        rules = {number for number, line in enumerate(self._lines(), 1) if _MARKDOWN.fullmatch(line[:2000])}
+        return ((first, cells) for first, cells in rows if first not in rules)
 
     @cached_property
     def head(self) -> list[Record]:

@@ -71,13 +71,13 @@ def _separator(distinct: pd.Series) -> str | None:
 
 def _are_lists(listed: pd.Series, distinct: pd.Series, settings: Settings) -> bool:
     """Classes may have brackets in their names, as `[other]` and the bins `[0, 5]` and `[5, 10]` do."""
-    if listed.str.contains(r"""^[\[({]\s*['"\]){]""").any() or _wants_tags(settings):
+    if listed.str.contains(r"""^[\[({]\s*['"\]){]""").any() or wants_tags(settings):
         return True
     several = listed.str.contains(",").sum()
     return not settings.target_type and len(listed) == len(distinct) and 0 < several < len(listed)
 
 
-def _wants_tags(settings: Settings) -> bool:
+def wants_tags(settings: Settings) -> bool:
     return bool(settings.target_type) and targets.find(str(settings.target_type)).link == "sigmoid"
 
 
@@ -89,7 +89,7 @@ def join_lists(labels: pd.Series, cells: pd.Series, settings: Settings) -> tuple
     distinct = pd.Series(labels[~labels.isin(MISSING)].unique(), dtype="str")
     listed = distinct[distinct.str.fullmatch(f"(?s){_LIST}")]
     if listed.empty:
-        mark = _separator(distinct) if _wants_tags(settings) else None
+        mark = _separator(distinct) if wants_tags(settings) else None
         return (labels.str.replace(mark, ";"), True) if mark else None
     classes = bool(settings.target_type) and targets.find(str(settings.target_type)).has_classes
     if len(listed) == len(distinct) and not classes and (flagged := _flagged(listed)):
@@ -106,7 +106,7 @@ def plain_labels(
     labels: pd.Series, deciding: np.ndarray, mark: str, settings: Settings
 ) -> tuple[pd.Series, list[Note]]:
     """Beside numbers or booleans, `NA` is no label. Measurements lose their decimal commas and thousands marks."""
-    missing = labels.isin(MISSING if _wants_tags(settings) else MISSING + _NO_LABEL).to_numpy()  # `None` has no tag.
+    missing = labels.isin(MISSING if wants_tags(settings) else MISSING + _NO_LABEL).to_numpy()  # `None` has no tag.
     names = pd.Series(labels[deciding & ~missing].unique(), dtype="str")
     numeric = ~np.isnan(read_numbers(names.iloc[:10_000]))
     notes = []

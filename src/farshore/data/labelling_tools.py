@@ -5,6 +5,7 @@ from typing import Any
 from farshore.data.columns import cell_text, is_list
 
 _HOLDING_NAMES = ("choices", "labels", "tags", "taxonomy", "label", "name", "class", "value", "result")
+_PRODIGY = {"_task_hash", "_input_hash", "text", "image", "audio"}
 _REGIONS = {"start", "end", "x", "y", "points", "bbox"}
 
 
@@ -44,9 +45,7 @@ def plain_row(row: dict[str, Any]) -> dict[str, Any]:
         return row["data"] | {
             "label": next((each[key] for each in values for key in ("number", "rating") if key in each), None)
         }
-    if row.get("answer") in ("accept", "reject", "ignore") and not row.keys().isdisjoint(
-        ("_task_hash", "_input_hash", "accept", "label")
-    ):
+    if row.get("answer") in ("accept", "reject", "ignore") and not _PRODIGY.isdisjoint(row):
         inputs = {
             key: cell for key, cell in row.items() if key not in ("accept", "options", "config") and key[:1] != "_"
         }

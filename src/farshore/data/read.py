@@ -53,6 +53,8 @@ def _read_parts(data: Any, settings: Settings) -> list[Index]:
         domain, source = sources[place]
         read[place] = _read_source(source, domain, settings)
         settings = settings.model_copy(update={"modality": read[place][0].modality})
+        if not settings.target_type and any(part.extras.get("label_lists") for part in read[place]):
+            settings = settings.model_copy(update={"target_type": "multilabel"})
     seen: set[str] = set()
     for parts in read.values():
         domains = {domain for part in parts for domain in part.domains}

@@ -16,7 +16,7 @@ from farshore.data.encoding import printable
 from farshore.data.formats import read_sheet
 from farshore.data.headers import Columns
 from farshore.data.index import Index, Problem
-from farshore.data.label_cells import join_lists, plain_labels
+from farshore.data.label_cells import join_lists, plain_labels, wants_tags
 from farshore.data.layout import Layout
 from farshore.data.names import NO_DOMAIN, merged
 from farshore.data.nearby import find_nearby
@@ -264,7 +264,8 @@ def read_table(
     for each in settings.ignore_columns:
         columns.take(each, "--ignore-columns", trains)
     layout = layout or _layout(columns, settings)
-    if labels is None and not predicting:
+    # In a table that is only scored, or that lies beside class folders, such columns may be mere notes.
+    if labels is None and not predicting and (trains or wants_tags(settings) or name.endswith("_classes.csv")):
         labels = _tags_beside_content(columns, layout, settings)
     if labels is None and trains and not fixed and not layout.target:
         raise UsageError(

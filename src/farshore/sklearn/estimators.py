@@ -78,14 +78,8 @@ class _Estimator(BaseEstimator):
         inputs = self._inputs(X, fitting=True)
         check_consistent_length(inputs, y := _labels(y), sample_domain)
         domains, labeled = _domains(sample_domain, y)
-        if sample_weight is not None:
-            rows = repeated(_weights(sample_weight, len(y)))
-            inputs, y, domains, labeled = (
-                inputs.iloc[rows].reset_index(drop=True),
-                y[rows],
-                domains[rows],
-                labeled[rows],
-            )
+        rows = _rows(inputs, y, sample_weight)
+        inputs, y, domains, labeled = inputs.iloc[rows].reset_index(drop=True), y[rows], domains[rows], labeled[rows]
         target_type, labels = self._encode(y[labeled])
         named = {
             name: getattr(self, name) for name in ("method", "effort", "backbone", "tune", "epochs", "metric", "device")
@@ -204,6 +198,14 @@ def _sparse_rows(X: Any) -> pd.DataFrame:
     parts = {"indices": matrix.indices.astype(np.int32), "values": matrix.data}
     rows = {name: np.split(part, matrix.indptr[1:-1]) for name, part in parts.items()}
     return pd.DataFrame({name: np.fromiter(each, object, len(each)) for name, each in rows.items()})
+
+
+def _rows(inputs: pd.DataFrame, y: np.ndarray, sample_weight: Any) -> np.ndarray:
+    """Each sample as often as it weighs. Numbers are sorted, or their order would show in the last bits of sums."""
+    rows = np.arange(len(y))
+    if all(dtype.kind in "fiub" for dtype in inputs.dtypes):
+        rows = pd.util.hash_pandas_object(inputs, index=False).to_numpy().argsort(kind="stable")
+    return rows if sample_weight is None else rows[repeated(_weights(sample_weight, len(y))[rows])]
 
 
 def _weights(given: Any, count: int) -> np.ndarray:
