@@ -20,7 +20,7 @@ _FEWEST_SAMPLES = 10
 _LEAST_SKILL = 0.7
 """Balanced accuracy at home, from 0 for guessing to 1. Below it, classes overlap, and clusters say little of them."""
 _LEAST_CONFIDENCE_DROP = 0.05
-_MIX_SIGNIFICANCE = 1e-3
+_MIX_SIGNIFICANCE, _LEAST_MIX_GAIN = 1e-3, 0.01
 _LIKE_SPREAD, _LIKE_FEATURES, _MOVED, _MOVED_FEATURES = 1.5, 0.9, 0.2, 0.7
 """An offset keeps the spread of this share of the features within a factor, and moves that share by so many spreads."""
 
@@ -67,12 +67,16 @@ def _follow_mix(site: Site) -> SiteCorrection:
         raise Declined(
             f"The site differs at most in its mix of classes, and following that would not help {metric.title}."
         )
-    likelihood, usual = likelihoods(site.known_home(), site.answers)
+    likelihood, usual = likelihoods(home := site.known_home(), site.answers)
     mix, log_ratio = most_likely_mix(likelihood, usual)
     if stats.chi2.sf(2 * log_ratio, len(mix) - 1) > _MIX_SIGNIFICANCE:
         raise Declined("The site looks like the training data, in its inputs and in its mix of classes.")
     correction = _no_correction(site)
-    correction.mix = (mix / usual).float()
+    correction.mix = ratio = (mix / usual).float()
+    truth, answers = home.labels.argmax(1), site.padded(home.answers)
+    before, after = ((each.argmax(1) == truth).float() for each in (answers, answers * ratio))
+    if (after - before) @ ratio[truth] / ratio[truth].sum() < _LEAST_MIX_GAIN:
+        raise Declined("The site has another mix of classes, but following it would gain under a point.")
     return correction
 
 
