@@ -1,6 +1,7 @@
 import importlib.util
 import json
 import shutil
+from unittest import mock
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,7 +14,8 @@ import farshore
 from farshore.cli import app
 from farshore.errors import UsageError
 from farshore.report import charts, collection, embedding, write, write_report
-from farshore.report.analysis import Analysis
+from farshore.report.analysis import Analysis, StoredRun
+from farshore.report.page import Page
 from farshore.storage.folder import RunFolder
 from farshore.testing import toys
 
@@ -131,6 +133,22 @@ def test_without_a_test_domain_it_says_so_and_a_resumed_run_gets_its_report(root
     assert (tmp_path / "figures" / "confusion-validation.svg").is_file()
 
 
+@pytest.mark.parametrize(
+    ("update", "words"),
+    [
+        ({"site": {"before": 0.5, "after": 0.8}}, "went from 50.0% to 80.0%. Why. accuracy before after the new site"),
+        ({"old_domain": {"before": 0.9, "after": 0.875}}, "the old domain 90.0% 87.5%"),
+        ({"changed": False}, "left the model as it is. Why."),
+    ],
+)
+def test_an_updated_run_opens_with_its_scores_before_and_after(odd, tmp_path, update, words):
+    update = {"changed": True, "reason": "Why.", "site": None, "old_domain": None, "labeled": 20} | update
+    stored = StoredRun(RunFolder(odd), metrics_of(odd) | {"parent": "old", "update": update})
+    with mock.patch.object(Page, "chart"):
+        write.run_page(stored, save_figures=False).write(tmp_path / "report.html")
+    assert words in text_of(tmp_path) and "could not" not in text_of(tmp_path)
+
+
 def broken(*_, **__):
     raise RuntimeError("out of ink")
 
@@ -216,7 +234,17 @@ def test_a_study_names_failures_and_published_scores_even_without_its_runs(study
     assert "could not" not in text_of(tmp_path)
 
 
-def test_pages_in_a_browser(run, study, odd):
+def wide_page(path):
+    page = Page(None, "Wide", "")
+    with page.section("Tables"):
+        for count in (3, 7, 30):
+            header = ["class", *(f"hospital-{number}" for number in range(count))]
+            page.table("wide", header, [[name, *np.linspace(0, 1, count).tolist()] for name in ("x" * 90, "猫" * 20)])
+    page.write(path)
+    return path
+
+
+def test_pages_in_a_browser(run, study, odd, tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):
         pytest.skip("there is no chromium on PATH")
@@ -234,6 +262,13 @@ def test_pages_in_a_browser(run, study, odd):
             assert all(image["alt"] and image["width"] > 60 for image in images)
             assert all(image["colours"] > 10 for image in images)
             assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        addresses.append(wide_page(tmp_path / "wide.html").as_uri())
+        page.goto(addresses[-1])
+        for media, width in (("screen", 360), ("print", 700), ("screen", 1200)):
+            page.emulate_media(media=media)
+            page.set_viewport_size({"width": width, "height": 740})
+            cells = page.evaluate(_CELLS)
+            assert len(cells) == 80 and all(cell == {"inside": True, "titled": True, "lines": 1} for cell in cells)
         browser.close()
     assert errors == []
     assert [url for url in requests if not url.startswith("data:")] == addresses
@@ -244,4 +279,13 @@ _IMAGES = """[...document.images].map(image => {
     pen.drawImage(image, 0, 0, 200, 200);
     const colours = new Set(new Uint32Array(pen.getImageData(0, 0, 200, 200).data.buffer)).size;
     return {alt: image.alt, width: image.clientWidth, colours};
+})"""
+_CELLS = """[...document.querySelectorAll("td")].map(cell => {
+    const text = new Range(), table = cell.closest("table");
+    text.selectNodeContents(cell);
+    return {
+        inside: text.getBoundingClientRect().right <= cell.closest("section").getBoundingClientRect().right,
+        titled: table.tHead.offsetHeight > 0 || getComputedStyle(cell, "::before").content.includes("hospital"),
+        lines: text.getClientRects().length,
+    };
 })"""

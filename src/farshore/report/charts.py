@@ -149,7 +149,11 @@ def scatter(figure: Any, points: np.ndarray, labels: Sequence[str]) -> None:
     parts = [(name, members == name, colour) for name, colour in zip(names, COLOURS, strict=False)]
     parts += [("others", ~np.isin(members, [*names, ""]), GREY), ("no label", members == "", "#d3dae0")]
     parts = [part for part in parts if part[1].any()]
-    look = {"markersize": 4 if len(points) < 600 else 2.5, "markeredgewidth": 0, "alpha": 0.85}
+    look = {
+        "markersize": 6 if len(points) < 100 else 4 if len(points) < 600 else 2.5,
+        "markeredgewidth": 0,
+        "alpha": 0.85,
+    }
     handles = [
         axes.plot(*points[rows].T, "o", color=colour, zorder=2 + (colour in COLOURS), **look)[0]
         for _, rows, colour in parts

@@ -58,7 +58,7 @@ def _calibration_error(curve: dict[str, Any]) -> float:
 def thresholds(page: Page, run: StoredRun) -> None:
     if not (rules := run.metrics.get("min_recall")):
         return
-    with page.section("Thresholds", "All scores on this page are with these thresholds."):
+    with page.section("Thresholds", "The scores by domain and by class are with these thresholds."):
         for sentence in describe_guarantees({"min_recall": rules}):
             page.text(sentence.replace("`", ""))
         recalls = [part.get("recall", part.get("tag_recall", {})) for part in run.details.values()]
@@ -88,11 +88,8 @@ def label_suspects(page: Page, run: StoredRun) -> None:
         "hard. analysis/label_suspects.csv lists the most suspect ones in order."
     )
     with page.section("Labels to check", intro), run.analysis.suspects.open(encoding="utf-8", newline="") as file:
-        for row in list(csv.DictReader(file))[: min(count, _ROWS)]:
-            told = f": labeled {row['label']}, answered {row['answer']}" if "label" in row else ""
-            page.text(row["input"] + told, "small")
-
-
-def sections(page: Page, run: StoredRun) -> None:
-    for section in (thresholds, importance, label_suspects):
-        section(page, run)
+        rows = list(csv.DictReader(file))[: min(count, _ROWS)]
+        if "label" in rows[0]:
+            page.facts({row["input"]: f"labeled {row['label']}, answered {row['answer']}" for row in rows})
+        else:
+            page.text(" · ".join(row["input"] for row in rows))

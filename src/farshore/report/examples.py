@@ -35,7 +35,9 @@ def collect_errors(source: ReportInputs) -> dict[str, Any] | None:
 
 
 def _wrong_classes(model: Predictor, evaluation: Evaluation, rows: np.ndarray) -> Iterator[Found]:
-    confidences, predicted = model.answers(evaluation.outputs[rows]).max(1)
+    answers = model.answers(evaluation.outputs[rows])
+    predicted = model.target.decisions(answers, model.calibration)
+    confidences = answers.gather(1, predicted[:, None])[:, 0]
     wrong = model.target.has_value(targets := evaluation.targets[rows]) & (targets != predicted)
     for n in _largest((confidences * wrong).numpy()):
         yield rows[n], {"predicted": model.classes[predicted[n]], "confidence": float(confidences[n])}

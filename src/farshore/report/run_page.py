@@ -29,6 +29,7 @@ def run_page(run: StoredRun, save_figures: bool = True) -> Page:
             _update(page, run)
     with page.section("How well it travels"):
         _answer(page, run)
+    decision_sections.thresholds(page, run)
     intro = (
         "auto tried these models. Each was scored on held-out samples, as they are and under shifts that stand in for "
         "a new place; no test domain had a say. A skill of 0 is the constant answer's, and 1 is perfect. The run's "
@@ -37,7 +38,8 @@ def run_page(run: StoredRun, save_figures: bool = True) -> Page:
     with page.section("The candidates", intro):
         _candidates(page, metrics)
     error_sections.sections(page, [run])
-    decision_sections.sections(page, run)
+    decision_sections.importance(page, run)
+    decision_sections.label_suspects(page, run)
     training_sections.sections(page, [run])
     with page.section("About this run"):
         _about(page, run)
