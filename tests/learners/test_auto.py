@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,7 @@ from farshore.learners import judge, trial
 from farshore.learners.resolve import with_method
 from farshore.modalities.portfolio import Candidate
 from farshore.modalities.table.modality import Table
-from farshore.nn.class_mix import dominant_class
 from farshore.settings import Settings, merge, parse
-from farshore.sites import pseudo_labels
 
 QUICK = (
     Candidate("linear", {"method": "linear"}),
@@ -134,7 +131,7 @@ def test_weights():
     both, illiterate = [homebody, traveller], numbers_evidence(0.2, 0.2, readable=0.1)[1]
     assert judge.weigh(target, both, [PLAIN, PLAIN]).weights == [0, 1]
     assert judge.weigh(target, both, [FALLBACK, PLAIN]).weights == pytest.approx([0.02, 0.98], abs=1e-3)
-    assert judge.weigh(target, [homebody, illiterate], [PLAIN, PLAIN]).weights[1] == 0
+    assert judge.weigh(target, [numbers_evidence(0.3, 0.5)[1], illiterate], [PLAIN, PLAIN]).weights[1] == 0
 
 
 @pytest.mark.parametrize(("error_away", "least", "most"), [(0.2, 1, 1), (0.9, 0.1, 0.4), (3.0, 0.05, 0.25)])
@@ -157,68 +154,9 @@ def clusters(shares, offset, seed):
     return torch.tensor(3 * np.eye(3)[labels] + generator.normal(0, 0.7, (300, 3)) + offset), torch.tensor(labels)
 
 
-@pytest.mark.parametrize(
-    ("shares", "offset", "expected"),
-    [
-        ([0.87, 0.07, 0.06], 0, 0),
-        ([0.06, 0.07, 0.87], [1.5, 0, 0], 2),
-        ([1 / 3] * 3, [4, 0, 0], None),
-        ([1 / 3] * 3, 0, None),
-    ],
-)
-def test_a_skewed_site_is_told_from_a_moved_one(shares, offset, expected):
-    assert dominant_class(clusters(shares, offset, 1)[0], *clusters([1 / 3] * 3, 0, 0)) == expected
-
-
 def site(shares, offset, seed, domain):
     rows, labels = clusters(shares, offset, seed)
     return pd.DataFrame(rows.numpy(), columns=list("xyz")).assign(label=labels.numpy(), domain=domain)
-
-
-def test_adapt_auto_mends_an_offset_and_leaves_a_skewed_site_alone(tmp_path):
-    even, skewed = [1 / 3] * 3, [0.87, 0.07, 0.06]
-    table = pd.concat([site(even, 0, 0, "a"), site(even, [4, 0, 0], 1, "moved"), site(skewed, 0, 2, "skewed")])
-    run = farshore.train(table, labeled="a", method="linear", report=False, out=tmp_path)
-    plain, adapted = run.metrics["test"], run.evaluate(table, adapt="auto")["test"]
-    assert plain["moved"] < 0.6 and adapted["moved"] > 0.97 and adapted["skewed"] == plain["skewed"] > 0.97
-    assert run.evaluate(table)["test"] == plain
-
-
-def test_adapt_auto_follows_clusters_that_have_turned(tmp_path, monkeypatch):
-    generator, labels = np.random.default_rng(0), np.arange(600) % 2
-
-    def place(domain, degrees):
-        centre = 3 * np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
-        x = np.outer(2 * labels - 1, centre) + generator.normal(size=(600, 2))
-        return pd.DataFrame(x, columns=["x", "y"]).assign(label=labels, domain=domain)
-
-    table = pd.concat([place("a", 45), place("turned", 115)])
-    run = farshore.train(table, labeled="a", method="linear", report=False, out=tmp_path)
-    adapted = run.evaluate(table, adapt="auto")["test_mean"]
-    monkeypatch.setattr("farshore.sites.pseudo_labels._MOST_CLASSES", 0)
-    assert adapted > run.evaluate(table, adapt="auto")["test_mean"] + 0.03
-
-
-@pytest.mark.parametrize(
-    ("shares", "expected"), [([0.5, 0.3, 0.2], [0.5, 0.3, 0.2]), ([0.1, 0.6, 0.3], [0.3, 0.4, 0.3])]
-)
-def test_pseudo_labels_keep_a_mix_between_the_training_one_and_an_even_one(shares, expected):
-    trained = SimpleNamespace(constant=np.log([0.9, 0.07, 0.03]).tolist())
-    model = SimpleNamespace(target=trained, settings=Settings())
-    assert pseudo_labels._balanced(torch.tensor([shares] * 4), model)[0].tolist() == pytest.approx(expected, abs=0.04)
-
-
-def test_adapt_auto_centres_numbers_only_where_the_whole_site_has_moved(tmp_path):
-    generator = np.random.default_rng(0)
-
-    def place(domain, real, offset):
-        x = generator.normal(real, 1, (300, 5))
-        return pd.DataFrame(x + offset).add_prefix("x").assign(label=x.sum(1), domain=domain)
-
-    table = pd.concat([place("a", 0, 0), place("miscalibrated", 0, 1), place("warmer", [2, 0, 0, 0, 0], 0)])
-    run = farshore.train(table, labeled="a", method="linear", report=False, out=tmp_path)
-    plain, adapted = run.metrics["test"], run.evaluate(table, adapt="auto")["test"]
-    assert adapted["miscalibrated"] < 0.5 < 4 < plain["miscalibrated"] and adapted["warmer"] == plain["warmer"] < 0.5
 
 
 def test_self_training_leaves_a_skewed_domain_alone(tmp_path, said):

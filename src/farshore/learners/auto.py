@@ -4,6 +4,7 @@ import math
 import shutil
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -55,14 +56,13 @@ class Auto(Learner):
         _copy_history(lead.job.folder, job.folder)
         for _, trial in kept if weighting.fallback else ():
             _add_fallback(trial, weighting.fallback)
-        refitted = any(trial.job.evidence is not None for _, trial in kept)
-        if len(kept) == 1 and constant <= 1e-6:
-            job.evidence = lead.evidence if refitted else None
-            return lead.model
-        ensemble = Ensemble([(weight, trial.model) for weight, trial in kept])
-        if refitted:
-            job.evidence = ensemble.evidence_from([trial.evidence for _, trial in kept if trial.evidence is not None])
-        return ensemble
+        alone = len(kept) == 1 and constant <= 1e-6
+        model = lead.model if alone else Ensemble([(weight, trial.model) for weight, trial in kept])
+        members = [trial.evidence for _, trial in kept if trial.evidence is not None]
+        if any(each.refitted for each in members):
+            evidence = model.evidence_from(members) if isinstance(model, Ensemble) else members[0]
+            job.evidence = replace(evidence, probe=partial(model.with_members, [trial.probe for _, trial in kept]))
+        return model
 
 
 class _Search:

@@ -133,7 +133,7 @@ class HeadLearner(Learner):
         with progress("Cross-validating", len(job.folds)) as advance, silent():
             outputs = self.cross_validate(job, partial(self._folds, job, advance))
         evidence = job.evidence_from(outputs if uses_all else outputs[:1], refitted=uses_all)
-        job.evidence = evidence if uses_all else None
+        job.evidence = replace(evidence, probe=partial(self._probe, job)) if uses_all else None
 
         started = time.perf_counter()
         self._attach_head(model, data)
@@ -150,6 +150,10 @@ class HeadLearner(Learner):
         model, data = self._features(job)
         self._attach_head(model, data)
         return model
+
+    def _probe(self, job: Job) -> NetworkPredictor:
+        with silent():
+            return self.refit(job)
 
     def _attach_head(self, model: NetworkPredictor, data: Features) -> None:
         reseed(torch.device("cpu"), data.job.settings.seed, "head")

@@ -113,9 +113,8 @@ class CandidateTests:
         announce(model.modality, {"training": job.train, "unlabeled": job.unlabeled})
         tests = TestAnswers(readable=self._readable(model))
         evidence = self._validate(model, job, tests)
-        if job.evidence is not None:
-            with silent():
-                probe = learner.refit(job)
+        if evidence is not None and evidence.probe:
+            probe = evidence.probe()
             probe.calibration = model.calibration
         if self._shifted is None:
             self._shifted = shifted_copies(model.modality, job.validation, job.settings.seed)

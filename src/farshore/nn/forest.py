@@ -14,7 +14,7 @@ from torch import Tensor, nn
 Link = Literal["identity", "log", "logit", "square"]
 _FLOOR = 1e-3
 """Added to a forest's shares before the logarithm, since many are exactly 0."""
-_MANY_STEPS = 2_000_000
+_MANY_STEPS = 8_000_000
 """Samples times trees times depth. From here on scikit-learn walks the trees, each only as far as a leaf."""
 _COMPILED: WeakKeyDictionary[nn.Module, tuple[Any, list]] = WeakKeyDictionary()
 

@@ -1,11 +1,13 @@
 """What is known of how well a model does: its answers for labeled samples that it had not learned from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from torch import Tensor
 
 from farshore.data.index import Index
+from farshore.predictors.base import Predictor
 
 
 @dataclass
@@ -31,6 +33,8 @@ class Evidence:
     """
     refitted: bool = False
     """Whether the final model has learned from these samples too, so that its own answers for them prove nothing."""
+    probe: Callable[[], Predictor] | None = None
+    """Where it was refitted: gives the model as fitted without the hold-out."""
 
     def __len__(self) -> int:
         return len(self.outputs)
