@@ -13,7 +13,7 @@ from farshore.data.keys import with_keys
 from farshore.data.read import read_index, read_inputs
 from farshore.errors import UsageError
 from farshore.modalities.audio import mel
-from farshore.modalities.audio.clips import Clip, open_clip
+from farshore.modalities.audio.clips import Clip, as_wav, open_clip
 from farshore.modalities.audio.modality import Audio
 from farshore.modalities.audio.toy import write_whisper
 from farshore.settings import Settings
@@ -135,7 +135,7 @@ def test_warnings_previews_and_playable_files():
     for part, line in zip(["quieter", "audio.rate=8000", "--window 4000"], modality.warnings(odd), strict=True):
         assert part in line
     assert np.asarray(modality.preview(odd)[0]).mean((1, 2)).argmax() > 180
-    wave, rate = soundfile.read(io.BytesIO(modality.playable(index)[0]))
+    wave, rate = soundfile.read(io.BytesIO(as_wav(index.inputs["source"][0])))
     assert rate == 16_000 and np.abs(wave - index.inputs["source"][0].read()).max() < 1e-4
 
 

@@ -16,7 +16,7 @@ from farshore.data.index import Index
 from farshore.errors import UsageError
 from farshore.files import read_json, write_json
 from farshore.modalities.audio import mel, portfolio, whisper
-from farshore.modalities.audio.clips import Clip, as_wav, resample
+from farshore.modalities.audio.clips import Clip, resample
 from farshore.modalities.base import FROZEN, Defaults, Modality, Trait
 from farshore.modalities.export_input import ExportInput
 from farshore.modalities.ranges import covering_range
@@ -183,7 +183,3 @@ class Audio(Modality):
             shades = (mel.Relative()(marked(frames))[0, :, : mel.BANDS].T.flip(0).numpy() + 1) / 2
             images.append(Image.fromarray(colormaps["magma"](shades, bytes=True)[..., :3]).resize((224, 224)))
         return images
-
-    def playable(self, index: Index) -> list[bytes]:
-        """Each sample as a WAV file."""
-        return [as_wav(clip) for clip in index.inputs["source"]]
