@@ -6,18 +6,22 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from farshore.adapters import Site
+from farshore.adapters.auto import estimate_mix, has_moved
 from farshore.adapters.summary import deviation
 from farshore.data.index import Index
-from farshore.predictors import Predictor
+from farshore.predictors import Outputs, Predictor
 from farshore.sites import causes
+from farshore.sites.adaptation import home_of
 from farshore.sites.causes import Cause
 from farshore.sites.column_changes import TableChanges, table_changes
 from farshore.sites.columns import HasColumns
-from farshore.sites.observations import Observations, observe
-from farshore.sites.reference import DomainSummary, ReferenceSummary, distance
-from farshore.sites.rule import RULE, Loss, Rule
+from farshore.sites.observations import ModelOutputs, observe, of_outputs
+from farshore.sites.reference import DomainSummary, ReferenceSummary
+from farshore.sites.rule import Signs
 from farshore.sites.scale import Scale
-from farshore.sites.signals import Signals, signals, signals_from_averages, unfamiliar_by_moments
+from farshore.sites.signals import Signals, signals, unfamiliar_by_moments, unfamiliarity
+from farshore.targets.classes import ACCURACY
 
 _FEWEST_SAMPLES, _FEWEST_MASKS = 10, 3
 _GROUPS, _GROUP_SIZE = 9, 5
@@ -25,76 +29,112 @@ _GROUPS, _GROUP_SIZE = 9, 5
 
 @dataclass(frozen=True)
 class Assessment:
-    signals: Signals
+    signs: Signs
     causes: list[Cause]
     """The gravest first."""
     table: TableChanges
-    samples: int
-    domain: DomainSummary | None
-    """The one that the site is most like."""
-    outputs: Observations
+    unfamiliar: float
+    mix: Tensor
+    """(K,): of the true classes, as far as that can be estimated; else as `Target.mix` gives it."""
+    mended: bool
+    """Whether the site is most like one that `update` has learned."""
 
-    def loss(self, scale: Scale, rule: Rule = RULE) -> Loss:
-        """The rule's, and what faults of the inputs add to it."""
-        found = rule.loss(self.signals, scale, self.samples)
-        if not (faults := [cause for cause in self.causes if cause.at_stake]):
-            return found
-        sure = max((scale.cost(cause.at_stake) for cause in faults if cause.sure), default=0.0)
-        at_stake = scale.cost(max(self.table.growth, *(cause.at_stake for cause in faults)))
-        expected = max(found.expected, sure)
-        least, most = (
-            max(found.least, sure / 2 - (found.expected - found.least)),
-            at_stake + found.most - found.expected,
+
+@dataclass(frozen=True)
+class Assessor:
+    model: Predictor
+    reference: ReferenceSummary | None
+    averages: dict[str, Any]
+    """Of the validation data. A run without a `reference` has only these."""
+
+    def ranks(self, samples: ModelOutputs) -> Tensor:
+        """For each sample, the share of the known ones that look more familiar."""
+        if self.reference:
+            return self.reference.unfamiliar(samples)
+        return unfamiliar_by_moments(self.averages["features"], samples.features[0])
+
+    def assess(self, index: Index, scale: Scale, title: str, read: Outputs | None = None) -> Assessment:
+        """`read` are the model's outputs for `index`, if they are at hand."""
+        target, reference, table = self.model.target, self.reference, TableChanges()
+        too_few = len(index) < (_FEWEST_MASKS if target.dense else _FEWEST_SAMPLES)
+        site, outputs = self._read(index, title, read)
+        ranks, domain = self.ranks(outputs), reference.most_like(outputs) if reference else None
+        unfamiliar, mended = float(ranks.mean()), reference is not None and domain is not reference.home
+        if domain and not too_few:
+            table = table_changes(self.model, domain.columns, index, scale)
+        if table.harmless_undone is not None:  # They would make every row look unfamiliar.
+            site, outputs = self._read(table.harmless_undone, title)
+            ranks = self.ranks(outputs)
+        found = self._signals(site if not too_few else None, outputs, domain, scale) | unfamiliarity(ranks)
+        mix, by_mix = target.mix(outputs.answers), 0.0
+        if reference and site and target.has_classes and not too_few:
+            mix = estimate_mix(site).double()
+            by_mix = _growth_by_mix(reference.home, mix) if scale.metric is ACCURACY and not mended else 0.0
+        if too_few:
+            listed = [Cause(f"There are too few samples to judge by without labels: {len(index)}.", at_stake=1.0)]
+        else:
+            listed = self._faults(index, outputs, ranks, domain, table)
+            listed += causes.changed_answers(target, domain.validation, outputs, scale) if domain and not mended else ()
+            listed += causes.second_opinions(found, reference.home.levels, scale) if reference else ()
+        at_stake, sure = (
+            max(each, default=0.0) for each in ([c.at_stake for c in listed], [c.at_stake for c in listed if c.sure])
         )
-        return Loss(expected, least, max(found.most, most), warns=True)
+        signs = Signs(found, len(index), by_mix, at_stake and max(at_stake, table.growth), sure, too_few)
+        return Assessment(signs, listed, table, unfamiliar, mix, mended)
 
+    def _read(self, index: Index, title: str, read: Outputs | None = None) -> tuple[Site | None, ModelOutputs]:
+        """Masks are too large to hold at once, and no adapter has an opinion on them."""
+        model = self.model
+        if model.target.dense:
+            return None, observe(model, index, title)
+        site = Site(model, index, home_of(self.reference, model.target), read=read or model.read(index, title))
+        return site, of_outputs(model, site.outputs)
 
-def unfamiliar(reference: ReferenceSummary | None, averages: dict[str, Any], site: Observations) -> Tensor:
-    return reference.unfamiliar(site) if reference else unfamiliar_by_moments(averages["features"], site.features[0])
+    def _signals(self, site: Site | None, outputs: ModelOutputs, domain: DomainSummary | None, scale: Scale) -> Signals:
+        if not (domain and self.reference):
+            found = {"unmended_error": 0.0}
+            if "confidence" in self.averages:
+                found["doubt"] = self.averages["confidence"] - float(outputs.confidence.mean())
+            return found
+        home = self.reference.home
+        found = signals(self.model.target, domain.features, home.levels, outputs, site is not None and has_moved(site))
+        unmended = domain.validation.errors.nanmean() - home.validation.errors.nanmean()
+        found["unmended_error"] = float(unmended.nan_to_num().clamp(min=0))
+        return {name: value / scale.error_unit for name, value in found.items()}
 
-
-def assess(
-    model: Predictor,
-    reference: ReferenceSummary | None,
-    averages: dict[str, Any],
-    scale: Scale,
-    index: Index,
-    site: Observations,
-) -> Assessment:
-    """`site` is what the model makes of `index`. A run without a `reference` has only the `averages` of its data."""
-    target, domain, table = model.target, reference.most_like(site) if reference else None, TableChanges()
-    if domain and len(index) >= _FEWEST_SAMPLES:
-        table = table_changes(model, domain.columns, index, scale)
-    if table.harmless_undone is not None:  # They would make every row look unfamiliar.
-        site = observe(model, table.harmless_undone, "Reading the rows again")
-    ranks, faults, signs = unfamiliar(reference, averages, site), list(causes.column_causes(table)), []
-    if domain:
-        summary, known = domain.features, len(domain.distances)
-        farther = float(distance(summary, site.features).mean() - domain.distances.mean())
-        found = signals(target, summary, domain.levels, site, farther, scale.error_unit)
-        variety = deviation(summary.join(site.features)) / max(float(summary.variance.sum()) ** 0.5, 1e-12)
-        if len(domain.validation):
-            signs += causes.changed_answers(target, domain.validation, site, scale)
-        signs += causes.contradicted(domain.levels.get("contradiction", 0), found.get("contradiction", 0), scale)
-    else:
-        found, known = signals_from_averages(averages, site), averages["features"]["samples"]
-        variety = deviation(site.features[0]) / (sum(averages["features"]["variance"]) ** 0.5 or 1)
-    if len(index) < (_FEWEST_MASKS if target.dense else _FEWEST_SAMPLES):
-        too_few = Cause(f"The site has too few samples to be judged without labels: {len(index)}.", at_stake=1.0)
-        return Assessment(dict.fromkeys(found, 0.0), [too_few], table, len(index), domain, site)
-    has_rows, apart = isinstance(model.modality, HasColumns), list(causes.unfamiliar_samples(ranks, known, index))
-    faults += causes.all_alike(variety, ranks, site, index, has_rows)
-    faults += (
-        [] if domain and domain.columns else [Cause(text, at_stake=1.0) for text in _common_warnings(model, index)]
-    )
-    # Rows of another kind change their columns too, but not as a fault of a whole column does.
-    of_whole_column = any(each.matters and each.whole and each.kind != "unrelated" for each in table.changes)
-    ordered = [*faults, *apart, *signs] if of_whole_column else [*apart, *faults, *signs]
-    ordered.sort(key=lambda cause: not cause.at_stake)
-    if has_rows:  # They make no picture.
+    def _faults(
+        self, index: Index, outputs: ModelOutputs, ranks: Tensor, domain: DomainSummary | None, table: TableChanges
+    ) -> list[Cause]:
+        """What is wrong or unusual about the inputs, the gravest first."""
+        if domain:
+            known, usual_variance = len(domain.distances), float(domain.features.variance.sum())
+            spread = deviation(domain.features.join(outputs.features))
+        else:
+            known, usual_variance = self.averages["features"]["samples"], sum(self.averages["features"]["variance"])
+            spread = deviation(outputs.features[0])
+        has_rows, apart = isinstance(self.model.modality, HasColumns), causes.unfamiliar_samples(ranks, known, index)
+        found = [
+            *causes.column_causes(table),
+            *causes.all_alike(spread / (usual_variance**0.5 or 1), ranks, outputs, index, has_rows),
+        ]
+        if not (domain and domain.columns):
+            found += [Cause(text, at_stake=1.0) for text in _common_warnings(self.model, index)]
+        # Rows of another kind change their columns too, but not as a fault of a whole column does.
+        of_whole_column = any(each.matters and each.whole and each.kind != "unrelated" for each in table.changes)
+        found = sorted([*found, *apart] if of_whole_column else [*apart, *found], key=lambda cause: not cause.at_stake)
+        if not has_rows:
+            return found
         picture = causes.Values("how unusual a row is, from 0 to 100", np.arange(101), 100 * ranks.numpy())
-        ordered = [replace(each, picture=picture) if isinstance(each.picture, Index) else each for each in ordered]
-    return Assessment(found, ordered, table, len(index), domain, site)
+        return [replace(each, picture=picture) if isinstance(each.picture, Index) else each for each in found]
+
+
+def _growth_by_mix(home: DomainSummary, mix: Tensor) -> float:
+    """Of the share of wrong answers, if each class is as hard as at home. One with few samples is taken as average."""
+    known = home.targets >= 0
+    classes, errors = home.targets[known], home.validation.errors[known].nan_to_num()
+    counts = classes.bincount(minlength=len(mix))
+    by_class = (classes.bincount(errors, len(mix)) + errors.mean()) / (counts + 1)
+    return float(((mix - counts / counts.sum()) @ by_class).nan_to_num())
 
 
 def _common_warnings(model: Predictor, index: Index) -> list[str]:

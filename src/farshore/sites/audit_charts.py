@@ -30,7 +30,7 @@ def _shares(figure: Any, picture: Shares) -> None:
         bars.append(axes.barh(rows + offset, 100 * np.array(shares), 0.36, color=colour))
         axes.bar_label(bars[-1], fmt="{:.0f}%", padding=3, size=8)
     axes.set_yticks(rows, [short(name) for name in picture.names])
-    axes.set(xlim=(0, 112), ylim=(len(rows) - 0.4, -0.6), xticks=range(0, 101, 25), xlabel=short(picture.axis, 55))
+    axes.set(xlim=(0, 112 * max(1, *picture.found)), ylim=(len(rows) - 0.4, -0.6), xlabel=short(picture.axis, 55))
     add_legend(figure, bars, [name for name, _ in _SIDES])
 
 

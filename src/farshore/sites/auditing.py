@@ -15,10 +15,11 @@ from farshore.inference import estimation
 from farshore.inference.evaluation import Evaluation
 from farshore.predictors import Predictor
 from farshore.report.words import counted
-from farshore.sites.assessment import Assessment, assess, unfamiliar
+from farshore.sites.assessment import Assessment, Assessor
 from farshore.sites.measuring import labels_needed, measure
-from farshore.sites.observations import Observations, observe, random_rows
+from farshore.sites.observations import ModelOutputs, observe, random_rows
 from farshore.sites.reference import ReferenceSummary
+from farshore.sites.rule import RULE
 from farshore.sites.scale import Scale
 from farshore.sites.site_labels import SiteLabels
 from farshore.sites.verdicts import Finding, Verdict
@@ -36,7 +37,8 @@ _LABELS_LIKE_A_GUESS = 20
 class Auditor:
     def __init__(self, model: Predictor, folder: RunFolder, metrics: dict[str, Any]) -> None:
         self.model, self.metrics = model, metrics
-        self.kept, self.averages = ReferenceSummary.load(folder, model.target), read_json(folder.reference)
+        self.kept = ReferenceSummary.load(folder, model.target)
+        self.assessor = Assessor(model, self.kept, read_json(folder.reference))
 
     @cached_property
     def scale(self) -> Scale:
@@ -47,16 +49,20 @@ class Auditor:
         if self.kept is None:
             log.warning("The run keeps only averages of its data, so `unfamiliar` is rough. A new run is more exact.")
         chunks = (index.take(slice(start, start + _CHUNK)) for start in range(0, len(index), _CHUNK))
-        return torch.cat([self.ranks(self._observe(chunk, "Comparing")) for chunk in chunks]).float().numpy()
+        return (
+            torch.cat([self.ranks(observe(self.model, self._keyed(chunk), "Comparing")) for chunk in chunks])
+            .float()
+            .numpy()
+        )
 
-    def ranks(self, samples: Observations) -> torch.Tensor:
+    def ranks(self, samples: ModelOutputs) -> torch.Tensor:
         """For each sample, the share of the known ones that look more familiar."""
-        return unfamiliar(self.kept, self.averages, samples)
+        return self.assessor.ranks(samples)
 
     def site(self, name: str, index: Index, scale: Scale, labels: SiteLabels | None = None) -> Finding:
         """The labels of `index` are not read."""
-        seen, assessed = self._assess(name, index)
-        loss, limit = assessed.loss(scale), scale.limit
+        assessed = self._assess(name, index, scale)
+        loss, limit = RULE.loss(assessed.signs, scale), scale.limit
         estimate, best, worst = map(scale.score, (loss.expected, loss.least, loss.most))
         verdict: Verdict = "fails" if loss.least > scale.loss(limit) else "uncertain" if loss.warns else "no-warning"
         found = Finding(
@@ -64,8 +70,8 @@ class Auditor:
             estimate,
             (min(best, worst), max(best, worst)),
             len(index),
-            float(self.ranks(seen).mean()),
-            self._class_mix(assessed, labels),
+            assessed.unfamiliar,
+            self._class_mix(assessed.mix, labels),
             labels_needed(self.model.target, estimate, limit, len(index)),
             assessed.causes,
             list(assessed.table.changes),
@@ -76,7 +82,7 @@ class Auditor:
     def estimate(self, name: str, index: Index, domain: Evaluation) -> dict[str, Any]:
         """For `evaluate`: in plain accuracy or in an error, whatever the run's metric."""
         target, details = self.model.target, self.metrics["validation_details"]
-        found = estimation.shifts(self.averages, domain)
+        found = estimation.shifts(self.assessor.averages, domain)
         metric = ACCURACY if target.metric.is_share else MAE if target.absolute_error else RMSE
         if metric is ACCURACY and metric.key not in details and self.kept:  # Of tags, that all of a sample's are right.
             details = details | {metric.key: 1 - float(self.kept.home.validation.errors.nanmean())}
@@ -84,17 +90,15 @@ class Auditor:
             return found
         scale = Scale.of(target, details, metric)
         key = "estimated_accuracy" if metric is ACCURACY else "estimated_error"
-        return {key: scale.score(self._assess(name, index, scale)[1].loss(scale).expected)} | found
+        return {key: scale.score(RULE.loss(self._assess(name, index, scale).signs, scale).expected)} | found
 
-    def _observe(self, index: Index, title: str) -> Observations:
-        return observe(self.model, with_keys(index) if self.model.uses_cache else index, title)
+    def _keyed(self, index: Index) -> Index:
+        return with_keys(index) if self.model.uses_cache else index
 
-    def _assess(self, name: str, index: Index, scale: Scale | None = None) -> tuple[Observations, Assessment]:
-        model = self.model
-        most = _MOST_MASKS if model.target.dense else min(_MOST_SAMPLES, max(_MOST_ANSWERS // len(model.classes), 200))
-        index = index.take(random_rows(len(index), most))
-        seen = self._observe(index, f"Reading {name}")
-        return seen, assess(model, self.kept, self.averages, scale or self.scale, index, seen)
+    def _assess(self, name: str, index: Index, scale: Scale) -> Assessment:
+        target = self.model.target
+        most = _MOST_MASKS if target.dense else min(_MOST_SAMPLES, max(_MOST_ANSWERS // len(target.names), 200))
+        return self.assessor.assess(self._keyed(index.take(random_rows(len(index), most))), scale, f"Reading {name}")
 
     def _notes(self, verdict: Verdict, assessed: Assessment) -> list[str]:
         notes = []
@@ -109,20 +113,17 @@ class Auditor:
             notes.append(
                 "The run keeps only averages of its data, so this is a rough audit. A new run gives a better one."
             )
-        elif assessed.domain is not self.kept.home:
+        elif assessed.mended:
             notes.append(
                 "The samples are most like those of a site that `update` has learned, and are compared with them."
             )
         return notes
 
-    def _class_mix(self, assessed: Assessment, labels: SiteLabels | None) -> dict[str, float]:
+    def _class_mix(self, mix: torch.Tensor, labels: SiteLabels | None) -> dict[str, float]:
         """For tags, each one's share of the samples; for masks, shares of the pixels; nothing for numbers."""
-        target, domain = self.model.target, assessed.domain
+        target = self.model.target
         if not target.metric.is_share:
             return {}
-        mix = target.mix(assessed.outputs.answers)
-        if domain and target.has_classes and not target.dense:
-            mix = _corrected(mix, target.decisions(domain.validation.answers), domain.targets, assessed.samples)
         if labels and labels.random and not target.dense:
             meta = labels.samples.meta[labels.samples.has_label]
             meta, stands_for = meta[known := target.scorable(meta["label"])], 1 / meta["weight"].to_numpy()
@@ -141,14 +142,3 @@ class Auditor:
         if measured.guaranteed:
             note += " Each end of its range is wrong at most 5% of the time, wherever the labelling stopped."
         return replace(found, **vars(measured) | {"notes": [note, *measured.notes]})
-
-
-def _corrected(decided: torch.Tensor, usual: torch.Tensor, truth: torch.Tensor, samples: int) -> torch.Tensor:
-    """The mix of true classes under which the confusions on validation make the `decided` mix likeliest."""
-    known, identity = truth >= 0, torch.eye(len(decided)).double()
-    confusion = identity.index_put((truth[known], usual[known]), torch.tensor(1.0).double(), accumulate=True)
-    prior, confusion = confusion.sum(1) / confusion.sum(), confusion / confusion.sum(1, keepdim=True)
-    mix = prior
-    for _ in range(200):
-        mix = (samples * mix * (confusion @ (decided / (mix @ confusion))) + prior) / (samples + 1)
-    return mix

@@ -11,8 +11,9 @@ from farshore.data.index import Index
 from farshore.errors import listing
 from farshore.inference.estimation import answer_shift
 from farshore.sites.column_changes import HARMLESS, Change, TableChanges
-from farshore.sites.observations import Observations
+from farshore.sites.observations import ModelOutputs
 from farshore.sites.scale import Scale
+from farshore.sites.signals import Signals
 from farshore.targets import Target
 
 _NAMED_COLUMNS, _SHOWN_CLASSES, _SHOWN_SAMPLES = 3, 6, 6
@@ -91,7 +92,7 @@ def describe_change(change: Change) -> tuple[str, Shares | Values]:
     return f"{name} {what}: most values are {now} here, and were {then} in training.", values
 
 
-def all_alike(variety: float, ranks: Tensor, site: Observations, index: Index, rows_repeat: bool) -> Iterator[Cause]:
+def all_alike(variety: float, ranks: Tensor, site: ModelOutputs, index: Index, rows_repeat: bool) -> Iterator[Cause]:
     """`variety` is the share of the usual spread that the features have. Some classes alone have less of it too."""
     groups = (site.features[0].double() @ torch.linspace(1, 2, site.features[0].shape[1]).double()).unique(
         return_inverse=True
@@ -123,7 +124,7 @@ def unfamiliar_samples(ranks: Tensor, known: int, index: Index) -> Iterator[Caus
         yield Cause(text, farthest)
 
 
-def changed_answers(target: Target, usual: Observations, site: Observations, scale: Scale) -> Iterator[Cause]:
+def changed_answers(target: Target, usual: ModelOutputs, site: ModelOutputs, scale: Scale) -> Iterator[Cause]:
     """The plainest first."""
     old, new = target.mix(usual.answers), target.mix(site.answers)
     most = (new - old).abs().argsort(descending=True)[:_SHOWN_CLASSES].tolist()
@@ -146,25 +147,21 @@ def changed_answers(target: Target, usual: Observations, site: Observations, sca
         yield Cause(
             text, Values("the model's confidence, %", 100 * usual.confidence.numpy(), 100 * site.confidence.numpy())
         )
-    then, now = float(usual.disagreement.mean()), float(site.disagreement.mean())
-    if now - then > _RISE * scale.error_unit:
-        axis = "disagreement among the model's parts"
-        shares, sizes = (
-            Shares(f"{axis}, %", [""], [then], [now]),
-            Values(axis, usual.disagreement.numpy(), site.disagreement.numpy()),
-        )
-        text = "The models that make up this one disagree with each other more than they did in training."
-        yield Cause(text, shares if scale.metric.is_share else sizes)
 
 
-def contradicted(usual: float, rise: float, scale: Scale) -> Iterator[Cause]:
-    """`rise` is the signal `contradiction`, and `usual` its level."""
+def second_opinions(signals: Signals, levels: Signals, scale: Scale) -> Iterator[Cause]:
+    """What the signals that weigh most come to. `levels` are those of the training data."""
+    usual, rise = levels.get("contradiction", 0) / scale.error_unit, signals.get("contradiction", 0)
+    rise, of_error = max(rise, signals.get("adapted_disagreement", 0) - usual), "% of the constant answer's error"
     if rise > _RISE:
-        text = (
-            "A second, simpler model that was adjusted to this site disagrees with the answers more than in training."
-        )
-        then = usual / scale.error_unit
-        axis = (
-            "answers that it contradicts, %" if scale.metric.is_share else "difference, % of a constant answer's error"
-        )
-        yield Cause(text, Shares(axis, [""], [min(then, 1)], [min(then + rise, 1)]))
+        text = "A second model, adjusted to this site, disagrees with the answers more than it did in training."
+        axis = "answers that it contradicts, %" if scale.metric.is_share else f"their difference, {of_error}"
+        yield Cause(text, Shares(axis, [""], [usual], [usual + rise]))
+    elif (effect := signals.get("move_effect", 0)) > _RISE:
+        text = "The inputs as a whole have moved, and in a direction that changes the answers."
+        axis = "answers that the move changes, %" if scale.metric.is_share else f"change of the answers, {of_error}"
+        yield Cause(text, Shares(axis, [""], [0.0], [effect]))
+    if (unmended := signals["unmended_error"]) > _RISE:
+        text = "On the labels that it learned from at a site like this, the updated model erred more than in training."
+        axis = "wrong answers, %" if scale.metric.is_share else f"error, {of_error}"
+        yield Cause(text, Shares(axis, [""], [scale.error], [scale.error + unmended]))

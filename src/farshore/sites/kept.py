@@ -13,7 +13,7 @@ from farshore.predictors import Outputs, Predictor
 from farshore.predictors.evidence import Evidence
 from farshore.settings import Settings
 from farshore.sites.columns import describe_columns
-from farshore.sites.observations import Observations, observe, of_outputs, random_rows
+from farshore.sites.observations import ModelOutputs, observe, of_outputs, random_rows
 from farshore.sites.previews import Preview, previews
 from farshore.sites.reference import DomainSummary, ReferenceSummary, as_labels
 from farshore.storage.folder import RunFolder
@@ -91,13 +91,13 @@ def _width(model: Predictor, samples: Index) -> int:
     return sum(each.features.shape[1] for each in batch.members or [batch])
 
 
-def _out_of_fold(model: Predictor, evidence: Evidence, features: list[Tensor]) -> tuple[Observations, Tensor]:
+def _out_of_fold(model: Predictor, evidence: Evidence, features: list[Tensor]) -> tuple[ModelOutputs, Tensor]:
     """The answers of the fits that lacked each sample, and its fold: -1 where it has shaped a network's features."""
     rows = np.arange(len(evidence))
     members = [Outputs(rows, each.nan_to_num(), own) for each, own in zip(evidence.members, features, strict=True)]
     answered = torch.stack([~each.isnan().any(1) for each in evidence.members], 1)
     batch = Outputs(rows, evidence.outputs, features[0], members if model.lead is not model else ())
-    found = of_outputs(model, batch, evidence.targets, model.readable(evidence.samples) * answered)
+    found = of_outputs(model, batch, evidence.targets)
     return found, torch.where(answered.all(1), torch.from_numpy(evidence.folds), -1)
 
 

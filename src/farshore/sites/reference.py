@@ -8,7 +8,7 @@ from torch import Tensor
 
 from farshore.adapters.summary import FeatureSummary
 from farshore.sites.columns import from_format_2 as columns_from_format_2
-from farshore.sites.observations import Observations
+from farshore.sites.observations import ModelOutputs
 from farshore.sites.signals import Signals, levels
 from farshore.storage.folder import RunFolder
 from farshore.storage.tensor_file import load_tree, save_tree
@@ -23,7 +23,7 @@ class DomainSummary:
     """Holds no sample, and no sample's features."""
 
     features: FeatureSummary
-    validation: Observations
+    validation: ModelOutputs
     """For labeled samples, each from a fit that lacked it. It has no features, and may be empty."""
     targets: Tensor
     """Of those samples, as `Target.encode` gives them; zeros for masks."""
@@ -42,7 +42,7 @@ class DomainSummary:
         target: Target,
         samples: list[Tensor],
         labels: Tensor,
-        validation: Observations,
+        validation: ModelOutputs,
         targets: Tensor,
         *,
         folds: Tensor | None = None,
@@ -69,11 +69,11 @@ class DomainSummary:
             features, without_features, targets, clusters, torch.cat(distances).sort().values, columns or {}, usual
         )
 
-    def simulated_validation(self) -> Observations:
+    def simulated_validation(self) -> ModelOutputs:
         """`validation`, with made-up features from each sample's cluster."""
         return replace(self.validation, features=self.features.split(self.features.simulate(self.clusters)[0]))
 
-    def unfamiliar(self, samples: Observations) -> Tensor:
+    def unfamiliar(self, samples: ModelOutputs) -> Tensor:
         """For each sample, the share of the domain's own that lie nearer to its clusters."""
         return torch.searchsorted(self.distances, distance(self.features, samples.features)) / len(self.distances)
 
@@ -91,11 +91,11 @@ class ReferenceSummary:
     def domains(self) -> list[DomainSummary]:
         return [self.home, *self.sites]
 
-    def unfamiliar(self, samples: Observations) -> Tensor:
+    def unfamiliar(self, samples: ModelOutputs) -> Tensor:
         """By the domain in which each sample is most at home."""
         return torch.stack([domain.unfamiliar(samples) for domain in self.domains]).amin(0)
 
-    def most_like(self, samples: Observations) -> DomainSummary:
+    def most_like(self, samples: ModelOutputs) -> DomainSummary:
         return min(self.domains, key=lambda domain: float(domain.unfamiliar(samples).mean()))
 
     def save(self, folder: RunFolder) -> None:
@@ -114,7 +114,10 @@ class ReferenceSummary:
         home, *sites = (
             DomainSummary(
                 **each
-                | {"features": FeatureSummary(**each["features"]), "validation": Observations(**each["validation"])}
+                | {
+                    "features": FeatureSummary(**each["features"]),
+                    "validation": _stored_outputs(each["validation"], []),
+                }
             )
             for each in tree["domains"]
         )
@@ -136,6 +139,10 @@ def distance(summary: FeatureSummary, features: list[Tensor]) -> Tensor:
     return torch.stack(logs).mean(0)
 
 
+def _stored_outputs(tree: dict[str, Any], features: list[Tensor]) -> ModelOutputs:
+    return ModelOutputs(features, tree["answers"], tree["confidence"], tree["errors"])
+
+
 def _from_format_2(tree: dict[str, Any], target: Target) -> ReferenceSummary | None:
     """It kept samples, and no summary."""
 
@@ -143,7 +150,7 @@ def _from_format_2(tree: dict[str, Any], target: Target) -> ReferenceSummary | N
         return [each.float() for each in tree[name]["features"]]
 
     validation, targets = (
-        Observations(**tree["validation"] | {"features": features("validation")}),
+        _stored_outputs(tree["validation"], features("validation")),
         tree["validation_targets"],
     )
     samples = [torch.cat(pair) for pair in zip(features("training"), validation.features, strict=True)]

@@ -79,6 +79,10 @@ class Scale:
             return min(max(score, 0.0), 1.0)
         return min(score, 1.0) if self.metric.higher_is_better else max(score, 0.0)
 
+    def noise_at(self, samples: int) -> float:
+        """The standard error of the loss at a site of so many samples like the validation data."""
+        return self.noise * (1 + self.samples / samples) ** 0.5
+
     def cost(self, growth: float) -> float:
         """The loss when `error` grows by so much. A share loses only as far as it was better than guessing."""
         if self.metric.is_share:

@@ -1,7 +1,16 @@
 """What can be measured at a site without labels.
 
-A *level* is measured on any samples. A *signal* is its rise over a domain's own level, and so is near 0 for more data
-of that domain. All are on the scale of `Target.errors`. One that a model or a target cannot give is left out.
+Each signal is a guess of how much the model's error has grown, and so is near 0 for more data like the training data.
+One that a target or a run cannot give is left out.
+
+| signal | what it measures |
+|---|---|
+| `adapted_disagreement` | the share of answers that differ from the pseudo-labels of `--adapt auto` |
+| `contradiction` | how much more than at home a ridge fit contradicts the answers, once their common move is undone |
+| `move_effect` | what the change of the features' means and spreads does to that fit's answers |
+| `doubt` | the fall in the model's confidence |
+| `unfamiliarity` | how much farther the samples lie from the known ones than those do from each other |
+| `unmended_error` | by how much an update's cross-validated error exceeded that at home, at a site like its own |
 """
 
 from typing import Any
@@ -9,83 +18,76 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from farshore.adapters.summary import FeatureSummary
-from farshore.sites.observations import Observations
-from farshore.sites.second_opinion import common_move, linear_model
+from farshore.adapters.geometry import Geometry
+from farshore.adapters.self_training import MOST_CLASSES, PseudoLabels
+from farshore.adapters.summary import FeatureSummary, capped
+from farshore.sites.observations import ModelOutputs
 from farshore.targets import Target
 
 Signals = dict[str, float]
-_DISTANCE_WEIGHT, _FARTHEST = 0.1, 1.5
-"""A distance has no units of error, so a tenth of its logarithm stands for a share of wrong answers."""
+_PENALTY, _ROUNDS, _MOST_STRETCH = 0.1, 5, 3.0
+_ERROR_BY_RANK = 0.4
+"""A distance has no units of error. At a site where all is unfamiliar, about a fifth of the answers go wrong."""
 
 
-def levels(target: Target, summary: FeatureSummary, samples: Observations) -> Signals:
-    """
-    - `doubt`: the chance that the model gives its own decisions of being wrong
-    - `member_disagreement`: of an ensemble's members with the whole
-    - `contradiction`: of the answers by a linear model of the summary, once the samples' common move is taken out
-    """
-    found = {}
-    if samples.confidence.any():
-        found["doubt"] = 1 - float(samples.confidence.mean())
-    if len(samples.features) > 1:
-        found["member_disagreement"] = float(samples.disagreement.mean())
+class _RidgeFit:
+    """From the joined features to the labels of a summary."""
+
+    def __init__(self, target: Target, summary: FeatureSummary) -> None:
+        self.target, self.geometry = target, Geometry(summary, len(target.names), target.has_classes)
+        self._weight = self.geometry.ridge(_PENALTY)
+
+    def answers(self, x: Tensor) -> Tensor:
+        labels = (x - self.geometry.mean) @ self._weight.T + self.geometry.mean_label
+        return labels if self.target.has_classes else self.target.truth(labels)
+
+    def difference(self, answers: Tensor, x: Tensor) -> float:
+        """Between these answers and its own for `x`, as `Target.errors` measures it."""
+        return float(self.target.errors(answers, self.target.decisions(self.answers(x))).mean())
+
+    def contradiction(self, answers: Tensor, x: Tensor) -> float:
+        """The common move is how far all samples lie from their nearest clusters. Another mix of those is none."""
+        summary, move, bounded = self.geometry.summary, torch.zeros(x.shape[1]), capped(x)
+        for _ in range(_ROUNDS):
+            move = (bounded - summary.centres[summary.nearest(bounded - move)]).mean(0)
+        return self.difference(answers, x - move)
+
+
+def levels(target: Target, summary: FeatureSummary, samples: ModelOutputs) -> Signals:
+    """What two of the signals are measured against: the same quantities for a domain's own samples."""
+    found = {"doubt": 1 - float(samples.confidence.mean())} if samples.confidence.any() else {}
     if summary.labels.any():
-        x, model = summary.join(samples.features), linear_model(summary, target.has_classes)
-        found["contradiction"] = _difference(
-            target, samples.answers, _as_answers(target, model(x - common_move(summary, x)))
-        )
+        fit = _RidgeFit(target, summary)
+        found["contradiction"] = fit.contradiction(samples.answers, summary.join(samples.features))
     return found
 
 
-def signals(
-    target: Target, summary: FeatureSummary, usual: Signals, samples: Observations, farther: float, error_unit: float
-) -> Signals:
-    """In `error_unit`. The samples lie `farther` from the summary than its own do, as a logarithm.
-
-    Beside the rise of the `levels` over the `usual` ones:
-
-    - `move_effect`: what the difference of the features' means and spreads does to that linear model's answers
-    - `feature_shift`: from `farther`
-    """
-    found = {name: level - usual[name] for name, level in levels(target, summary, samples).items() if name in usual}
-    if summary.labels.any():
-        x, model = summary.join(samples.features), linear_model(summary, target.has_classes)
-        stretch = ((summary.variance.sqrt() + 1e-6) / (x.std(0, correction=0) + 1e-6)).clamp(1 / 3, 3)
-        moved_back = (x - x.mean(0)) * stretch + summary.mean
-        found["move_effect"] = _difference(target, *(_as_answers(target, model(each)) for each in (x, moved_back)))
-    return {name: value / error_unit for name, value in found.items()} | _feature_shift(farther)
-
-
-def signals_from_averages(averages: dict[str, Any], samples: Observations) -> Signals:
-    """For a run without a summary, from what `inference.estimation.reference` keeps."""
-    found = _feature_shift(float(_squared_distances(averages["features"], samples.features[0]).mean().log()) / 2)
-    if "confidence" in averages:
-        found["doubt"] = averages["confidence"] - float(samples.confidence.mean())
+def signals(target: Target, summary: FeatureSummary, usual: Signals, site: ModelOutputs, moved: bool) -> Signals:
+    """On the scale of `Target.errors`. `moved` says whether the site differs in more than its mix of classes."""
+    found = {"doubt": 1 - float(site.confidence.mean()) - usual["doubt"]} if "doubt" in usual else {}
+    if "contradiction" not in usual:
+        return found
+    fit, x = _RidgeFit(target, summary), summary.join(site.features)
+    found |= {"contradiction": fit.contradiction(site.answers, x) - usual["contradiction"], "move_effect": 0.0}
+    if moved:
+        stretch = (summary.variance.sqrt() + 1e-6) / (x.std(0, correction=0) + 1e-6)
+        moved_back = (x - x.mean(0)) * stretch.clamp(1 / _MOST_STRETCH, _MOST_STRETCH) + summary.mean
+        found["move_effect"] = fit.difference(fit.answers(x), moved_back)
+    if target.has_classes and len(target.names) <= MOST_CLASSES:
+        found["adapted_disagreement"] = 0.0
+        if moved:
+            pseudo = PseudoLabels.of(fit.geometry, x, site.answers.clamp(min=1e-6).log())
+            found["adapted_disagreement"] = float(target.errors(site.answers, pseudo.labels).mean())
     return found
+
+
+def unfamiliarity(ranks: Tensor) -> Signals:
+    return {"unfamiliarity": _ERROR_BY_RANK * max(float(ranks.mean()) - 0.5, 0.0)}
 
 
 def unfamiliar_by_moments(moments: dict[str, Any], features: Tensor) -> Tensor:
     """A rough `DomainSummary.unfamiliar` from the features' means and variances alone, by a chi-squared law."""
-    variance = torch.tensor(moments["variance"]).clamp(min=1e-12)
+    mean, variance = torch.tensor(moments["mean"]), torch.tensor(moments["variance"]).clamp(min=1e-12)
     freedom = min(float(variance.sum().square() / variance.square().sum()), 20.0)  # Features are correlated.
-    return torch.special.gammainc(torch.tensor(freedom / 2), _squared_distances(moments, features) * freedom / 2)
-
-
-def _squared_distances(moments: dict[str, Any], features: Tensor) -> Tensor:
-    """From the mean, where the domain's own samples average 1."""
-    usual = max(sum(moments["variance"]), 1e-12) * (1 + 1 / moments["samples"])
-    return (features - torch.tensor(moments["mean"])).square().sum(1) / usual
-
-
-def _feature_shift(farther: float) -> Signals:
-    return {"feature_shift": _DISTANCE_WEIGHT * min(max(farther, 0.0), _FARTHEST)}
-
-
-def _as_answers(target: Target, labels: Tensor) -> Tensor:
-    """From the scale of `Target.as_matrix`."""
-    return labels if target.has_classes else target.truth(labels)
-
-
-def _difference(target: Target, answers: Tensor, others: Tensor) -> float:
-    return float(target.errors(answers, target.decisions(others)).mean())
+    squares = (features - mean).square().sum(1) / (variance.sum() * (1 + 1 / moments["samples"]))
+    return torch.special.gammainc(torch.tensor(freedom / 2), squares * freedom / 2)
