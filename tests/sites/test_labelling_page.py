@@ -211,3 +211,15 @@ def test_quiet_sound_plays_by_itself_at_a_usable_level(opened, toy, tmp_path):
     page.evaluate("new Promise(done => document.querySelector('audio').ontimeupdate = done).then(() => null)")
     wave = soundfile.read(io.BytesIO(base64.b64decode(page.get_attribute("audio", "src").partition(",")[2])))[0]
     assert wave.std() == pytest.approx(0.1, rel=0.05) and "+43 dB" in page.inner_text("#sample")
+
+
+def test_tags_are_switched_typed_and_none(opened, tmp_path):
+    table = rows(60, 0).drop(columns="size").assign(domain="home", label=["red;big", "red", "none"] * 20)
+    run = farshore.train(
+        table, labeled="home", method="linear", target_type="multilabel", out=tmp_path / "r", report=False
+    )
+    run.suggest(write(tmp_path / "site.csv", rows(9, 1)), count=3, out=tmp_path / "s.csv")
+    press(page := opened(), "1", "2", "ArrowRight", "1", "1", "ArrowRight", "Enter")
+    page.keyboard.type("RED; wet")
+    assert saved(page, tmp_path / "saved.csv")["label"].tolist() == ["big;red", "none", "red;wet"]
+    assert labels_of(run, tmp_path / "saved.csv").new_classes == ["wet"]

@@ -204,3 +204,10 @@ def test_a_wrapped_models_answers_name_a_row_and_stay_off_the_page(tmp_path):
     assert '"guess"' not in (tmp_path / "m.html").read_text()
     before = measured(run, labels, {"s": tmp_path / "site.csv"})
     assert measured(run, labels, {"s": write(tmp_path / "site.csv", site.sort_values("guess"))}) == before
+
+
+def test_labels_from_few_groups_get_a_note(tmp_path):
+    site = rows(90, 1)
+    labels, data = drawn(trained(), site, tmp_path), {"s": site.assign(few=site.index % 3, many=site.index % 30)}
+    few, many = (measured(trained(), labels, data, group_column=name)["s"].notes for name in ("few", "many"))
+    assert "only 3 groups" in few[0] and many == []

@@ -113,7 +113,8 @@ def suggestions(
     model: Predictor, chosen: Index, purpose: str, sources: list[str], earlier: LabelFile | None = None
 ) -> pd.DataFrame:
     """With the `earlier` labels filled in."""
-    meta, labels = chosen.meta, np.full(len(chosen), "", object)
+    meta = chosen.meta
+    labels: np.ndarray = np.full(len(chosen), "", object)
     if earlier is not None:
         ids, inputs = earlier.rows["sample"], earlier.rows["input"]
         places = np.where(ids == "", positions(meta["address"], inputs), places_by_content(chosen, ids))
