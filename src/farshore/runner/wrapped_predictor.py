@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.linear_model import RidgeCV
+from sklearn.preprocessing import scale
 from torch import nn
 
 from farshore.console import log
@@ -31,6 +33,7 @@ from farshore.wrapping.samples import arranged, handover
 from farshore.wrapping.tables import column_dtypes, find_columns
 
 FEWEST_SAMPLES = 10
+_COMPARED = 1000
 
 
 def usual_feeding(model: ForeignModel, reference: Index, given: Settings, dtypes: dict[str, Any]) -> Feeding:
@@ -49,7 +52,32 @@ def usual_feeding(model: ForeignModel, reference: Index, given: Settings, dtypes
     return feeding
 
 
-def fit_encoder(modality: Modality, reference: Index, model: ForeignModel) -> NetworkPredictor:
+def best_encoder(modality: Modality, reference: Index, model: ForeignModel) -> NetworkPredictor:
+    """Of the data type's ways to encode samples, the one under which a linear model fits the labels best.
+
+    Sites are compared and mended by linear models of the features. Options that users have set stay as they are.
+    """
+    first, own = _fit_encoder(modality, reference, model), modality.settings.options.get(modality.name, {})
+    encoders = [first]
+    for options in handover(modality.name).other_encodings:
+        if all(own.get(name) is None for name in options):
+            changed = modality.settings.options | {modality.name: own | options}
+            other = type(modality)(modality.settings.model_copy(update={"options": changed}))
+            encoders.append(_fit_encoder(other, reference, model))
+    if len(encoders) == 1:
+        return first
+    some = reference.take(np.random.default_rng(0).permutation(len(reference))[:_COMPARED])
+    labels = first.target.as_matrix(first.target.encode(some.meta["label"])).numpy()
+
+    def fit(encoder: NetworkPredictor) -> float:
+        """Minus the squared error of ridge regression, with each sample left out."""
+        features = scale(encoder.read(some, "Comparing encodings").features.double().numpy())
+        return RidgeCV(np.logspace(-1, 4, 6)).fit(features, labels).best_score_
+
+    return max(encoders, key=fit)
+
+
+def _fit_encoder(modality: Modality, reference: Index, model: ForeignModel) -> NetworkPredictor:
     """Fitted to the data's own classes. A table's features are the model's columns, or all but a model's answers."""
     if model.columns and modality.name == "table":
         columns = find_columns(reference, model.columns)

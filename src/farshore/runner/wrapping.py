@@ -22,7 +22,7 @@ from farshore.predictors.wrapped import WrappedPredictor
 from farshore.runner.execute import execute
 from farshore.runner.prepare import Prepared
 from farshore.runner.workspace import Workspace
-from farshore.runner.wrapped_predictor import FEWEST_SAMPLES, fit_encoder, make_predictor, usual_feeding
+from farshore.runner.wrapped_predictor import FEWEST_SAMPLES, best_encoder, make_predictor, usual_feeding
 from farshore.settings import Settings
 from farshore.storage.folder import Config, RunFolder
 from farshore.training.job import Job
@@ -75,11 +75,11 @@ def _prepare(model: ForeignModel, dtypes: dict[str, Any], workspace: Workspace, 
     if len(reference) < (2 if modality.target.dense else FEWEST_SAMPLES):
         raise UsageError(f"{len(reference)} labeled samples are too few to judge a model by. Give at least 10.")
     usual = usual_feeding(model, reference, given, dtypes)
-    encoder = fit_encoder(modality, reference, model)
+    encoder = best_encoder(modality, reference, model)
     feeding, answers = find_feeding(model, usual, modality, reference)
     own_features = answers.features is not None and not given.backbone
     if not (own_features or given.backbone) and handover(modality.name).light_backbone:
-        encoder = fit_encoder(_modality(workspace.index, given, None), reference, model)
+        encoder = best_encoder(_modality(workspace.index, given, None), reference, model)
     predictor = make_predictor(model, feeding, answers, encoder, own_features, reference, given)
     if predictor.known is not None:
         reference = reference.take(reference.meta["key"].isin(predictor.known[0]).to_numpy())

@@ -51,10 +51,12 @@ class Handover:
     batch_size: int = 16
     light_backbone: str | None = None
     """One that needs no download, for a run that takes its features from the model."""
+    other_encodings: tuple[dict[str, Any], ...] = ()
+    """Options of the data type that give other features at little cost."""
 
 
 _HANDOVERS = {
-    "table": Handover(lambda _, index, feeding: as_frame(index, feeding.columns), 8192),
+    "table": Handover(lambda _, index, feeding: as_frame(index, feeding.columns), 8192, None, ({"scaling": "log"},)),
     "sparse": Handover(_sparse_rows, 512),
     "text": Handover(lambda _, index, __: index.inputs["text"].fillna("").tolist(), 128, "counts"),
     "image": Handover(_images, 16, "convnet"),
