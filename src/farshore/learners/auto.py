@@ -27,8 +27,8 @@ from farshore.predictors.network import NetworkPredictor
 from farshore.storage.folder import RunFolder
 from farshore.training.job import Job
 
-_PRUNE_GAP, _RACE_GAP = 0.4, 0.2
-"""A candidate with this much less skill than the best is dropped at once: after its fit, and in a race."""
+_RACE_GAP = 0.2
+"""A candidate with this much less skill than the best, on a few samples, loses the race."""
 _FAMILIAR_SAMPLES = 3000
 _OUT_OF_TIME = "it would not have finished within the time limit"
 
@@ -124,13 +124,9 @@ class _Search:
             trial = self.tests.run(candidate, self.fitted)
         if self.fitted and time.monotonic() > self.schedule.deadline([*self.fitted, trial]):
             raise OutOfTimeError
-        tested = [each.tests for each in (*self.fitted, trial)]
-        skills = judge.comparable_skills(target, tested) * [each.readable for each in tested]
-        self.fitted = [
-            each
-            for each, skill in zip((*self.fitted, trial), skills, strict=True)
-            if skill >= max(skills) - _PRUNE_GAP or each.candidate.fallback
-        ]
+        fitted = [*self.fitted, trial]
+        worthy = judge.worth_weighing(target, [each.tests for each in fitted])
+        self.fitted = [each for each, kept in zip(fitted, worthy, strict=True) if kept or each.candidate.fallback]
         validation = (part[judge.VALIDATION] for part in (trial.tests.answers, trial.tests.targets))
         return trial.job.settings.model_dump(include={"method", "backbone"}) | {
             "validation": judge.score(target, *validation),

@@ -24,6 +24,10 @@ _HOME_POINTS, _HOME_ERROR = 0.005, 0.015
 """On validation, a blend may be so far behind the best candidate: as a share such as accuracy, or in relative error."""
 _USUAL_GAP = 0.04
 """Between the skills of two candidates. A gap that is measured less exactly than this is believed less than half."""
+_LEAST_SPREAD = 0.3
+"""Of that gap on one sample. A handful of samples may happen to show less."""
+_PRUNE_GAP = 0.4
+"""A candidate with this much less skill than the best is dropped at once, which frees its memory."""
 _TILTS = (0, 4, 8, 16, 32, 64, 128, 512)
 _RESAMPLES, _MOST_RESAMPLED = 16, 2000
 _CONSTANT_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)
@@ -102,7 +106,7 @@ def _gap_error(target: Target, answers: Tensor, others: Tensor, targets: Tensor)
 def _home_skills(target: Target, tested: Sequence[TestAnswers]) -> tuple[np.ndarray, np.ndarray]:
     """Each candidate's skill on all labeled samples, and how much higher it is on the hold-out.
 
-    A network has only the hold-out. It gets the median refitted candidate's skill, plus its lead over that one on the
+    A network has only the hold-out. It gets the refitted candidates' mean skill, plus its lead over them on the
     hold-out as far as so few samples prove it.
     """
     answers, targets = [each.answers[VALIDATION] for each in tested], [each.targets[VALIDATION] for each in tested]
@@ -113,7 +117,9 @@ def _home_skills(target: Target, tested: Sequence[TestAnswers]) -> tuple[np.ndar
     median = np.flatnonzero(whole)[np.argsort(skills[whole])[whole.sum() // 2]]
     for number in np.flatnonzero(~whole):
         error = _gap_error(target, answers[number], answers[median][held], targets[number])
-        skills[number] = skills[median] + (on_hold_out[number] - on_hold_out[median]) / (1 + (error / _USUAL_GAP) ** 2)
+        error = max(error, _LEAST_SPREAD / len(targets[number]) ** 0.5)
+        lead = on_hold_out[number] - on_hold_out[whole].mean()
+        skills[number] = skills[whole].mean() + lead / (1 + (error / _USUAL_GAP) ** 2)
     return skills, on_hold_out - skills
 
 
@@ -125,6 +131,13 @@ def comparable_skills(target: Target, tested: Sequence[TestAnswers]) -> np.ndarr
         skills |= {VALIDATION: home} | ({SHIFTS: skills[SHIFTS] - optimism} if SHIFTS in skills else {})
         found.append(np.average(list(skills.values()), weights=[_TEST_WEIGHTS[test] for test in skills]))
     return np.array(found)
+
+
+def worth_weighing(target: Target, tested: Sequence[TestAnswers]) -> np.ndarray:
+    """Which candidates may yet get a weight: those not far behind, and the best at home."""
+    readable = np.array([each.readable for each in tested])
+    skills, home = comparable_skills(target, tested) * readable, _home_skills(target, tested)[0] * readable
+    return (skills >= skills.max() - _PRUNE_GAP) | (home == home.max())
 
 
 def _agreement(target: Target, tested: Sequence[TestAnswers], skills: np.ndarray) -> np.ndarray:
@@ -142,8 +155,9 @@ def weigh(target: Target, tested: Sequence[TestAnswers], candidates: Sequence[Ca
     skills = (1 - _AGREEMENT) * skills + _AGREEMENT * _agreement(target, tested, skills)
     skills = np.minimum(skills, skills * [each.readable for each in tested])
     best = float(np.clip(skills.max(), 0.02, 0.98))
-    noise = (best * (1 - best) / max(len(each.targets[VALIDATION]) for each in tested)) ** 0.5
+    noise = (best * (1 - best) / (tested[0].hold_out or len(tested[0].targets[VALIDATION]))) ** 0.5
     merits = skills / (_TEMPERATURE + _STANDARD_ERRORS * noise)
+    merits += np.log([each.prior if target.has_classes else 1 for each in candidates])
     weights = _weights(merits) if DOMAINS in tested[0].answers else _sound_at_home(target, tested, merits)
     weights = np.maximum(weights, _FALLBACK_WEIGHT * np.array([each.fallback for each in candidates]))
     weights /= weights.sum()
@@ -172,12 +186,13 @@ def _sound_at_home(target: Target, tested: Sequence[TestAnswers], merits: np.nda
     sizes = np.array([len(each.targets[VALIDATION]) for each in tested])
 
     def behind(weights: np.ndarray, size: int) -> bool:
-        """On the first so many samples, among the candidates that have answers for them."""
+        """On the first so many samples. A network that lacks them is played by the candidate nearest in skill."""
         (present,) = np.nonzero(sizes >= size)
         rival = present[pull[present].argmax()]
-        if sizes[rival] > size or not weights[present].any():
+        if sizes[rival] > size:
             return False
-        blend = _blend([tested[number].answers[VALIDATION][:size] for number in present], weights[present])
+        players = [n if n in present else present[np.abs(pull[present] - pull[n]).argmin()] for n in range(len(pull))]
+        blend = _blend([tested[number].answers[VALIDATION][:size] for number in players], weights)
         return _clearly_behind(target, blend, tested[rival].answers[VALIDATION], tested[rival].targets[VALIDATION])
 
     for tilt in _TILTS:

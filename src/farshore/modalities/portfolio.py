@@ -29,6 +29,8 @@ class Candidate:
     """Whether it is skipped once another holds under every shift. A costly network is refitted with fewer steps."""
     good_enough: float = 0.93
     """The skill of another candidate from which a costly one is skipped, at the standard effort."""
+    prior: float = 1.0
+    """For classes, it gets so many times the weight of a candidate with the same skill."""
     races: bool = False
     """Whether, on large data, it is first fitted to a few samples, and dropped if it is far behind on those."""
     steps: tuple[int, int] | None = None

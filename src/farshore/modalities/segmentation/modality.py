@@ -19,7 +19,7 @@ from farshore.errors import UsageError, listing
 from farshore.files import read_json, write_json
 from farshore.modalities.base import Defaults
 from farshore.modalities.export_input import ExportInput
-from farshore.modalities.image.augment import colour_jitter, crop_pair, other_camera, relight, shade
+from farshore.modalities.image.augment import colour_jitter, crop_pair, invert, other_camera, relight, shade
 from farshore.modalities.image.images import is_turned
 from farshore.modalities.image.pixels import (
     PixelModality,
@@ -73,6 +73,8 @@ class Segmentation(PixelModality):
         """The side of a tile at prediction; by default twice the crop, and at least 512 pixels."""
         strong: float = Field(0.0, ge=0, le=2)
         """The strength of mixing of colour channels and of changes of gamma, shading, blur and noise; 1 is usual."""
+        invert: float = Field(0.0, ge=0, le=1)
+        """The chance that a training crop becomes its negative; at 0.5 the model is blind to the sign of contrast."""
         standardize: bool = False
         """The network's first layer gives each channel a mean of 0 and a deviation of 1 round each pixel."""
         full_resolution: bool = False
@@ -209,6 +211,8 @@ class Segmentation(PixelModality):
             x = relight(colour_jitter(x, 0.3 * options.jitter), options.jitter)
         if options.strong:
             x = other_camera(shade(x, options.strong), 0.5 * options.strong, sigma=2.2 * options.strong)
+        if options.invert:
+            x = invert(x, options.invert)
         return x.contiguous(memory_format=torch.channels_last), torch.stack(masks) if masks else None
 
     def perturb(self, x: Tensor, strong: bool) -> Tensor:

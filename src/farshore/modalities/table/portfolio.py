@@ -11,8 +11,8 @@ from farshore.modalities.portfolio import Candidate, Shift
 CANDIDATES: tuple[Candidate, ...] = (
     Candidate("linear", {"method": "linear"}),
     Candidate("linear-log", {"method": "linear", "table.scaling": "log", "linear.shrinkage": 0.05}),
-    Candidate("extra-trees", {"method": "trees", "trees.kind": "extra"}, cost=3),
-    Candidate("boosted-trees", {"method": "trees", "trees.kind": "boosted"}, cost=3),
+    Candidate("extra-trees", {"method": "trees", "trees.kind": "extra"}, cost=2),
+    Candidate("boosted-trees", {"method": "trees", "trees.kind": "boosted"}, cost=2, prior=4),
     Candidate("mlp", {"method": "erm", "backbone": "mlp"}, cost=6, costly=True),
     Candidate("linear-quantile", {"method": "linear", "table.scaling": "quantile"}, "thorough"),
     Candidate("mlp-mad", {"method": "mad", "backbone": "mlp", "mad.heads": 1}, "thorough", cost=6, costly=True),
