@@ -139,7 +139,10 @@ class _Linker:
         """A static method becomes a function of its module."""
         source, line = self.source(function), function.__code__.co_firstlineno
         for node in ast.walk(source.tree):
-            if isinstance(node, ast.FunctionDef) and line in (each.lineno for each in (node, *node.decorator_list)):
+            if isinstance(node, ast.FunctionDef) and line in (
+                node.lineno,
+                *(each.lineno for each in node.decorator_list),
+            ):
                 node.decorator_list, source.definitions[node.name] = [], node
         return source, function.__name__
 

@@ -88,7 +88,7 @@ class Column:
             meant = self._meanings(self.categories)
             counts = Counter(meant)
             same = {value: code for code, value in enumerate(meant) if counts[value] == 1 and not math.isnan(value)}
-            found = self._meanings([names[row] for row in others])
+            found = self._meanings([names[row] for row in others.tolist()])
             codes[others] = [same.get(value, len(self.categories)) for value in found]
         return codes
 

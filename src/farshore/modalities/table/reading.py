@@ -92,9 +92,9 @@ def _open_questions(name: str, form: Format, cells: pd.Series, table: Table, ord
         yield from _hidden_numbers(name, form, texts.iloc[:1000])
         return
     if form.kind == "date":
-        if not ordered and (unsure := dates.in_either_order(texts.tolist())):
+        if not ordered and (either := dates.in_either_order(texts.tolist())):
             read, other = ("day", "month") if form.day_first else ("month", "day")
-            what = f"Dates such as '{unsure[0]}' are ambiguous, and are read with the {read} first."
+            what = f"Dates such as '{either[0]}' are ambiguous, and are read with the {read} first."
             yield Problem(name, what, f"If the {other} comes first, add --set table.date_order={other}-first.")
         return
     if len(limits := texts[texts.str.contains(numbers.LIMIT)]):
