@@ -64,7 +64,7 @@ def shortcuts(seeds: range) -> Iterator[Run]:
     """Small networks with their default optimizer, the same for both methods. The seed also plants the shortcut."""
     networks = {
         "colour": {"backbone": "convnet", "image_size": 16, "image.flip": False, "epochs": 8},
-        "word": {"backbone": "mlp", "sparse.max_features": 2000, "epochs": 5},
+        "word": {"backbone": "mlp", "text.max_features": 2000, "text.hidden": [128, 64], "lr": 0.001, "epochs": 5},
         "tone": {"backbone": "cnn", "series.augment": 0, "epochs": 8},
     }
     for seed, kind, strength, method in product(seeds, SHORTCUTS, (0, 0.5, 0.8, 0.95), ("erm", "mad")):
