@@ -14,6 +14,8 @@ from farshore.targets.temperature import fit_temperature
 
 _SHARES = torch.tensor([0.0, 0.5, 0.75, 1.0])
 _SHARPNESS = (5.0, 12.0)
+_HUBER_BEND, _NUMBER_SHRINKAGE = 1.5, 0.75
+"""A number's errors have no bound, so a few labels overstate the correction unless their evidence is strong."""
 _LEAST_LOSS = 0.05
 """Added to the losses of probabilities, since answers that are all but perfect cannot be bettered."""
 _EVIDENCE_IF_MOVED, _EVIDENCE_IF_NOT = 0.5, 6.0
@@ -31,15 +33,17 @@ def learn_labels(site: Site) -> SiteCorrection:
         )
     geometry = Geometry(home.features, len(target.names), target.has_classes)
     weights, numbers = _weights(target, labels), target.link == "identity"
-    fit = fit_site(geometry, x, site.answers, labels, weights, numbers)
+    given = site.answers[: len(labels)]
+    fit = fit_site(geometry, x, site.answers, labels, _huber_weights(labels - given) if numbers else weights, numbers)
     correction = SiteCorrection(x.shape[1], len(target.names), target.link)
     if not numbers:
         temperature = fit_temperature(fit.left_out - 0.5, labels, lambda each: correction.linked(each + 0.5))
         correction.sharpness = torch.tensor(1 / temperature).clamp(*_SHARPNESS)
     usual = _losses(target, site.padded(home.answers), site.padded(home.labels)).mean()
-    own, given = correction.linked(fit.left_out), site.answers[: len(labels)]
+    own = correction.linked(fit.left_out)
     losses = torch.stack([weights @ _losses(target, given.lerp(own, share), labels) for share in _SHARES]) / len(labels)
-    evidence, correction.share = weigh(losses, usual, weights, 0 if numbers else _LEAST_LOSS)
+    evidence, share = weigh(losses, usual, weights, 0 if numbers else _LEAST_LOSS)
+    correction.share = share * (_NUMBER_SHRINKAGE if numbers and evidence < _EVIDENCE_IF_NOT else 1)
     moved = all(
         Geometry(each, labels.shape[1], target.has_classes).has_moved(x) for each in home.sites
     ) and geometry.has_moved(x)
@@ -70,6 +74,12 @@ def _weights(target: Target, labels: Tensor) -> Tensor:
         (labels @ labels.sum(0)) ** -target.metric.class_balance if target.has_classes else torch.ones(len(labels))
     )
     return weights / weights.mean()
+
+
+def _huber_weights(errors: Tensor) -> Tensor:
+    """(n,): below 1 for a label whose error lies far from the others'."""
+    apart = (errors - errors.median(0).values).norm(dim=1)
+    return (_HUBER_BEND * apart.median() / apart).nan_to_num(1.0).clamp(0.05, 1)
 
 
 def _losses(target: Target, answers: Tensor, labels: Tensor) -> Tensor:

@@ -39,6 +39,13 @@ class CorrectedPredictor(Predictor):
     def members(self) -> Sequence[tuple[float, Predictor]]:
         return self.base.members
 
+    @property
+    def columns(self) -> list[str]:
+        return self.base.columns
+
+    def warnings(self, index: Index) -> list[str]:
+        return self.base.warnings(index)
+
     def with_members(self, members: Sequence[Predictor]) -> "CorrectedPredictor":
         changed = copy.copy(self)
         changed.base = self.base.with_members(members)

@@ -96,7 +96,7 @@ def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     if not _has_auto(before):
         old["effort"] = new["effort"]
     if is_outdated(before):
-        old["keep"] = new["keep"]
+        old |= {name: new[name] for name in ("keep", "validation_fraction")}  # Their defaults were others.
     changes = changed_settings(old, new)
     for kind in ("seeds", "variants", "tasks"):
         if gone := [name for name in before.get(kind, ()) if name not in now[kind]]:
