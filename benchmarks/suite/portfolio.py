@@ -36,6 +36,7 @@ def compare(record: Record) -> dict:
     target, evidence = record.target, [judge.TestAnswers(**each) for each in record.evidence]
     alone = [blended(record, row.tolist(), record.sites) for row in np.eye(len(evidence))]
     home = [judge.score(target, each.answers[judge.VALIDATION], each.targets[judge.VALIDATION]) for each in evidence]
+    at_home = [blended(record, row.tolist(), [record.labeled]) for row in np.eye(len(evidence))]
     return {
         "task": record.task,
         "classes": target.has_classes,
@@ -43,6 +44,7 @@ def compare(record: Record) -> dict:
         "by validation": alone[np.argmax(target.metric.sign * np.array(home))],
         "hindsight": alone[np.argmax(target.metric.sign * np.array(alone))],
         "fresh": blended(record, judged(record), [record.labeled]),
+        "best fresh": target.metric.sign * max(target.metric.sign * each for each in at_home),
         "seconds": record.seconds,
     }
 
