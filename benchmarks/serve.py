@@ -30,7 +30,6 @@ import farshore
 from farshore.data.read import input_files
 from farshore.machine import keep_freed_memory
 
-
 EMPTY_SERVER = """
 import socket, fastapi, uvicorn
 

@@ -116,7 +116,8 @@ def check_answers(run: farshore.Run, case: Case) -> str:
     else:
         response = server.post("/predict", json={"inputs": json.loads(inputs.to_json(orient="records"))})
     same = found.labels == own.idxmax(axis=1).tolist() == [each["label"] for each in response.json()["predictions"]]
-    return f"same labels, served too: {same}; probabilities within {np.abs(found.probabilities - own.to_numpy()).max():.0e}"
+    difference = np.abs(found.probabilities - own.to_numpy()).max()
+    return f"same labels, served too: {same}; probabilities within {difference:.0e}"
 
 
 def mend(run: farshore.Run, site: pd.DataFrame, count: int, out: Path) -> tuple[str, float, float]:

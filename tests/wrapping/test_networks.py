@@ -46,11 +46,11 @@ def test_a_timm_folder_is_stored_with_its_head_and_preprocessing(wrap, tmp_path,
     names = labels_of("image")[::-1]
     model = timm.create_model("test_resnet", num_classes=len(names), pretrained_cfg_overlay={"input_size": (3, 32, 32)})
     timm.models.save_for_hf(model.eval(), tmp_path / "model", {"label_names": names}, safe_serialization=True)
-    run = wrap(tmp_path / "model", "image")
+    run = wrap(tmp_path / "model", "image", backbone="own")
     shutil.rmtree(tmp_path / "model")
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     assert_answers(run := farshore.load(run.path), images[0], model(torch.stack(list(map(transform, images[1])))))
-    assert run.classes == names and run.metrics["wrapped"]["features"] == "its own"
+    assert run.classes == names and run.metrics["wrapped"]["features"] == "own"
 
 
 def test_a_text_classifier_of_transformers(wrap, tmp_path):
@@ -66,6 +66,8 @@ def test_a_text_classifier_of_transformers(wrap, tmp_path):
         model(**tokenizer(text, truncation=True, max_length=longest, return_tensors="pt")).logits for text in texts
     ]
     assert_answers(farshore.load(wrap(tmp_path / "model", "text").path), texts, torch.cat(logits))
+    pipeline = transformers.pipeline("text-classification", str(tmp_path / "model"))
+    assert_answers(wrap(pipeline, "text", backbone="counts", overwrite=True), texts[1:], torch.cat(logits[1:]))
     with pytest.raises(farshore.UsageError, match="no classification head"):
         farshore.wrap(_backbone("bert"), data("text"), out=tmp_path / "other")
 
@@ -73,7 +75,9 @@ def test_a_text_classifier_of_transformers(wrap, tmp_path):
 def test_a_module_gets_scaled_pixels_and_is_left_as_it_was(wrap, images):
     names = labels_of("image")
     model = nn.Sequential(nn.Flatten(), nn.Linear(3 * 8 * 8, 16), nn.BatchNorm1d(16), nn.Linear(16, len(names)))
-    run = wrap(model, "image", classes=names, image_size=8, set={"wrap.mean": 0.5, "wrap.std": "0.1,0.2,0.4"})
+    run = wrap(
+        model, "image", classes=names, image_size=8, backbone="own", set={"wrap.mean": 0.5, "wrap.std": "0.1,0.2,0.4"}
+    )
     assert model.training and not model[2].num_batches_tracked
     pixels = torch.tensor(np.stack([image.resize((8, 8), Image.BILINEAR) for image in images[1]])) / 255
     logits = model.eval()(((pixels - 0.5) / torch.tensor([0.1, 0.2, 0.4])).permute(0, 3, 1, 2))

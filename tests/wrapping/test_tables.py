@@ -128,6 +128,15 @@ def test_numbers_keep_their_sign_and_get_an_interval(wrap):
     assert expected.min() < 0 and 0.9 <= np.mean((found.low <= held["label"]) & (held["label"] <= found.high)) < 0.95
 
 
+def test_skewed_columns_are_encoded_by_their_logarithm_and_only_when_features_are_needed(wrap, monkeypatch):
+    table = blobs(1)
+    table[["x", "y"]] = np.exp(2 * table[["x", "y"]] - 12)
+    run = wrap(lambda rows: nearness((np.log(rows) + 12) / 2), table)
+    assert run._model.settings.options["table"]["scaling"] == "log"
+    monkeypatch.setattr(run._model.encoder, "batches", None)
+    assert len(run.predict(table)) == len(table)
+
+
 def test_tags(wrap):
     table = blobs(0)
     tags = np.column_stack([table["x"] > 1, table["y"] > 1])

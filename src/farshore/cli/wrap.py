@@ -30,7 +30,7 @@ def wrap(
     data: Data = None,
     labeled: Annotated[list[str] | None, _text("A[,B]", "The domains that are like home; by default all.")] = None,
     classes: Annotated[str | None, _text("A,B", "The model's classes in its order, if it does not name them.")] = None,
-    backbone: Annotated[str | None, _text("ID", "Take features from this frozen backbone.")] = None,
+    backbone: Annotated[str | None, _text("ID|own", "Take features from this backbone, or the model's own.")] = None,
     image_size: Annotated[int | None, _text("N", "The side that the model takes, if it does not say.")] = None,
     overwrite: Overwrite = False,
     json: Json = False,

@@ -32,6 +32,11 @@ class Tree:
     depth: int
 
 
+def _pick(values: Tensor, places: Tensor) -> Tensor:
+    """`values[places]`, which takes three times as long."""
+    return values.index_select(0, places.flatten()).view_as(places)
+
+
 class Forest(nn.Module):
     """Sums the leaves that samples (N, D) reach into outputs (N, K).
 
@@ -94,9 +99,9 @@ class Forest(nn.Module):
         """What ONNX holds, and the quickest for a few samples. Every tree takes the steps of the deepest."""
         node = self.roots.expand(x.shape[0], -1)
         for _ in range(self.depth):
-            right = x.gather(1, self.feature[node].long()) > self.threshold[node]
-            node = self.children_[2 * node + right.long()].long()
-        return self.value[node].reshape(x.shape[0], -1, self.outputs).sum(1)
+            right = x.gather(1, _pick(self.feature, node).long()) > _pick(self.threshold, node)
+            node = _pick(self.children_, 2 * node + right.long()).long()
+        return self.value.index_select(0, node.flatten()).reshape(x.shape[0], -1, self.outputs).sum(1)
 
     def _sum_by_library(self, x: Tensor) -> Tensor:
         version = [(id(each), each._version) for each in self.buffers()]

@@ -1,7 +1,8 @@
 """A model from elsewhere. Its answers are never changed."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,6 +26,17 @@ from farshore.wrapping.samples import handover
 from farshore.wrapping.sources import KINDS
 
 _FOLDER = "wrapped"
+
+
+class _EncodedOnDemand(Outputs):
+    """A plain prediction asks for no features, and the encoder may cost more than the model."""
+
+    def __init__(self, rows: np.ndarray, outputs: Samples, features: Any, members: Sequence[Outputs] = ()) -> None:
+        self.rows, self.outputs, self.members, self._features = rows, outputs, members, features
+
+    @cached_property
+    def features(self) -> Tensor:  # type: ignore[override]
+        return self._features() if callable(self._features) else self._features
 
 
 @register
@@ -59,7 +71,8 @@ class WrappedPredictor(Predictor):
         for start in range(0, len(index), size):
             part = index if len(index) <= size else index.take(slice(start, start + size))
             outputs = self.outputs(ask(self.model, self.feeding, self.modality, part), part)
-            yield replace(outputs, rows=outputs.rows + start)
+            outputs.rows += start
+            yield outputs
 
     def outputs(self, answers: Answers, index: Index) -> Outputs:
         """From the model's answers for these samples."""
@@ -67,10 +80,10 @@ class WrappedPredictor(Predictor):
         if self.target.dense:
             pairs = zip(outputs, self.modality.decode(index), strict=True)
             outputs = [nn.functional.interpolate(x[None], image.shape[1:], mode="bilinear")[0] for x, image in pairs]
-        features = answers.features if self.own_features else self._encoded(index)
+        features = answers.features if self.own_features else partial(self._encoded, index)
         if features is None:
             raise UsageError("This is not the model that the run wraps: it shows no features. Give that one.")
-        return Outputs(np.arange(len(index)), outputs, features)
+        return _EncodedOnDemand(np.arange(len(index)), outputs, features)
 
     def _encoded(self, index: Index) -> Tensor:
         """With a progress bar for more than one batch, as while the model is wrapped."""

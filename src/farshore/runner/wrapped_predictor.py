@@ -1,6 +1,8 @@
 """Makes a predictor of a model from elsewhere, by what its answers for the reference data show."""
 
-from contextlib import suppress
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from statistics import mode
 from typing import Any
@@ -77,18 +79,33 @@ def best_encoder(modality: Modality, reference: Index, model: ForeignModel) -> N
     return max(encoders, key=fit)
 
 
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """What an encoder leaves out, the model may well use."""
+
+    def is_note(record: logging.LogRecord) -> bool:
+        return record.levelno < logging.WARNING
+
+    log.addFilter(is_note)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_note)
+
+
 def _fit_encoder(modality: Modality, reference: Index, model: ForeignModel) -> NetworkPredictor:
     """Fitted to the data's own classes. A table's features are the model's columns, or all but a model's answers."""
     if model.columns and modality.name == "table":
         columns = find_columns(reference, model.columns)
-        others = [name for name in reference.inputs if name not in columns and reference.inputs[name].nunique() > 1]
-        reference = replace(
-            reference, inputs=reference.inputs[others if isinstance(model, AnswerColumns) and others else columns]
-        )
+        inputs = reference.inputs[columns]
+        if isinstance(model, AnswerColumns) and (reference.inputs.drop(columns=columns).nunique() > 1).any():
+            inputs = reference.inputs.assign(**dict.fromkeys(columns, 0.0))  # A constant is known, and no feature.
+        reference = replace(reference, inputs=inputs)
     modality.target.names = modality.find_classes(reference)
     modality.target.fit(reference.meta["label"])
     reseed(torch.device("cpu"), modality.settings.seed, "backbone")
-    backbone = modality.fit(reference)
+    with _without_warnings():
+        backbone = modality.fit(reference)
     backbone.set_tune(modality.settings.tune or "all")
     net = Network(backbone, len(modality.target.names) if modality.target.dense else 1)
     net.standardize, net.neck = nn.Identity(), nn.Identity()

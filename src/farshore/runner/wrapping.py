@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from farshore import modalities, targets
-from farshore.console import log, saying_once
+from farshore.console import log
 from farshore.data.domain_names import with_existing_names
 from farshore.data.index import Index, Roles
 from farshore.data.keys import fingerprint
@@ -14,9 +14,11 @@ from farshore.data.names import NO_DOMAIN
 from farshore.errors import UsageError
 from farshore.inference.decisions import check_min_recall
 from farshore.inference.evaluation import check_scorable
+from farshore.inference.screening import screen
 from farshore.learners import Learner
 from farshore.learners.resolve import fill_defaults
 from farshore.modalities.base import Modality
+from farshore.models.hub import ModelUnavailableError
 from farshore.predictors import Predictor
 from farshore.predictors.wrapped import WrappedPredictor
 from farshore.runner.execute import execute
@@ -27,12 +29,13 @@ from farshore.settings import Settings
 from farshore.storage.folder import Config, RunFolder
 from farshore.training.job import Job
 from farshore.wrapping.base import ForeignModel
-from farshore.wrapping.columns import AnswerColumns
 from farshore.wrapping.feeding import find_feeding
 from farshore.wrapping.memorization import seems_memorized
 from farshore.wrapping.samples import handover
 from farshore.wrapping.tables import source_dtypes
 
+OWN = "own"
+"""As `--backbone`: the features of the model itself."""
 _OF_TRAINING = ("method", "effort", "unlabeled", "tune", "epochs", "batch_size", "lr", "curves")
 
 
@@ -58,6 +61,8 @@ def wrap_model(model: ForeignModel, data: Any, settings: Settings, out: Path, ov
     given = {name: getattr(settings, name) or each for name, each in declared.items()}
     settings = settings.model_copy(update=given | {"method": _Given.name})
     workspace = Workspace.read(data, settings.model_copy(update={"labeled": (NO_DOMAIN,), "classes": ()}))
+    workspace = replace(workspace, _audited=True)  # The findings of `check` advise on training, unlike the reader's.
+    screen(workspace.index, (each for each in workspace.index.problems if not each.fatal), skip_bad=False)
     preparing = partial(_prepare, model, source_dtypes(data))
     predictor = execute(workspace, settings, out, overwrite=overwrite, preparing=preparing)
     assert isinstance(predictor, WrappedPredictor)
@@ -66,20 +71,26 @@ def wrap_model(model: ForeignModel, data: Any, settings: Settings, out: Path, ov
 
 
 def _prepare(model: ForeignModel, dtypes: dict[str, Any], workspace: Workspace, given: Settings, out: Path) -> Prepared:
-    modality = _modality(workspace.index, given, given.backbone or handover(workspace.index.modality).light_backbone)
+    usual_way, named = handover(workspace.index.modality), None if given.backbone == OWN else given.backbone
+    modality = _modality(workspace.index, given, named or usual_way.light_backbone)
     workspace.index = _without_splits(workspace.index, modality.settings)
-    answer_columns = model.columns if isinstance(model, AnswerColumns) else ()
-    with saying_once(*(f"--ignore-columns {name}." for name in answer_columns)):  # They rightly give the label away.
-        roles, skipped = workspace.roles(modality)
+    roles, skipped = workspace.roles(modality)
     reference = roles.train.joined(roles.validation)
     if len(reference) < (2 if modality.target.dense else FEWEST_SAMPLES):
         raise UsageError(f"{len(reference)} labeled samples are too few to judge a model by. Give at least 10.")
     usual = usual_feeding(model, reference, given, dtypes)
     encoder = best_encoder(modality, reference, model)
     feeding, answers = find_feeding(model, usual, modality, reference)
-    own_features = answers.features is not None and not given.backbone
-    if not (own_features or given.backbone) and handover(modality.name).light_backbone:
-        encoder = best_encoder(_modality(workspace.index, given, None), reference, model)
+    own_features = answers.features is not None and not named
+    if given.backbone == OWN and not own_features:
+        raise UsageError(f"{model.name} shows no features. Leave out --backbone {OWN}.")
+    if usual_way.light_backbone and not given.backbone and not (own_features and usual_way.prefers_own_features):
+        try:
+            encoder, own_features = best_encoder(_modality(workspace.index, given, None), reference, model), False
+        except ModelUnavailableError as error:
+            if not own_features:
+                raise
+            log.warning("The model's own features are used, from which `update` learns less. %s", error)
     predictor = make_predictor(model, feeding, answers, encoder, own_features, reference, given)
     if predictor.known is not None:
         reference = reference.take(reference.meta["key"].isin(predictor.known[0]).to_numpy())
@@ -91,7 +102,7 @@ def _prepare(model: ForeignModel, dtypes: dict[str, Any], workspace: Workspace, 
     domains = {"labeled": roles.labeled_domains, "test": roles.test_domains}
     predictor.modality.settings = settings = predictor.settings.model_copy(update=domains)
     job = Job(settings, predictor.modality, nothing, reference, nothing, RunFolder(out))
-    features = "its own" if own_features else settings.backbone
+    features = OWN if own_features else settings.backbone
     job.results = {"backbone": model.name, "tune": "head"}
     job.results["wrapped"] = {
         "kind": model.kind,

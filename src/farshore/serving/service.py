@@ -167,8 +167,8 @@ class Service:
         return self._warnings(self._read([part]) if batch.problems else batch.take(own))
 
     def _rows(self, index: Index, options: Options) -> list[Json]:
-        batches: list[Outputs] = []
-        result = predict(self.model, index, None, options.abstain, batches.append)
+        batches: list[Outputs] = []  # Copies, for which features that come on demand are read while uploads exist.
+        result = predict(self.model, index, None, options.abstain, lambda batch: batches.append(replace(batch)))
         if len(failed := np.flatnonzero(np.isnan(result.answers).any(1))):
             raise UsageError(f"The model's output is no number for {result.inputs[failed[0]]}. Check its values.")
         columns = {"input": result.inputs, **result.columns}

@@ -67,7 +67,7 @@ class Code(ForeignModel):
         classes, columns = getattr(model, "classes_", None), getattr(model, "feature_names_in_", None)
         if classes is not None and all(np.ndim(each) == 0 for each in classes):
             self.classes = list(map(cell_text, classes))
-        elif labels := getattr(getattr(model, "config", None), "id2label", None):
+        elif labels := getattr(getattr(model.model if self._is_pipeline else model, "config", None), "id2label", None):
             self.classes = [labels[number] for number in sorted(labels)]
         elif isinstance(labels := getattr(model, "pretrained_cfg", {}).get("label_names"), list):
             self.classes = labels

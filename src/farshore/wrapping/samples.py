@@ -53,13 +53,15 @@ class Handover:
     """One that needs no download, for a run that takes its features from the model."""
     other_encodings: tuple[dict[str, Any], ...] = ()
     """Options of the data type that give other features at little cost."""
+    prefers_own_features: bool = True
+    """False for images: a tuned network's features fail at a new site together with its answers."""
 
 
 _HANDOVERS = {
     "table": Handover(lambda _, index, feeding: as_frame(index, feeding.columns), 8192, None, ({"scaling": "log"},)),
     "sparse": Handover(_sparse_rows, 512),
     "text": Handover(lambda _, index, __: index.inputs["text"].fillna("").tolist(), 128, "counts"),
-    "image": Handover(_images, 16, "convnet"),
+    "image": Handover(_images, 16, "convnet", prefers_own_features=False),
     "segmentation": Handover(_images, 1, "convnet"),
     "series": Handover(lambda modality, index, _: list(map(modality.schema.readings, index.inputs["source"])), 128),
     "audio": Handover(
