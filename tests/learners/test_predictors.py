@@ -1,6 +1,7 @@
 """What every kind of predictor promises, and a learner that brings a kind of its own."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -8,8 +9,10 @@ import farshore
 from farshore.data.read import read_index
 from farshore.learners import Learner
 from farshore.learners.base import LEARNERS
+from farshore.nn.site_correction import SiteCorrection
 from farshore.predictors import Outputs, Predictor
 from farshore.predictors.base import PREDICTORS
+from farshore.predictors.corrected import CorrectedPredictor
 from farshore.predictors.ensemble import Ensemble
 from farshore.predictors.stored import load_predictor, save_predictor
 from farshore.settings import Settings
@@ -47,7 +50,15 @@ class Centres(Learner):
 
 
 @pytest.fixture(scope="module")
-def models(toy, tmp_path_factory):
+def table(toy):
+    """With another model's answers."""
+    rows = pd.read_csv(toy("table")["data"])
+    chances = np.random.default_rng(0).dirichlet(np.ones(3), len(rows))
+    return rows.assign(**dict(zip(("ant", "bee", "cow"), chances.T, strict=True)))
+
+
+@pytest.fixture(scope="module")
+def models(toy, table, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(LEARNERS, "members", LEARNERS.available() | {"centres": Centres})
         patch.setattr(PREDICTORS, "members", PREDICTORS.available() | {"neighbour": Neighbour})
@@ -56,12 +67,19 @@ def models(toy, tmp_path_factory):
             run = farshore.train(**toy("table") | {"report": report}, method=method, out=tmp_path_factory.mktemp(kind))
             assert (run.path / "report.html").is_file() == report
             found[kind] = farshore.load(run.path)._model
+        wrapped = farshore.wrap(
+            "columns:ant,bee,cow", table, labeled="a", report=False, out=tmp_path_factory.mktemp("w")
+        )
+        correction = SiteCorrection(found["network"].net.width, 3, "softmax")
+        correction.share.fill_(0.5)
+        correction.weight.copy_(torch.linspace(-1, 1, correction.weight.numel()).view_as(correction.weight))
+        found |= {"wrapped": wrapped._model, "corrected": CorrectedPredictor(found["network"], correction)}
         yield found | {"ensemble": Ensemble([(0.3, found["network"]), (0.5, found["neighbour"])])}
 
 
 @pytest.mark.parametrize("kind", [*PREDICTORS.available(), "neighbour"])
-def test_every_predictor_keeps_the_contract(models, kind, toy, tmp_path):
-    model, index = models[kind], read_index(toy("table")["data"], Settings())
+def test_every_predictor_keeps_the_contract(models, kind, table, tmp_path):
+    model, index = models[kind], read_index(table, Settings())
     whole, rows = model.read(index), np.random.default_rng(0).permutation(len(index))[:7]
     assert whole.matrix.shape == (len(index), 3) and len(whole.features) == len(index)
     torch.testing.assert_close(model.read(index.take(rows)).matrix, whole.matrix[rows])
