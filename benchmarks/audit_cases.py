@@ -13,9 +13,10 @@ from farshore.adapters import Site
 from farshore.adapters.auto import Auto
 from farshore.run.opened import OpenRun
 from farshore.sites import adaptation, updating
-from farshore.sites.assessment import Assessor
+from farshore.sites.assessment import Assessor, growth_by_mix
 from farshore.sites.scale import Scale
 from farshore.sites.suggesting import typical_samples
+from farshore.targets.classes import ACCURACY
 
 _MOST_SAMPLES, _FEWEST_SAMPLES, _LABELS = 400, 20, 20
 _RAREST_CLASS = 0.2
@@ -91,6 +92,13 @@ class Cases:
             counted = target.mix(outputs.matrix[rows])
             case["mix errors"] = [float((each - truth).abs().sum() / 2) for each in (assessed.mix, counted)]
             case["published"] = self._published(site, rows) if kind == "site" else {}
+        if target.has_classes and assessor is self.assessor:
+            scale = Scale.of(target, self.run.metrics["validation_details"], ACCURACY)
+            case["plain accuracy"] = {
+                "scale": vars(scale) | {"metric": ACCURACY.name},
+                "signs": case["signs"] | {"by_mix": growth_by_mix(assessor.reference.home, assessed.mix)},
+                "loss": scale.loss(1 - float(target.errors(outputs.matrix[rows], stored["targets"][rows]).mean())),
+            }
         return case
 
     def _case(self, kind: str, site: str, assessed, score: float) -> dict:

@@ -8,18 +8,19 @@ from pathlib import Path
 import audit_cases
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize, nnls
+from scipy.optimize import nnls
 
-from farshore.sites.rule import NOISE_REACH, RULE, Rule, Signs, weighted_cost
+from farshore.sites.rule import NOISE_REACH, RULE, Rule, Signs
 from farshore.sites.scale import Scale
 from farshore.targets import find_metric
 from suite.averages import task_mean
 from suite.records import Record, cached
 
 SEVERE, SLIGHT = 0.15, 0.05
-_MISSED, _BEYOND_EACH_END = 0.04, 0.045
-"""What the fit allows: a little less than the 5% that is wanted on other tasks."""
-SIGNALS = ("adapted_disagreement", "contradiction", "move_effect", "doubt", "unfamiliarity", "unmended_error")
+_MISS_COST = 3
+"""A severe loss without a warning counts as so many warnings at sites that lost little."""
+_BEYOND_EACH_END = 0.05
+SIGNALS = ("adapted_disagreement", "contradiction", "doubt", "unfamiliarity", "unmended_error")
 
 
 def as_frame(rows: list[dict]) -> pd.DataFrame:
@@ -50,19 +51,6 @@ def _least_deviations(x: np.ndarray, y: np.ndarray, shares: np.ndarray) -> np.nd
     return weights
 
 
-def _separating(x: np.ndarray, losses: np.ndarray, tasks: np.ndarray) -> np.ndarray:
-    """Weights that are not negative and sum to 1, by logistic regression of severe against slight losses."""
-    shares, signs = np.zeros(len(x)), np.where(losses > SEVERE, 1, -1)
-    for rows in losses > SEVERE, losses < SLIGHT:
-        shares[rows] = _shares(tasks[rows])
-
-    def cost(weights: np.ndarray) -> float:
-        return shares @ np.logaddexp(0, -signs * 2 * np.log((np.maximum(x @ weights, 0) + 0.005) / SLIGHT))
-
-    weights = minimize(cost, np.full(x.shape[1], 0.2), bounds=[(0, None)] * x.shape[1]).x
-    return weights / weights.sum()
-
-
 def _reach(misses: np.ndarray, guesses: np.ndarray, noises: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
     """By the pinball loss of one end of the range."""
     a, b = (each.reshape(-1, 1) for each in np.meshgrid(np.arange(0, 0.3, 0.01), np.arange(0, 1.5, 0.05)))
@@ -71,28 +59,25 @@ def _reach(misses: np.ndarray, guesses: np.ndarray, noises: np.ndarray, shares: 
     return round(a[best].item(), 2), round(b[best].item(), 2)
 
 
-def fit(cases: pd.DataFrame, names: list[str], warning_names: list[str]) -> Rule:
+def fit(cases: pd.DataFrame, names: list[str]) -> Rule:
     tasks, pairs = cases["task"].to_numpy(str), list(zip(cases["signs"], cases["scale"], strict=True))
     losses, shares = cases["loss"].to_numpy() - [signs.by_mix for signs, _ in pairs], _shares(tasks)
     weights = dict(zip(names, _least_deviations(_design(cases, names), losses, shares).round(2).tolist(), strict=True))
     sound = np.array([not signs.at_stake for signs, _ in pairs])
-    found = _separating(_design(cases, warning_names)[sound], losses[sound], tasks[sound])
-    warning_weights = dict(zip(warning_names, found.round(2).tolist(), strict=True))
-    guesses, warnings, at_stake, sure, noises = np.transpose(
-        [
-            (
-                *(weighted_cost(each, signs, scale) for each in (weights, warning_weights)),
-                *map(scale.cost, (signs.at_stake, signs.sure)),
-                NOISE_REACH * scale.noise_at(signs.samples),
-            )
-            for signs, scale in pairs
-        ]
+    guesses, at_stake, sure = np.transpose(
+        [[scale.cost(each) for each in (signs.growth(weights), signs.at_stake, signs.sure)] for signs, scale in pairs]
     )
-    severe, levels = losses > SEVERE, np.arange(0, 0.1, 0.001)
-    missed = ((warnings < levels[:, None]) & sound)[:, severe] @ _shares(tasks[severe])
-    better = _reach(np.maximum(guesses, sure / 2) - losses, guesses, noises, shares)
-    worse = _reach(losses - np.maximum(guesses, at_stake), guesses, noises, shares)
-    return Rule(weights, warning_weights, round(float(levels[missed <= _MISSED].max()), 3), better, worse)
+    noises = NOISE_REACH * np.array([scale.noise_at(signs.samples) for signs, scale in pairs])
+    severe, slight, levels = losses > SEVERE, losses < SLIGHT, np.arange(0, 0.15, 0.002)
+    quiet = sound / (1 + np.exp((guesses - levels[:, None]) / 0.005))  # Smoothed, so that no one site sets the level.
+    merits = quiet[:, slight] @ _shares(tasks[slight]) - _MISS_COST * quiet[:, severe] @ _shares(tasks[severe])
+    misses = np.maximum(guesses, sure / 2) - losses, losses - np.maximum(guesses, at_stake)
+    is_share = np.array([scale.metric.is_share for _, scale in pairs])
+    reaches = (
+        tuple(_reach(each[rows], guesses[rows], noises[rows], _shares(tasks[rows])) for each in misses)
+        for rows in (is_share, ~is_share)
+    )
+    return Rule(weights, round(float(levels[merits.argmax()]), 3), *reaches)
 
 
 def audited(cases: pd.DataFrame, rules: dict[str, Rule]) -> pd.DataFrame:
@@ -109,8 +94,8 @@ def audited(cases: pd.DataFrame, rules: dict[str, Rule]) -> pd.DataFrame:
     return cases.join(found)
 
 
-def left_out(cases: pd.DataFrame, names: list[str], warning_names: list[str]) -> dict[str, Rule]:
-    return {task: fit(cases[cases["task"] != task], names, warning_names) for task in cases["task"].unique()}
+def left_out(cases: pd.DataFrame, names: list[str]) -> dict[str, Rule]:
+    return {task: fit(cases[cases["task"] != task], names) for task in cases["task"].unique()}
 
 
 def summary(rows: pd.DataFrame) -> dict:
@@ -160,14 +145,18 @@ def compare_estimators(sites: pd.DataFrame) -> None:
 
 
 def report(records: list[Record], data: Path) -> None:
-    cases = as_frame([row for record in records for row in cached(record, audit_cases.measure, data)])
-    names = list(RULE.weights), list(RULE.warning_weights)
-    rules = left_out(cases, *names)
+    found = [row for record in records for row in cached(record, audit_cases.measure, data)]
+    cases = as_frame(found)
+    names = list(RULE.weights)
+    rules = left_out(cases, names)
     rows = audited(cases, rules)
     real, classes = rows[rows["kind"] == "site"], rows[rows["target"] == "class"]
     show("Real sites, by task", dict(list(real.groupby("task", sort=False))))
     show("Real sites", {"all": real} | dict(list(real.groupby("target"))))
-    show("All cases", {"all": rows, "classes": classes} | dict(list(rows.groupby("kind"))))
+    show(
+        "All cases",
+        {"all": rows, "real and fresh": rows[rows["kind"].isin(["site", "fresh"])]} | dict(list(rows.groupby("kind"))),
+    )
     rough = [
         Signs(
             {name: each.signals[name] for name in each.signals.keys() & {"doubt", "unfamiliarity", "unmended_error"}},
@@ -180,6 +169,8 @@ def report(records: list[Record], data: Path) -> None:
         "By the signals of a run that keeps no summary",
         {kind: rough[rough["kind"] == kind] for kind in ("site", "fresh")},
     )
+    plain = as_frame([row | row["plain accuracy"] for row in found if "plain accuracy" in row])
+    show("In plain accuracy", dict(list(audited(plain, rules).groupby("kind"))))
     compare_estimators(classes[classes["kind"] == "site"])
     mixes = 100 * pd.DataFrame(list(classes["mix errors"])).groupby(classes["task"].to_numpy()).mean().mean()
     print(f"\nThe mix of classes is off by {mixes[0]:.1f} points, and that of the answers by {mixes[1]:.1f}")
@@ -187,4 +178,4 @@ def report(records: list[Record], data: Path) -> None:
         "The shipped rule, on the tasks that it was fitted on",
         {"real sites": audited(cases[cases["kind"] == "site"], dict.fromkeys(rules, RULE))},
     )
-    print(f"\nFitted on all tasks: {fit(cases, *names)}")
+    print(f"\nFitted on all tasks: {fit(cases, names)}")

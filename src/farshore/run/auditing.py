@@ -1,23 +1,23 @@
 """`Run.audit`."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from farshore.console import log
 from farshore.data.index import Index
 from farshore.errors import UsageError
 from farshore.inference.evaluation import describe_metric
-from farshore.run.next_step import Request, with_next_step
+from farshore.report.words import counted
+from farshore.run.next_step import Adviser
 from farshore.run.opened import OpenRun
 from farshore.settings import Settings
-from farshore.sites.addresses import read_sites
+from farshore.sites.addresses import read_addressed, read_sites
 from farshore.sites.audit_page import audit_page, check_page_free
 from farshore.sites.drawing import with_meta
-from farshore.sites.labels import LabelFile, read_labels
+from farshore.sites.labels import read_labels
 from farshore.sites.periods import DEFAULT_PERIOD, check_period, period_starts
 from farshore.sites.scale import Scale
 from farshore.sites.site_labels import SiteLabels, labels_by_site
@@ -42,20 +42,17 @@ def audit(
         run.check_new_folder(folder, data, settings)
         check_page_free(folder)
     file = None if labels is None else read_labels(labels, model, settings)
-    index = _read(run, data, file, settings, time_column)
-    if time_column:
-        index = with_meta(
-            index, period=period_starts(model, data, settings, index, time_column, period or DEFAULT_PERIOD)
-        )
+    sources = file.sources if file is not None and data is None and not settings.domains else []
+    index = _read(run, data, sources, settings, time_column, period or DEFAULT_PERIOD)
     names, by_site = _site_names(run, index, settings), {}
     if file is not None:
         index, kept = run.readable(index, settings), run.auditor.kept
         by_site = labels_by_site(file, model, settings, index, kept.learned_keys if kept else ())
         names = [name for name in index.domains if name in names or name in by_site]
-    request, sites = Request(run, data, reading, file and labels, limit, folder), {}
+    adviser, sites = Adviser(run, data, reading, scale, folder, labels, by_site, sources), {}
     for name in names:
-        site = _site(run, name, run.usable(index.of(name), settings, trying=file is None), scale, by_site.get(name))
-        sites[name] = with_next_step(site, name, request, scale, alone=len(by_site) == 1)
+        samples = run.usable(index.of(name), settings, trying=file is None)
+        sites[name] = adviser.advised(name, _site(run, name, samples, scale, by_site.get(name)))
     if folder is not None:
         audit_page(sites, scale, model.modality, run.path, folder).write(folder / "report.html")
     verdicts = {each.verdict for site in sites.values() for each in (site, *(site.periods or ()))}
@@ -68,17 +65,19 @@ def audit(
     }
 
 
-def _read(run: OpenRun, data: Any, file: LabelFile | None, settings: Settings, time_column: str | None) -> Index:
-    """Labels alone are enough where their file says which inputs they were drawn from."""
-    if file is not None and data is None and not settings.domains and file.sources:
-        if time_column:
-            raise UsageError("--time-column needs the site's data. Give it as DATA, or with --domain NAME=PATH.")
-        index = file.site(run.model, settings)
-        assert index is not None
-        return with_meta(index, domain="site")
+def _read(
+    run: OpenRun, data: Any, sources: Sequence[str], settings: Settings, time_column: str | None, period: str
+) -> Index:
+    """With `meta["period"]` under a `time_column`. `sources` are where the labels' file says that its site lies."""
+    if sources and time_column:
+        raise UsageError("--time-column needs the site's data. Give it as DATA, or with --domain NAME=PATH.")
+    if sources:
+        return with_meta(read_addressed(sources, run.model.modality.name, settings), domain="site")
     index = read_sites(data, settings, run.classes)
     log.info("%s", index.layout)
-    return index
+    if not time_column:
+        return index
+    return with_meta(index, period=period_starts(run.model, data, settings, index, time_column, period))
 
 
 def _site_names(run: OpenRun, index: Index, settings: Settings) -> list[str]:
@@ -90,11 +89,14 @@ def _site(run: OpenRun, name: str, index: Index, scale: Scale, labels: SiteLabel
     found = run.auditor.site(name, index, scale, labels)
     if "period" not in index.meta:
         return found
-    periods = []
-    for start, rows in sorted(pd.Series(range(len(index))).groupby(index.meta["period"].to_numpy()).indices.items()):
-        if start:
-            own = labels.take((labels.samples.meta["period"] == start).to_numpy()) if labels else None
-            periods.append(
-                replace(run.auditor.site(f"{name}, {start}", index.take(rows), scale, own), start=str(start))
-            )
-    return replace(found, periods=periods)
+    periods, starts = [], index.meta["period"].to_numpy()
+    for start in sorted(set(starts) - {""}):
+        own = labels.take((labels.samples.meta["period"] == start).to_numpy()) if labels else None
+        period = run.auditor.site(f"{name} from {start}", index.take(starts == start), scale, own)
+        periods.append(replace(period, start=start))
+    notes = [
+        f"Of {counted(len(periods), 'period')}, {len(some)} got `{verdict}`; the latest began on {some[-1].start}."
+        for verdict in ("fails", "uncertain")
+        if (some := [period for period in periods if period.verdict == verdict])
+    ]
+    return replace(found, periods=periods, notes=[*found.notes, *notes])

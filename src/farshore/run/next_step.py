@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -11,73 +11,79 @@ from typing import Any
 from farshore.run.opened import OpenRun
 from farshore.sites import commands
 from farshore.sites.scale import Scale
+from farshore.sites.site_labels import SiteLabels
 from farshore.sites.verdicts import Finding
 
 _MOST_SUGGESTED = 5000
 
 
 @dataclass(frozen=True)
-class Request:
-    """What an audit was given."""
+class Adviser:
+    """Holds what an audit was given."""
 
     run: OpenRun
     data: Any
     reading: Mapping[str, Any]
-    labels: Any
-    limit: float | None
+    scale: Scale
     out: Path | None
+    labels_file: Any
+    labels: Mapping[str, SiteLabels]
+    sources: Sequence[str]
+    """Of the only site, where the labels' file named them."""
 
-    @property
-    def labels_file(self) -> Path | None:
-        return _absolute(self.labels) if isinstance(self.labels, str | os.PathLike) else None
+    def advised(self, name: str, site: Finding) -> Finding:
+        if site.verdict == "holds":
+            return site
+        advice, command = self._mend(name) if site.verdict == "fails" else self._measure(name, site)
+        if any(change.matters and change.is_fault for change in site.changes):
+            advice = f"First check how the changed columns are recorded here, and mend them if you can. {advice}"
+        return replace(site, advice=advice, command=command)
 
-    def suggest(self, site: str, purpose: str, *words: Any) -> str | None:
-        """None where the site was given in memory."""
-        places = (dict(self.data) if isinstance(self.data, Mapping) else {}) | self.run.reading(
-            dict(self.reading)
-        ).domains
-        if not isinstance(place := places.get(site, self.data), str | os.PathLike):
+    def _mend(self, name: str) -> tuple[str, str | None]:
+        if self.run.model.target.dense or self.run.auditor.kept is None:
+            return "To mend the model, label this site, and train again with it as a labeled domain.", None
+        if file := self._own_file(name):
+            command = commands.update_command(_absolute(self.run.path), file, self._settings())
+            return "To mend the model, let it learn from these labels.", command
+        advice = "To mend the model, label the samples that `suggest` picks, and give them to `update`."
+        return advice, self._suggest(name, "learning")
+
+    def _measure(self, name: str, site: Finding) -> tuple[str, str | None]:
+        advice = (
+            f"About {site.labels_needed:,}{' more' * bool(site.labeled)} labels would settle it, unless the truth is "
+            f"very near the limit of {self.scale.show(self.scale.limit)}. Label what `suggest` picks for measuring."
+        )
+        # More are picked than are likely to be needed, since the labelling page says when to stop.
+        words: list[Any] = ["--count", min(site.labeled + 2 * site.labels_needed, site.samples, _MOST_SUGGESTED)]
+        if (file := self._own_file(name)) and self.labels[name].random:
+            words += ["--labels", file]
+        return advice, self._suggest(name, "measuring", *words, *commands.flags({"limit": self.scale.given_limit}))
+
+    def _own_file(self, name: str) -> Path | None:
+        """The labels' file, if it is of this site alone."""
+        own = list(self.labels) == [name] and isinstance(self.labels_file, str | os.PathLike)
+        return _absolute(self.labels_file) if own else None
+
+    def _settings(self) -> dict[str, Any]:
+        own = {name: value for name, value in self.reading.items() if name != "domains"}
+        return own | commands.opening(self.run.backbone)
+
+    def _suggest(self, name: str, purpose: str, *words: Any) -> str | None:
+        if not (inputs := self._inputs(name)):
             return None
-        source = [_absolute(place)] if site in places else [_absolute(place), f"--site={site}"]
-        stem = (
-            _absolute(self.out or ".") / f"{purpose}-{re.sub(r'[^A-Za-z0-9_]+', '-', site).strip('-')[:60] or 'site'}"
-        )
-        files = (Path(f"{stem}{f'-{number}' if number > 1 else ''}.csv") for number in count(1))
-        flags = commands.flags({name: value for name, value in self.reading.items() if name != "domains"})
-        out = next(file for file in files if not file.exists())
-        return commands.as_command(
-            "suggest", _absolute(self.run.path), *source, "--for", purpose, *words, *flags, "--out", out
-        )
+        stem = f"{purpose}-" + (re.sub(r"\W+", "-", name).strip("-")[:60] or "site")
+        names = (f"{stem}-{number}.csv" if number > 1 else f"{stem}.csv" for number in count(1))
+        out = next(file for each in names if not (file := _absolute(self.out or ".") / each).exists())
+        flags = ["--for", purpose, *words, *commands.flags(self._settings()), "--out", out]
+        return commands.as_command("suggest", _absolute(self.run.path), *inputs, *flags)
 
-
-def with_next_step(site: Finding, name: str, request: Request, scale: Scale, alone: bool) -> Finding:
-    """`alone` says that the labels are of one site only."""
-    if site.verdict == "holds":
-        return site
-    first = ""
-    if any(change.matters and change.is_fault for change in site.changes):
-        first = "First check how these columns are recorded here, and mend them if you can. "
-    own_labels = request.labels_file if site.labeled and alone else None
-    if site.verdict == "fails" and request.run.model.target.dense:
-        return replace(site, advice="To mend it, draw masks at this site, and train with it as a labeled domain.")
-    if site.verdict == "fails" and request.run.auditor.kept is None:
-        return replace(site, advice=f"{first}To mend it, train again with labels from this site.")
-    if site.verdict == "fails" and own_labels:
-        command = commands.update_command(_absolute(request.run.path), own_labels, request.reading)
-        return replace(site, advice=f"{first}To mend the model, let it learn from these labels.", command=command)
-    if site.verdict == "fails":
-        advice = f"{first}To mend the model, label the samples that `suggest` picks, and give them to `update`."
-        return replace(site, advice=advice, command=request.suggest(name, "learning"))
-    more = " more" * bool(site.labeled)
-    advice = (
-        f"{first}About {site.labels_needed:,}{more} labels would settle it, unless the truth is very near the limit of "
-        f"{scale.show(scale.limit)}. Label what `suggest` picks for measuring, until its page says stop."
-    )
-    # More are picked than are likely to be needed, since the page stops the labeller.
-    words: list[Any] = ["--count", min(site.labeled + 2 * site.labels_needed, site.samples, _MOST_SUGGESTED)]
-    words += [f"--limit={request.limit}"] if request.limit is not None else []
-    words += ["--labels", own_labels] if own_labels and site.guaranteed else []
-    return replace(site, advice=advice, command=request.suggest(name, "measuring", *words))
+    def _inputs(self, name: str) -> Sequence[Any]:
+        """Nothing where the site was given in memory."""
+        places = dict(self.data) if isinstance(self.data, Mapping) else {}
+        places |= self.run.reading(dict(self.reading)).domains
+        if not isinstance(place := places.get(name, self.data), str | os.PathLike):
+            return self.sources
+        return [_absolute(place)] if name in places else [_absolute(place), f"--site={name}"]
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:

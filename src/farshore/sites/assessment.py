@@ -20,7 +20,7 @@ from farshore.sites.observations import ModelOutputs, observe, of_outputs
 from farshore.sites.reference import DomainSummary, ReferenceSummary
 from farshore.sites.rule import Signs
 from farshore.sites.scale import Scale
-from farshore.sites.signals import Signals, signals, unfamiliar_by_moments, unfamiliarity
+from farshore.sites.signals import Signals, signals, unfamiliar_by_moments, unfamiliarity, unmended_error
 from farshore.targets.classes import ACCURACY
 
 _FEWEST_SAMPLES, _FEWEST_MASKS = 10, 3
@@ -69,7 +69,7 @@ class Assessor:
         mix, by_mix = target.mix(outputs.answers), 0.0
         if reference and site and target.has_classes and not too_few:
             mix = estimate_mix(site).double()
-            by_mix = _growth_by_mix(reference.home, mix) if scale.metric is ACCURACY and not mended else 0.0
+            by_mix = growth_by_mix(reference.home, mix) if scale.metric is ACCURACY and not mended else 0.0
         if too_few:
             listed = [Cause(f"There are too few samples to judge by without labels: {len(index)}.", at_stake=1.0)]
         else:
@@ -97,9 +97,10 @@ class Assessor:
                 found["doubt"] = self.averages["confidence"] - float(outputs.confidence.mean())
             return found
         home = self.reference.home
-        found = signals(self.model.target, domain.features, home.levels, outputs, site is not None and has_moved(site))
-        unmended = domain.validation.errors.nanmean() - home.validation.errors.nanmean()
-        found["unmended_error"] = float(unmended.nan_to_num().clamp(min=0))
+        moved = site is not None and site.target.has_classes and has_moved(site)
+        usual = {name: max(level, domain.levels.get(name, level)) for name, level in home.levels.items()}
+        found = signals(self.model.target, domain.features, usual, outputs, moved)
+        found["unmended_error"] = unmended_error(domain.validation.errors, home.validation.errors)
         return {name: value / scale.error_unit for name, value in found.items()}
 
     def _faults(
@@ -128,7 +129,7 @@ class Assessor:
         return [replace(each, picture=picture) if isinstance(each.picture, Index) else each for each in found]
 
 
-def _growth_by_mix(home: DomainSummary, mix: Tensor) -> float:
+def growth_by_mix(home: DomainSummary, mix: Tensor) -> float:
     """Of the share of wrong answers, if each class is as hard as at home. One with few samples is taken as average."""
     known = home.targets >= 0
     classes, errors = home.targets[known], home.validation.errors[known].nan_to_num()

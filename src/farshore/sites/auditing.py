@@ -30,6 +30,7 @@ from farshore.targets.number import MAE, RMSE
 _MOST_SAMPLES, _MOST_MASKS, _MOST_ANSWERS = 2000, 100, 4_000_000
 """Without labels, a larger site is judged on a random part."""
 _CHUNK = 4096
+_NEAR_THE_LIMIT = 0.08
 _LABELS_LIKE_A_GUESS = 20
 """The mix of classes that is estimated without labels counts as so many labels."""
 
@@ -72,7 +73,7 @@ class Auditor:
             len(index),
             assessed.unfamiliar,
             self._class_mix(assessed.mix, labels),
-            labels_needed(self.model.target, estimate, limit, len(index)),
+            labels_needed(self.model.target, _clear_of_limit(loss.expected, scale), limit, len(index)),
             assessed.causes,
             list(assessed.table.changes),
             self._notes(verdict, assessed),
@@ -142,3 +143,9 @@ class Auditor:
         if measured.guaranteed:
             note += " Each end of its range is wrong at most 5% of the time, wherever the labelling stopped."
         return replace(found, **vars(measured) | {"notes": [note, *measured.notes]})
+
+
+def _clear_of_limit(loss: float, scale: Scale) -> float:
+    """The score at which labels are counted. An estimate is too rough to say that the truth is near the limit."""
+    allowed = scale.loss(scale.limit)
+    return scale.score(min(loss, allowed - _NEAR_THE_LIMIT) if loss < allowed else max(loss, allowed + _NEAR_THE_LIMIT))

@@ -157,10 +157,6 @@ def second_opinions(signals: Signals, levels: Signals, scale: Scale) -> Iterator
         text = "A second model, adjusted to this site, disagrees with the answers more than it did in training."
         axis = "answers that it contradicts, %" if scale.metric.is_share else f"their difference, {of_error}"
         yield Cause(text, Shares(axis, [""], [usual], [usual + rise]))
-    elif (effect := signals.get("move_effect", 0)) > _RISE:
-        text = "The inputs as a whole have moved, and in a direction that changes the answers."
-        axis = "answers that the move changes, %" if scale.metric.is_share else f"change of the answers, {of_error}"
-        yield Cause(text, Shares(axis, [""], [0.0], [effect]))
     if (unmended := signals["unmended_error"]) > _RISE:
         text = "On the labels that it learned from at a site like this, the updated model erred more than in training."
         axis = "wrong answers, %" if scale.metric.is_share else f"error, {of_error}"

@@ -32,7 +32,7 @@ HARMLESS = 0.05
 _MOVE, _STRETCH, _SHARE = 1.25, 2.0, 0.25
 """What counts as a change: in standard deviations, as a factor on them, and as a share of the rows. Another mix of the
 known classes seldom does as much."""
-_CORRELATION_LEFT = 0.35
+_LEAST_CORRELATION, _CORRELATION_LEFT = 0.3, 0.35
 _MOST_TRIED, _TRIED_ROWS = 24, 250
 
 
@@ -64,8 +64,8 @@ class Change:
 
     @property
     def is_fault(self) -> bool:
-        """Values that have shifted or spread may be true ones."""
-        return self.kind not in ("offset", "spread")
+        """A site may truly have other values, and other correlations."""
+        return self.kind in ("empty", "new categories", "units")
 
 
 @dataclass(frozen=True)
@@ -141,19 +141,20 @@ def _moved(plain: Change) -> Change:
     if not np.ptp(old):
         return plain
     chance = (1 / plain.usual["count"] + 1 / plain.found["count"]) ** 0.5
-    move = abs(new.mean() - old.mean()) / old.std() / max(_MOVE, 4 * chance)
-    # A column that is mostly one value, such as a flag, has a spread that says little.
-    continuous = len(np.unique(old)) > len(old) / 2
-    ratio = max(new.std() / old.std(), 0.01) if continuous else max(new.std() / old.std() / _STRETCH, 1.0)
-    stretch = abs(np.log(ratio)) / max(np.log(_STRETCH), 4 * chance)
-    reshaped = float(np.abs(stats.zscore(new) - stats.zscore(old)).mean()) if np.ptp(new) > 1e-9 * abs(new[0]) else 0.0
-    factor = new.std() / old.std()
-    scaled = abs(factor - 1) > 0.3 and abs(new.mean() - factor * old.mean()) < new.std() / 2 + 3 * chance * abs(
-        new.mean()
+    move, factor = abs(new.mean() - old.mean()) / old.std() / max(_MOVE, 4 * chance), new.std() / old.std()
+    if len(np.unique(old)) > 0.75 * len(old):  # A few far values change the deviation, and not the middle 80%.
+        stretch = min(abs(np.log(max(each, 0.01))) for each in (factor, np.ptp(new[2:-2]) / np.ptp(old[2:-2])))
+    else:  # In a column that is often one value, such as a flag, only a much larger spread says anything.
+        stretch = np.log(max(factor / _STRETCH, 1))
+    varies = np.ptp(new) > 1e-9 * abs(new[0])
+    same_shape = varies and np.abs(stats.zscore(new) - stats.zscore(old)).mean() < 0.04 + 1.5 * chance
+    in_proportion = abs(new.mean() - factor * old.mean()) < new.std() / 2 + 3 * chance * abs(new.mean())
+    kind: Kind = (
+        "units" if same_shape and in_proportion and abs(factor - 1) > 0.3 else "offset" if move >= 1 else "spread"
     )
-    whole = reshaped < 0.04 + 1.5 * chance or new[0] > old[-1] or new[-1] < old[0]
-    kind: Kind = "units" if scaled and whole and np.ptp(new) else "offset" if move >= 1 else "spread"
-    return replace(plain, kind=kind, size=float(max(move, stretch)), whole=bool(whole))
+    whole = same_shape or not varies or new[0] > old[-1] or new[-1] < old[0]
+    size = max(move, stretch / max(np.log(_STRETCH), 4 * chance))
+    return replace(plain, kind=kind, size=float(size), whole=bool(whole))
 
 
 def _unrelated(plain: Change, values: Mapping[str, np.ndarray]) -> Change:
@@ -161,7 +162,9 @@ def _unrelated(plain: Change, values: Mapping[str, np.ndarray]) -> Change:
     partners = {
         name: usual
         for name, usual in plain.usual.get("partners", {}).items()
-        if abs(usual) > 4 / plain.usual["count"] ** 0.5 and name in values and np.isnan(values[name]).mean() < 0.5
+        if abs(usual) > max(4 / plain.usual["count"] ** 0.5, _LEAST_CORRELATION)
+        and name in values
+        and np.isnan(values[name]).mean() < 0.5
     }
     if not partners:
         return plain
@@ -170,7 +173,7 @@ def _unrelated(plain: Change, values: Mapping[str, np.ndarray]) -> Change:
     left = old @ new / (old @ old)
     # The partners go together too, so they tell no more than the closest does alone.
     chance = (1 - old[0] ** 2) / abs(old[0]) * (1 / plain.usual["count"] + 1 / plain.found["count"]) ** 0.5
-    size = (1 - left) / max(1 - _CORRELATION_LEFT, 3 * chance)
+    size = (1 - abs(left)) / max(1 - _CORRELATION_LEFT, 3 * chance)
     return replace(plain, kind="unrelated", size=float(size), figures=(old[0], new[0]), partner=next(iter(partners)))
 
 

@@ -34,7 +34,7 @@ class DomainSummary:
     columns: dict[str, dict[str, Any]]
     """Of a table, as `describe_columns` gives them."""
     levels: Signals = field(default_factory=dict)
-    """Those of `validation`, from when it still had its features."""
+    """What `signals.levels` gives for the domain's own samples."""
 
     @classmethod
     def of(
@@ -48,11 +48,13 @@ class DomainSummary:
         folds: Tensor | None = None,
         columns: dict[str, dict[str, Any]] | None = None,
         scales: list[float] | None = None,
+        answered: ModelOutputs | None = None,
     ) -> "DomainSummary | None":
         """None if there are too few samples.
 
         `samples` are each member's features, and `labels` are (N, K). Distances are measured for each fold in turn,
         by default for random ones; a sample of fold -1 is never measured, as one that shaped the features must not be.
+        `levels` are measured on the `answered` samples, by default on `validation`.
         """
         if (features := FeatureSummary.of(samples, labels, scales)) is None:
             return None
@@ -64,7 +66,7 @@ class DomainSummary:
             distances.append(distance(others or features, [each[held] for each in samples]))
         clusters = features.nearest(features.join(validation.features), as_labels(target, targets))
         without_features = replace(validation, features=[])
-        usual = levels(target, features, validation) if len(validation) else {}
+        usual = levels(target, features, answered) if (answered := answered or validation) else {}
         return cls(
             features, without_features, targets, clusters, torch.cat(distances).sort().values, columns or {}, usual
         )

@@ -10,6 +10,8 @@ from farshore.sites.signals import Signals
 
 NOISE_REACH = 1.645
 """Standard errors to either side of a range that holds nine in ten."""
+Reach = tuple[tuple[float, float], tuple[float, float]]
+"""To the better and to the worse side, the range reaches `a + b * expected`, beside the noise of the scores."""
 _STAND_INS = ("contradiction", "doubt", "unfamiliarity")
 
 
@@ -29,8 +31,12 @@ class Signs:
 
     def values(self, names: Iterable[str]) -> list[float]:
         """All signals guess the same growth, so the mean of some stands in for one that is missing."""
-        mean = statistics.fmean(self.signals[name] for name in _STAND_INS if name in self.signals)
-        return [self.signals.get(name, mean) for name in names]
+        found = {name: max(value, 0.0) for name, value in self.signals.items()}
+        mean = statistics.fmean(found[name] for name in _STAND_INS if name in found)
+        return [found.get(name, mean) for name in names]
+
+    def growth(self, weights: Mapping[str, float]) -> float:
+        return sum(weight * value for weight, value in zip(weights.values(), self.values(weights), strict=True))
 
 
 @dataclass(frozen=True)
@@ -47,34 +53,27 @@ class Loss:
 class Rule:
     weights: Mapping[str, float]
     """The error is expected to grow by this weighted sum of the signals."""
-    warning_weights: Mapping[str, float]
     warning_level: float
-    """A site gets a warning where that second sum would cost more, under the default limit."""
-    better: tuple[float, float]
-    worse: tuple[float, float]
-    """The range reaches `a + b * expected` to that side, beside the noise of the validation score."""
+    """A site gets a warning where that would cost as much. It moves in proportion with the limit."""
+    share_reach: Reach
+    error_reach: Reach
+    """For numbers, whose errors have no upper bound."""
 
     def loss(self, signs: Signs, scale: Scale) -> Loss:
-        guess, sure = weighted_cost(self.weights, signs, scale), scale.cost(signs.sure)
+        guess, sure = scale.cost(signs.growth(self.weights)), scale.cost(signs.sure)
         noise = NOISE_REACH * scale.noise_at(signs.samples)
-        better, worse = (math.hypot(a + b * guess, noise) for a, b in (self.better, self.worse))
+        reach = self.share_reach if scale.metric.is_share else self.error_reach
+        better, worse = (math.hypot(a + b * guess, noise) for a, b in reach)
         least = min(guess - better, -noise) if signs.too_few else max(guess, sure / 2) - better
         expected, most = max(guess, sure), max(guess, scale.cost(signs.at_stake)) + worse
         allowed = scale.loss(scale.limit) - signs.by_mix
-        level = self.warning_level * allowed / TOLERATED_LOSS
-        warns = most >= allowed and (expected >= allowed or weighted_cost(self.warning_weights, signs, scale) >= level)
+        warns = most >= allowed and expected >= allowed * self.warning_level / TOLERATED_LOSS
         return Loss(expected + signs.by_mix, least + signs.by_mix, most + signs.by_mix, warns or signs.at_stake > 0)
 
 
-def weighted_cost(weights: Mapping[str, float], signs: Signs, scale: Scale) -> float:
-    growth = sum(weight * value for weight, value in zip(weights.values(), signs.values(weights), strict=True))
-    return scale.cost(max(growth, 0.0))
-
-
 RULE = Rule(
-    weights={"adapted_disagreement": 0.62, "contradiction": 0.45, "unmended_error": 0.3},
-    warning_weights={"adapted_disagreement": 0.4, "contradiction": 0.3, "move_effect": 0.3, "unmended_error": 0.2},
-    warning_level=0.04,
-    better=(0.04, 0.4),
-    worse=(0.12, 0.3),
+    weights={"adapted_disagreement": 0.79, "contradiction": 0.37, "unmended_error": 0.49},
+    warning_level=0.03,
+    share_reach=((0.02, 0.6), (0.09, 0.0)),
+    error_reach=((0.06, 1.0), (0.2, 0.6)),
 )

@@ -7,7 +7,6 @@ One that a target or a run cannot give is left out.
 |---|---|
 | `adapted_disagreement` | the share of answers that differ from the pseudo-labels of `--adapt auto` |
 | `contradiction` | how much more than at home a ridge fit contradicts the answers, once their common move is undone |
-| `move_effect` | what the change of the features' means and spreads does to that fit's answers |
 | `doubt` | the fall in the model's confidence |
 | `unfamiliarity` | how much farther the samples lie from the known ones than those do from each other |
 | `unmended_error` | by how much an update's cross-validated error exceeded that at home, at a site like its own |
@@ -25,60 +24,47 @@ from farshore.sites.observations import ModelOutputs
 from farshore.targets import Target
 
 Signals = dict[str, float]
-_PENALTY, _ROUNDS, _MOST_STRETCH = 0.1, 5, 3.0
+_PENALTY, _ROUNDS = 0.1, 5
 _ERROR_BY_RANK = 0.4
 """A distance has no units of error. At a site where all is unfamiliar, about a fifth of the answers go wrong."""
 
 
-class _RidgeFit:
-    """From the joined features to the labels of a summary."""
-
-    def __init__(self, target: Target, summary: FeatureSummary) -> None:
-        self.target, self.geometry = target, Geometry(summary, len(target.names), target.has_classes)
-        self._weight = self.geometry.ridge(_PENALTY)
-
-    def answers(self, x: Tensor) -> Tensor:
-        labels = (x - self.geometry.mean) @ self._weight.T + self.geometry.mean_label
-        return labels if self.target.has_classes else self.target.truth(labels)
-
-    def difference(self, answers: Tensor, x: Tensor) -> float:
-        """Between these answers and its own for `x`, as `Target.errors` measures it."""
-        return float(self.target.errors(answers, self.target.decisions(self.answers(x))).mean())
-
-    def contradiction(self, answers: Tensor, x: Tensor) -> float:
-        """The common move is how far all samples lie from their nearest clusters. Another mix of those is none."""
-        summary, move, bounded = self.geometry.summary, torch.zeros(x.shape[1]), capped(x)
-        for _ in range(_ROUNDS):
-            move = (bounded - summary.centres[summary.nearest(bounded - move)]).mean(0)
-        return self.difference(answers, x - move)
-
-
 def levels(target: Target, summary: FeatureSummary, samples: ModelOutputs) -> Signals:
-    """What two of the signals are measured against: the same quantities for a domain's own samples."""
+    """`doubt` and `contradiction` are the rise of these over a domain's own."""
     found = {"doubt": 1 - float(samples.confidence.mean())} if samples.confidence.any() else {}
-    if summary.labels.any():
-        fit = _RidgeFit(target, summary)
-        found["contradiction"] = fit.contradiction(samples.answers, summary.join(samples.features))
-    return found
+    if not summary.labels.any():
+        return found
+    geometry, x = Geometry(summary, len(target.names), target.has_classes), summary.join(samples.features)
+    labels = (x - _common_move(summary, x) - geometry.mean) @ geometry.ridge(_PENALTY).T + geometry.mean_label
+    opinions = target.decisions(labels if target.has_classes else target.truth(labels))
+    return found | {"contradiction": float(target.errors(samples.answers, opinions).mean())}
+
+
+def _common_move(summary: FeatureSummary, x: Tensor) -> Tensor:
+    """(D,): how far all samples lie from their nearest clusters. Another mix of the clusters is no such move."""
+    move, x = torch.zeros(x.shape[1]), capped(x)
+    for _ in range(_ROUNDS):
+        move = (x - summary.centres[summary.nearest(x - move)]).mean(0)
+    return move
 
 
 def signals(target: Target, summary: FeatureSummary, usual: Signals, site: ModelOutputs, moved: bool) -> Signals:
     """On the scale of `Target.errors`. `moved` says whether the site differs in more than its mix of classes."""
-    found = {"doubt": 1 - float(site.confidence.mean()) - usual["doubt"]} if "doubt" in usual else {}
-    if "contradiction" not in usual:
+    found = {name: level - usual[name] for name, level in levels(target, summary, site).items() if name in usual}
+    if not target.has_classes or "contradiction" not in found or len(target.names) > MOST_CLASSES:
         return found
-    fit, x = _RidgeFit(target, summary), summary.join(site.features)
-    found |= {"contradiction": fit.contradiction(site.answers, x) - usual["contradiction"], "move_effect": 0.0}
-    if moved:
-        stretch = (summary.variance.sqrt() + 1e-6) / (x.std(0, correction=0) + 1e-6)
-        moved_back = (x - x.mean(0)) * stretch.clamp(1 / _MOST_STRETCH, _MOST_STRETCH) + summary.mean
-        found["move_effect"] = fit.difference(fit.answers(x), moved_back)
-    if target.has_classes and len(target.names) <= MOST_CLASSES:
-        found["adapted_disagreement"] = 0.0
-        if moved:
-            pseudo = PseudoLabels.of(fit.geometry, x, site.answers.clamp(min=1e-6).log())
-            found["adapted_disagreement"] = float(target.errors(site.answers, pseudo.labels).mean())
-    return found
+    if not moved:
+        return found | {"adapted_disagreement": 0.0}
+    geometry, logits = Geometry(summary, len(target.names), True), site.answers.clamp(min=1e-6).log()
+    pseudo = PseudoLabels.of(geometry, summary.join(site.features), logits)
+    return found | {"adapted_disagreement": float(target.errors(site.answers, pseudo.labels).mean())}
+
+
+def unmended_error(errors: Tensor, home_errors: Tensor) -> float:
+    """Less two standard errors. Labels that were picked to teach are the hardest to foresee from the others."""
+    if len(errors := errors[~errors.isnan()]) < 2:
+        return 0.0
+    return max(float(errors.mean() - 2 * errors.std() / len(errors) ** 0.5 - home_errors.nanmean()), 0.0)
 
 
 def unfamiliarity(ranks: Tensor) -> Signals:
