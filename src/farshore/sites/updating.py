@@ -215,4 +215,5 @@ def _summarize(updated: Predictor, site: Site, left_out: Tensor, targets: Tensor
         targets,
         columns=describe_columns(updated.modality, site.inputs),
         scales=site.home.features.scales,
+        answered=of_outputs(updated, outputs),
     )
