@@ -15,15 +15,12 @@ from common import link_sample
 from PIL import Image
 
 BALANCED = {"metric": "balanced-accuracy"}
-SERIES = BALANCED | {"modality": "series"}
 DATA_SETS = {
     "pacs": ("pacs", {}),
     "amazon": ("amazon-features", {}),
     "gas": ("gas.parquet", BALANCED),
-    "cells": ("cells", BALANCED),
     "activity": ("activity.parquet", BALANCED | {"recording_column": "recording", "window": 128}),
-    "emg": ("emg", SERIES | {"group_regex": r"(.*/take\d+)_"}),
-    "sports": ("sports", SERIES),
+    "emg": ("emg", BALANCED | {"modality": "series", "group_regex": r"(.*/take\d+)_"}),
 }
 _WINDOW, _HERTZ = 64, 50
 

@@ -51,9 +51,9 @@ def dsbf_defaults(methods: list[str], seeds: range) -> Iterator[Run]:
         ("emg", _in_turn([f"person{number}" for number in range(6)], 4), {}),
         ("activity", _in_turn([f"person{number}" for number in range(1, 9)], 4), {}),
         ("pacs/3", PACS_TASKS, {"backbone": "resnet18.tv_in1k", "image_size": 112}),
+        ("pacs/4", PACS_TASKS, {"backbone": "resnet18.a1_in1k"}),
         ("gas", _in_turn([f"batch{number}" for number in (1, 2, 6, 9, 3)], 4), {}),
         ("amazon", _in_turn(["books", "dvd", "electronics", "kitchen"], 4), {}),
-        ("sports", _in_turn(["p1", "p2", "p3", "p4"], 4), {}),
     ]
     for seed, (data, tasks, settings) in product(seeds, cases):
         for task, method in product(tasks, methods):
@@ -96,10 +96,10 @@ def mad_on_pacs(seeds: range) -> Iterator[Run]:
 def plan() -> list[Run]:
     return [
         *dsbf_defaults(["erm", "dsbf"], range(1)),
+        *shortcuts(range(6)),
         *dsbf_on_pacs("dsbf-short", 5, 5, range(1)),
-        *shortcuts(range(10)),
         *every_method(PACS_TASKS[2:3], range(1)),
-        *shortcuts(range(10, 30)),
+        *shortcuts(range(6, 30)),
         *every_method([*PACS_TASKS[:2], PACS_TASKS[3]], range(1)),
         *dsbf_defaults(["dsbf labeled_weight=0"], range(1)),
         *dsbf_on_pacs("dsbf-full", 30, 20, range(1)),
