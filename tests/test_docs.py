@@ -33,8 +33,9 @@ JSON_KEYS = {
     },
     "evaluate": {"": "test test_mean", "estimates.t": "estimated_accuracy shift answer_shift samples"},
     "audit": {
-        "": "metric higher_is_better validation limit",
-        "sites.t": "verdict estimate interval unfamiliar samples labeled reasons",
+        "": "metric higher_is_better validation limit alarm",
+        "sites.t": "verdict estimate interval unfamiliar samples labeled reasons guaranteed labels_needed class_mix "
+        "recall changed_columns next",
     },
     "compare": {
         "": "protocol modality backbone tune seeds tasks grid metric higher_is_better target_type adapt selection "
