@@ -76,7 +76,8 @@ class _Search:
 
     def run(self) -> tuple[list[FittedCandidate], dict[str, dict[str, Any]]]:
         """Those that are worth weighing, and each candidate's row for `metrics.json`."""
-        rows, errors = {each.name: _row(each) for each in self.candidates}, []
+        rows = {each.name: _row(each) for each in self.candidates}
+        errors: list[Exception] = []
         for number, candidate in enumerate(self.candidates):
             row, began = rows[candidate.name], time.monotonic()
             if refusal := self._refusal(candidate):

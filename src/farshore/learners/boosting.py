@@ -131,9 +131,9 @@ def _boost(
     library, (samples, width) = lightgbm(), data.x.shape
 
     def dataset(x: Tensor, y: Tensor, reference: Any = None) -> Any:
-        y, weights = y if output is None else y[:, output].contiguous(), data.loss_weights
-        if weights is not None:
-            weights = (weights if output is None else torch.tensor([1, weights[output]]))[y.long()].numpy()
+        y, weights = y if output is None else y[:, output].contiguous(), None
+        if (by_label := data.loss_weights) is not None:
+            weights = (by_label if output is None else torch.tensor([1, by_label[output]]))[y.long()].numpy()
         y = y if variant.floor is None else (y - variant.floor).clamp(min=0).sqrt()
         return library.Dataset(x.numpy(), y.numpy(), reference, weights)
 
