@@ -8,6 +8,7 @@ python benchmarks/decisions.py DATA dry-run
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -57,9 +58,12 @@ def suspects(data: Path, scratch: Path, draws: int) -> None:
             print(f"{name}, seed {seed}, {run.metrics['method']}: {found:.0%} of {len(wrong)} wrong labels found")
 
 
+@mock.patch("time.monotonic", time.process_time)
 def dry_run(data: Path, scratch: Path, _: int) -> None:
-    for name, methods in (("heart.csv", "linear,erm"), ("gas.parquet", "erm")):
+    """On the processor's clock, so that other programs have no part in it."""
+    for name, methods in (("heart.csv", "linear,erm"), ("gas.parquet", "erm"), ("emg", "erm")):
         study = {"protocol": "single-source", "methods": methods, "seeds": 1, "out": scratch / name, "report": False}
+        study |= {"epochs": 5} if name == "emg" else {}
         estimate = farshore.compare(data / name, **study, dry_run=True).metrics["dry_run"]["estimated_seconds"]
         started = time.monotonic()
         farshore.compare(data / name, **study)

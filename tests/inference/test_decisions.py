@@ -3,6 +3,7 @@
 import copy
 import json
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -182,6 +183,24 @@ def test_every_use_of_a_run_follows_its_threshold(capsys, clinic, tmp_path):
     assert "95% confidence" in text_of(run.path) and "95% confidence" in (run.path / "README.md").read_text()
 
 
+def test_update_sets_the_threshold_for_a_new_site(capsys, clinic, tmp_path):
+    run, _, frame = clinic
+    site = frame.query("domain == 't'").reset_index(drop=True)
+    site["marker"] -= 1.5
+    site.drop(columns=["domain", "label"]).to_csv(inputs := tmp_path / "site.csv", index=False)
+    labels = run.suggest(inputs, count=250, purpose="measuring")
+    labels["label"] = [site["label"][int(name.rpartition(":")[2]) - 2] for name in labels["input"]]
+    labels.to_csv(tmp_path / "m.csv", index=False)
+    words = ["update", run.path, "--labels", tmp_path / "m.csv", "--out", tmp_path / "new"]
+    with mock.patch.object(Page, "chart"):
+        assert "299 measuring labels" in cli(capsys, *words, "--min-recall", "sick=0.99").err
+        assert cli(capsys, *words, "--json").json["min_recall"]["sick"]["holds_for"] == "site"
+    before, after = (np.array(each.predict(inputs).labels) for each in (run, farshore.load(tmp_path / "new")))
+    sick = site["label"] == "sick"
+    assert (before[sick] == "sick").mean() < 0.9 <= (after[sick] == "sick").mean()
+    assert (after[~sick] == "well").mean() > 0.2 and "What the update changed" in text_of(tmp_path / "new")
+
+
 def test_the_export_follows_the_threshold(clinic, tmp_path):
     run, data, frame = clinic
     run.export(path := tmp_path / "model.onnx")
@@ -225,6 +244,13 @@ def test_scores_by_group(capsys, clinic):
     assert "sex" in cli(capsys, "evaluate", run.path, data, "--by", "sex").out
     wrong = cli(capsys, "evaluate", run.path, data, "--by", "sx")
     assert wrong.code == 2 and "--by" in wrong.err
+
+
+def test_a_column_of_noise_does_not_matter_to_trees_that_know_every_row(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(2500, 3)), columns=["signal", "noise", "unseen"])
+    frame = frame.assign(domain="a", label=np.where(frame["signal"] + frame.pop("unseen") > 0, "p", "q"))
+    run = farshore.train(frame, labeled="a", method="trees", set={"trees.kind": "extra"}, report=False, out=tmp_path)
+    assert run.metrics["importance"]["signal"] > 0.15 and abs(run.metrics["importance"]["noise"]) < 0.04
 
 
 def test_importance_suspects_and_reliability(clinic):

@@ -60,7 +60,9 @@ def metrics_of(folder):
 
 
 def table_run(root, out, **settings):
-    return farshore.train(root / "table" / "data.csv", out=out, **SMALL | {"test": "t"} | settings)
+    """Without the two figures that take longest."""
+    with mock.patch.object(charts, "scatter"), mock.patch.object(embedding, "_tsne", lambda x, _: x[:, :2].tolist()):
+        return farshore.train(root / "table" / "data.csv", out=out, **SMALL | {"test": "t"} | settings)
 
 
 def test_a_run_opens_with_its_answer_and_has_every_section(run):

@@ -72,7 +72,7 @@ def test_a_skipped_row_is_named_without_its_cells():
     assert found == [{"where": "row 2", "what": "The row's age is '…', which is no number."}]
 
 
-@pytest.mark.parametrize("name", ["1/run-table", "1/run-image", "1/run-text", "2/run-ensemble", "2/run-number"])
+@pytest.mark.parametrize("name", ["1/run-table", "1/run-image", "1/run-text", "2/run-ensemble", "2/run-updated"])
 def test_a_stripped_run_answers_as_before(capsys, tmp_path, name):
     old, new = shutil.copytree(FORMATS / name, tmp_path / "old"), tmp_path / "new"
     before, inputs = files_of(old), FORMATS / json.loads((old / "expected.json").read_text())["input"]
@@ -87,4 +87,5 @@ def test_a_stripped_run_answers_as_before(capsys, tmp_path, name):
         "removed": [],
         "left": said["left"],
     }
+    assert any("features of the 8 samples" in each for each in said["left"]) == ("updated" in name)
     assert cli(capsys, "strip", old, "--out", new).code == 2

@@ -3,7 +3,7 @@
 import csv
 from typing import Any
 
-from farshore.console import log
+from farshore.console import log, silent
 from farshore.data.index import Index
 from farshore.files import atomic
 from farshore.inference.decisions import describe_guarantees, set_guarantees
@@ -18,6 +18,8 @@ from farshore.report.privacy import places, shows_samples
 from farshore.settings import Settings
 from farshore.sites.columns import HasColumns
 from farshore.storage.folder import RunFolder
+
+_ENOUGH_HELD_OUT = 100
 
 
 def guarantee(model: Predictor, evidence: Evidence, validation: Evaluation, settings: Settings) -> None:
@@ -35,7 +37,7 @@ def findings(
 ) -> dict[str, Any]:
     """The keys `importance` and `likely_wrong_labels`, where they apply. The suspects go into `analysis/`."""
     found: dict[str, Any] = {}
-    if isinstance(model.modality, HasColumns) and (importance := column_importance(model, evidence.samples)):
+    if isinstance(model.modality, HasColumns) and (importance := _importance(model, evidence)):
         found["importance"] = importance
     if model.target.dense or settings.keep == "nothing":
         return found
@@ -49,3 +51,13 @@ def findings(
     ):
         csv.writer(file).writerows([suspects.columns, *(map(as_text, row) for row in suspects.to_numpy(object))])
     return found | {"likely_wrong_labels": int(suspects["likely_wrong"].sum())}
+
+
+def _importance(model: Predictor, evidence: Evidence) -> dict[str, float] | None:
+    """A refitted model knows every sample, so the one without the hold-out stands in, unless that is too small."""
+    held_out = evidence.folds == 0
+    if evidence.probe is None or held_out.sum() < _ENOUGH_HELD_OUT:
+        return column_importance(model, evidence.samples)
+    with silent():
+        probe = evidence.probe()
+    return column_importance(probe, evidence.samples.take(held_out))

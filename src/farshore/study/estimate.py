@@ -21,6 +21,15 @@ _CLEAR_SECONDS = 1.5
 
 
 @dataclass(frozen=True)
+class _Trial:
+    work: float
+    """Its labeled samples, times its share of the epochs."""
+    seconds: float
+    busy: float
+    """Those seconds without the waiting that other programs cause."""
+
+
+@dataclass(frozen=True)
 class _Cost:
     """A straight line from a run's labeled samples to its seconds."""
 
@@ -56,27 +65,28 @@ def _labeled(workspace: Workspace, settings: Settings) -> int:
 
 def _measure(workspace: Workspace, settings: Settings) -> _Cost:
     """First the epochs grow, and then the samples."""
-    all_epochs = prepare(workspace, settings, Path()).job.settings.epochs or 1
-    share, epochs, previous = min(_FIRST_SAMPLES / _labeled(workspace, settings), 1), 1, (0.0, 0.0)
+    resolved = prepare(workspace, settings, Path()).job.settings
+    all_epochs, first_samples = resolved.epochs or 1, max(_FIRST_SAMPLES, 2 * (resolved.batch_size or 0))
+    share, epochs = min(first_samples / _labeled(workspace, settings), 1), 1
 
-    def trial() -> tuple[float, float]:
-        """Its work, in samples for all epochs, and its seconds."""
-        part, started = _part(workspace, share), time.monotonic()
+    def trial() -> _Trial:
+        part, started, busy_before = _part(workspace, share), time.monotonic(), time.process_time()
         shorter = {"report": False, "curves": False} | ({"epochs": epochs} if epochs < all_epochs else {})
         with TemporaryDirectory(prefix="farshore-") as folder:
             execute(part, settings.model_copy(update=shorter), Path(folder))
-        return _labeled(part, settings) * epochs / all_epochs, time.monotonic() - started
+        seconds, busy = time.monotonic() - started, time.process_time() - busy_before
+        return _Trial(_labeled(part, settings) * epochs / all_epochs, seconds, min(seconds, busy))
 
     trial()  # It pays for imports.
-    latest = trial()
-    while (epochs < all_epochs or share < 1) and (not previous[0] or latest[1] - previous[1] < _CLEAR_SECONDS):
+    previous, latest = _Trial(0, 0, 0), trial()
+    while (epochs < all_epochs or share < 1) and (not previous.work or latest.busy - previous.busy < _CLEAR_SECONDS):
         if epochs < all_epochs:
             epochs = min(epochs * _GROWTH, all_epochs)
         else:
             share = min(share * _GROWTH, 1)
         previous, latest = latest, trial()
-    slope = max(latest[1] - previous[1], 0) / max(latest[0] - previous[0], 1e-9)
-    return _Cost(max(latest[1] - slope * latest[0], 0), slope, min(trial()[1] / latest[1], 1))
+    slope = max(latest.seconds - previous.seconds, 0) / max(latest.work - previous.work, 1e-9)
+    return _Cost(max(latest.seconds - slope * latest.work, 0), slope, min(trial().seconds / latest.seconds, 1))
 
 
 def _part(workspace: Workspace, share: float) -> Workspace:
