@@ -72,6 +72,7 @@ def dsbf_on_pacs(runs: pd.DataFrame) -> str:
 
 
 def dsbf_defaults(runs: pd.DataFrame) -> str:
+    runs = runs.assign(data=[" ".join([run.data, *map(str, run.settings.values())]) for run in runs.itertuples()])
     groups = _beside_erm(runs).groupby(["data", "method"], sort=False)
     return _markdown(
         {"data": f"`{data}`", "method": f"`{method}`", **_paired_row(pairs), "worst": f"{pairs['gain'].min():+.1f}"}
