@@ -10,7 +10,6 @@ from torch import Tensor
 from farshore.adapters.base import Adapter, Declined, Home, Site, register
 from farshore.adapters.class_mix import likelihoods, mix_explains, most_likely_mix
 from farshore.adapters.few_labels import learn_labels
-from farshore.adapters.geometry import Geometry
 from farshore.adapters.self_training import MOST_CLASSES, self_train
 from farshore.nn.site_correction import SiteCorrection
 from farshore.predictors import Predictor
@@ -46,9 +45,7 @@ class Auto(Adapter):
 def has_moved(site: Site) -> bool:
     """Whether its inputs differ from those of each domain that the model knows, in more than their mix of classes."""
     home, target = site.known_home(), site.target
-    x = home.features.join(site.features)
-    domains = (Geometry(each, len(target.names), target.has_classes) for each in (home.features, *home.sites))
-    if all(domain.has_moved(x) for domain in domains):
+    if home.geometries(target).has_moved(home.features.join(site.features)):
         return True
     return target.has_classes and not home.sites and not mix_explains(home, site.answers)
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from farshore.adapters.geometry import Geometry
 from farshore.adapters.summary import FeatureSummary
 from farshore.data.index import Index
 from farshore.nn.site_correction import bounded
@@ -32,6 +33,29 @@ class Home:
     """(N, K): those samples' labels, as `Target.as_matrix` gives them."""
     sites: list[FeatureSummary] = field(default_factory=list)
     """Of the sites whose labels the model has learned since."""
+    _geometries: dict[int, "Geometries"] = field(default_factory=dict, repr=False)
+
+    def geometries(self, target: Target) -> "Geometries":
+        """Made once, since an update is fitted again for each fold."""
+        if (outputs := len(target.names)) not in self._geometries:
+            own, sites, members = (
+                [Geometry(summary, outputs, target.has_classes) for summary in each]
+                for each in ([self.features], self.sites, self.features.members())
+            )
+            self._geometries[outputs] = Geometries(own[0], sites, members)
+        return self._geometries[outputs]
+
+
+@dataclass
+class Geometries:
+    whole: Geometry
+    sites: list[Geometry]
+    members: list[Geometry]
+    """Of the training data, in each member's features alone."""
+
+    def has_moved(self, x: Tensor) -> bool:
+        """Whether joined features (N, D) differ from those of each known domain in more than their mix of classes."""
+        return all(domain.has_moved(x) for domain in (self.whole, *self.sites))
 
 
 @dataclass

@@ -5,8 +5,7 @@ from torch import Tensor
 
 from farshore.adapters.base import Declined, Site
 from farshore.adapters.gate import fit_gate
-from farshore.adapters.geometry import Geometry
-from farshore.adapters.site_model import fit_site
+from farshore.adapters.site_model import fit_members
 from farshore.adapters.summary import FEWEST_SAMPLES
 from farshore.nn.site_correction import SiteCorrection
 from farshore.targets import Target
@@ -31,10 +30,12 @@ def learn_labels(site: Site) -> SiteCorrection:
         raise Declined(
             "An update needs five labeled samples that differ: fewer prove little, and would show in the weights."
         )
-    geometry = Geometry(home.features, len(target.names), target.has_classes)
+    geometries = home.geometries(target)
     weights, numbers = _weights(target, labels), target.link == "identity"
     given = site.answers[: len(labels)]
-    fit = fit_site(geometry, x, site.answers, labels, _huber_weights(labels - given) if numbers else weights, numbers)
+    fit = fit_members(
+        geometries.members, x, site.answers, labels, _huber_weights(labels - given) if numbers else weights, numbers
+    )
     correction = SiteCorrection(x.shape[1], len(target.names), target.link)
     if not numbers:
         temperature = fit_temperature(fit.left_out - 0.5, labels, lambda each: correction.linked(each + 0.5))
@@ -43,11 +44,11 @@ def learn_labels(site: Site) -> SiteCorrection:
     own = correction.linked(fit.left_out)
     losses = torch.stack([weights @ _losses(target, given.lerp(own, share), labels) for share in _SHARES]) / len(labels)
     evidence, share = weigh(losses, usual, weights, 0 if numbers else _LEAST_LOSS)
-    correction.share = share * (_NUMBER_SHRINKAGE if numbers and evidence < _EVIDENCE_IF_NOT else 1)
-    moved = all(
-        Geometry(each, labels.shape[1], target.has_classes).has_moved(x) for each in home.sites
-    ) and geometry.has_moved(x)
-    if evidence <= (_EVIDENCE_IF_MOVED if moved else _EVIDENCE_IF_NOT):
+    if evidence > _EVIDENCE_IF_NOT:
+        correction.share = share if numbers else torch.ones(())
+    else:
+        correction.share = share * (_NUMBER_SHRINKAGE if numbers else 1)
+    if evidence <= (_EVIDENCE_IF_MOVED if geometries.has_moved(x) else _EVIDENCE_IF_NOT):
         raise Declined("The labels do not show that a model of this site would do better than the run's own.")
     gate_weight, correction.gate_bias = fit_gate(x, [home.features, *home.sites])
     correction.weight, correction.gate_weight = (home.features.for_members(each) for each in (fit.weight, gate_weight))

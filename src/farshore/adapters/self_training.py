@@ -69,7 +69,7 @@ def self_train(site: Site) -> tuple[SiteCorrection, PseudoLabels]:
     """
     home, classes = site.known_home().features, len(site.target.names)
     x = home.join(site.features)
-    pseudo = PseudoLabels.of(Geometry(home, classes, True), x, site.answers.clamp(min=1e-6).log())
+    pseudo = PseudoLabels.of(site.known_home().geometries(site.target).whole, x, site.answers.clamp(min=1e-6).log())
     common = pseudo.labels[pseudo.confident].bincount(minlength=classes) >= FEWEST_SAMPLES
     correction, rows = SiteCorrection(x.shape[1], classes, "softmax"), pseudo.confident & common[pseudo.labels]
     if common.sum() > 1:

@@ -4,7 +4,7 @@ Ridge regression on both domains equals a Gaussian process on the site's samples
 it solves only systems as large as the number of labels, and its leave-one-out scores have a closed form.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -15,7 +15,7 @@ from farshore.adapters.geometry import Geometry
 
 _SETTINGS = ((20.0, 30), (2.0, 30), (0.2, 30), (2.0, 2), (0.05, 5))
 """Each is a penalty, and how many new labels weigh as much as all training samples together."""
-_ERROR_WEIGHT_EXPONENT = 3
+_ERROR_WEIGHT_EXPONENT = 2
 """A candidate fit's weight is its leave-one-out error to minus this power."""
 _MOST_OF_ONE_SAMPLE = 2.0
 """In a row of weights, one sample's part is at most so many times as long as all other parts together."""
@@ -31,6 +31,18 @@ class LinearFit:
 
     def scores(self, x: Tensor, answers: Tensor) -> Tensor:
         return self.answer_weight * answers + x @ self.weight.T + self.bias
+
+
+def fit_members(
+    members: Sequence[Geometry], x: Tensor, answers: Tensor, labels: Tensor, weights: Tensor, numbers: bool
+) -> LinearFit:
+    """The mean of one `fit_site` for each member's part of the features. Their errors differ, and partly cancel."""
+    parts = zip(members, x.split([len(each.mean) for each in members], 1), strict=True)
+    fits = [fit_site(member, own, answers, labels, weights, numbers) for member, own in parts]
+    means = {
+        name: torch.stack([vars(fit)[name] for fit in fits]).mean(0) for name in ("answer_weight", "bias", "left_out")
+    }
+    return LinearFit(weight=torch.cat([fit.weight for fit in fits], 1) / len(fits), **means)
 
 
 def fit_site(home: Geometry, x: Tensor, answers: Tensor, labels: Tensor, weights: Tensor, numbers: bool) -> LinearFit:

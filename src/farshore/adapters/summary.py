@@ -67,6 +67,17 @@ class FeatureSummary:
         """Weights (..., D) on joined features, as weights on the members' own features side by side."""
         return weights / torch.tensor(self.scales).repeat_interleave(torch.tensor(self.widths))
 
+    def members(self) -> list["FeatureSummary"]:
+        """One for each member's part of the joined features."""
+        found = []
+        parts = self.centres.split(self.widths, 1), self.axes.split(self.widths), self.rest.split(self.widths)
+        for scale, centres, axes, rest in zip(self.scales, *parts, strict=True):
+            axes, lengths, _ = torch.linalg.svd(axes * self.variances.sqrt(), full_matrices=False)
+            found.append(
+                FeatureSummary([len(rest)], [scale], centres, self.counts, self.labels, axes, lengths**2, rest)
+            )
+        return found
+
     @property
     def shares(self) -> Tensor:
         return self.counts / self.counts.sum()
