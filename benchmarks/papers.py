@@ -59,13 +59,12 @@ def carry_out(run: Run, root: Path, out: Path) -> dict:
     roles = dict(zip(("labeled", "test", "unlabeled"), run.task.split(":"), strict=False))
     method, *options = run.method.split()
     settings = reading | roles | run.settings | dict(f"{method}.{option}".split("=") for option in options)
+    settings["keep"] = "previews" if settings.get("curves") else "nothing"  # Only such a run keeps its checkpoints.
     folder = out / key(asdict(run))
     clock = folder.with_suffix(".seconds")
     started = time.process_time() - (float(clock.read_text()) if clock.is_file() else 0)
     try:
-        trained = farshore.train(
-            data, out=folder, resume=True, method=method, seed=run.seed, report=False, keep="nothing", **settings
-        )
+        trained = farshore.train(data, out=folder, resume=True, method=method, seed=run.seed, report=False, **settings)
         figures = {
             "validation": percent(trained.metrics["validation"]),
             "test": {domain: percent(score) for domain, score in trained.metrics["test"].items()},
