@@ -69,3 +69,19 @@ def test_no_kept_quantile_is_a_cell_or_shows_a_far_one(count):
     values = np.append(np.random.default_rng(count).normal(size=count - 1), 1e9)
     kept = np.array(describe(Column("x", Format("number")), values).get("quantiles", []))
     assert len(kept) == min(count // 5, 20) and not np.isin(kept, values).any() and (np.abs(kept) < 5).all()
+
+
+def test_later_dates_and_a_part_of_the_range_are_no_fault(tmp_path):
+    def dated(table, first):
+        return table.drop(columns="size").assign(day=pd.Timestamp(first) + pd.to_timedelta(table.index % 59, "D"))
+
+    table = dated(people(600, 0), "2023-01-01").assign(domain="home")
+    run = farshore.train(table, labeled="home", method="trees", out=tmp_path, report=False, set={"trees.rounds": 20})
+    later, more = dated(people(300, 1), "2025-01-01"), dated(people(2000, 2), "2023-01-01")
+    sites = {"later": later, "undated": later.assign(day=pd.NaT), "tall": more[more["height"].between(176, 186)]}
+    found = run.audit({"later": sites.pop("later")}, time_column="day")["sites"]["later"]
+    assert [each["verdict"] for each in (found, *found["periods"])] == ["no-warning"] * 3
+    undated, tall = run.audit(sites)["sites"].values()
+    assert undated["verdict"] == "no-warning" and undated["changed_columns"]["day"]["change"] == "empty"
+    assert tall["changed_columns"]["height"] == {"change": "narrowed", "matters": True}
+    assert not any("column" in reason for reason in tall["reasons"])

@@ -20,7 +20,7 @@ from farshore.sites.observations import ModelOutputs, observe, of_outputs
 from farshore.sites.reference import DomainSummary, ReferenceSummary
 from farshore.sites.rule import Signs
 from farshore.sites.scale import Scale
-from farshore.sites.signals import Signals, signals, unfamiliar_by_moments, unfamiliarity, unmended_error
+from farshore.sites.signals import Signals, levels, unfamiliar_by_moments, unfamiliarity, unmended_error
 from farshore.targets.classes import ACCURACY
 
 _FEWEST_SAMPLES, _FEWEST_MASKS = 10, 3
@@ -76,9 +76,8 @@ class Assessor:
             listed = self._faults(index, outputs, ranks, domain, table)
             listed += causes.changed_answers(target, domain.validation, outputs, scale) if domain and not mended else ()
             listed += causes.second_opinions(found, reference.home.levels, scale) if reference else ()
-        at_stake, sure = (
-            max(each, default=0.0) for each in ([c.at_stake for c in listed], [c.at_stake for c in listed if c.sure])
-        )
+        at_stake = max((cause.at_stake for cause in listed), default=0.0)
+        sure = max((cause.at_stake for cause in listed if cause.sure), default=0.0)
         signs = Signs(found, len(index), by_mix, at_stake and max(at_stake, table.growth), sure, too_few)
         return Assessment(signs, listed, table, unfamiliar, mix, mended)
 
@@ -97,9 +96,11 @@ class Assessor:
                 found["doubt"] = self.averages["confidence"] - float(outputs.confidence.mean())
             return found
         home = self.reference.home
-        moved = site is not None and site.target.has_classes and has_moved(site)
         usual = {name: max(level, domain.levels.get(name, level)) for name, level in home.levels.items()}
-        found = signals(self.model.target, domain.features, usual, outputs, moved)
+        found = levels(self.model.target, domain.features, outputs)
+        found = {name: level - usual[name] for name, level in found.items() if name in usual}
+        if "adapted_disagreement" in found and not (site and has_moved(site)):
+            found["adapted_disagreement"] = 0.0  # Pseudo-labels even out the classes, and so misread another mix.
         found["unmended_error"] = unmended_error(domain.validation.errors, home.validation.errors)
         return {name: value / scale.error_unit for name, value in found.items()}
 
@@ -121,7 +122,9 @@ class Assessor:
         if not (domain and domain.columns):
             found += [Cause(text, at_stake=1.0) for text in _common_warnings(self.model, index)]
         # Rows of another kind change their columns too, but not as a fault of a whole column does.
-        of_whole_column = any(each.matters and each.whole and each.kind != "unrelated" for each in table.changes)
+        of_whole_column = any(
+            each.matters and each.whole and each.kind != "unrelated" and not each.is_ordinary for each in table.changes
+        )
         found = sorted([*found, *apart] if of_whole_column else [*apart, *found], key=lambda cause: not cause.at_stake)
         if not has_rows:
             return found

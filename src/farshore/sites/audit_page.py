@@ -24,6 +24,8 @@ _CHANGES = {
     "offset": "has shifted",
     "spread": "has another spread",
     "unrelated": "seems shuffled",
+    "narrowed": "keeps to a part of its range",
+    "other dates": "has other dates",
 }
 
 

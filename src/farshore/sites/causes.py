@@ -53,21 +53,16 @@ class Cause:
 
 def column_causes(table: TableChanges) -> Iterator[Cause]:
     """Changes that the answers depend on: one by one, or together where the columns stand in for each other."""
-    mattering = [each for each in table.changes if each.matters]
+    changes = [each for each in table.changes if not each.is_ordinary]
+    mattering = [each for each in changes if each.matters]
     for change in mattering[:_NAMED_COLUMNS]:
         text, picture = describe_change(change)
         yield Cause(f"{text} The answers depend on it.", picture, change.growth, change.is_fault)
-    others = [each for each in table.changes if each.matters or not mattering][len(mattering[:_NAMED_COLUMNS]) :]
-    if others and (mattering or table.growth >= HARMLESS):
-        text, picture = describe_change(others[0])
+    if others := mattering[_NAMED_COLUMNS:] if mattering or table.growth < HARMLESS else changes:
+        example, picture = describe_change(others[0])
         names = listing((f"'{each.name}'" for each in others), 5)
-        more = "More columns" if mattering else "Columns"
-        yield Cause(
-            f"{more} have changed, and together they change the answers: {names}. {text}",
-            picture,
-            table.growth,
-            all(each.is_fault for each in table.changes),
-        )
+        text = f"{'More columns' if mattering else 'Columns'} have changed, and together they change the answers"
+        yield Cause(f"{text}: {names}. {example}", picture, table.growth, all(each.is_fault for each in changes))
 
 
 def describe_change(change: Change) -> tuple[str, Shares | Values]:
@@ -94,10 +89,8 @@ def describe_change(change: Change) -> tuple[str, Shares | Values]:
 
 def all_alike(variety: float, ranks: Tensor, site: ModelOutputs, index: Index, rows_repeat: bool) -> Iterator[Cause]:
     """`variety` is the share of the usual spread that the features have. Some classes alone have less of it too."""
-    groups = (site.features[0].double() @ torch.linspace(1, 2, site.features[0].shape[1]).double()).unique(
-        return_inverse=True
-    )[1]
-    same = groups == groups.mode().values
+    digests = (site.features[0] * torch.linspace(1, 2, site.features[0].shape[1])).sum(1)
+    same = digests == digests.mode().values
     if variety < (0.55 if ranks.mean() > 0.75 else 0.25):
         text = "The samples all look much alike to the model, as blank inputs or noise would."
         yield Cause(text, index.take(slice(_SHOWN_SAMPLES)), 1.0, sure=variety < 0.02)
@@ -151,8 +144,9 @@ def changed_answers(target: Target, usual: ModelOutputs, site: ModelOutputs, sca
 
 def second_opinions(signals: Signals, levels: Signals, scale: Scale) -> Iterator[Cause]:
     """What the signals that weigh most come to. `levels` are those of the training data."""
-    usual, rise = levels.get("contradiction", 0) / scale.error_unit, signals.get("contradiction", 0)
-    rise, of_error = max(rise, signals.get("adapted_disagreement", 0) - usual), "% of the constant answer's error"
+    name = max(("contradiction", "adapted_disagreement"), key=lambda each: signals.get(each, 0))
+    usual, rise = levels.get(name, 0) / scale.error_unit, signals.get(name, 0)
+    of_error = "% of the constant answer's error"
     if rise > _RISE:
         text = "A second model, adjusted to this site, disagrees with the answers more than it did in training."
         axis = "answers that it contradicts, %" if scale.metric.is_share else f"their difference, {of_error}"

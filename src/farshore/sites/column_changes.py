@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from farshore.data.dates import DTYPE as DATE_TYPE
 from farshore.data.index import Index
 from farshore.predictors import Predictor
 from farshore.sites.columns import (
@@ -26,13 +27,14 @@ from farshore.sites.columns import (
 from farshore.sites.observations import observe, random_rows
 from farshore.sites.scale import Scale
 
-Kind = Literal["empty", "new categories", "units", "offset", "spread", "unrelated"]
+Kind = Literal["empty", "new categories", "units", "offset", "spread", "unrelated", "narrowed", "other dates"]
 HARMLESS = 0.05
 """A smaller growth of the error raises no warning."""
 _MOVE, _STRETCH, _SHARE = 1.25, 2.0, 0.25
 """What counts as a change: in standard deviations, as a factor on them, and as a share of the rows. Another mix of the
 known classes seldom does as much."""
-_LEAST_CORRELATION, _CORRELATION_LEFT = 0.3, 0.35
+_LEAST_CORRELATION, _CORRELATION_LEFT = 0.3, 0.5
+_NARROWED, _WITHIN_RANGE = 0.7, 0.9
 _MOST_TRIED, _TRIED_ROWS = 24, 250
 
 
@@ -65,7 +67,12 @@ class Change:
     @property
     def is_fault(self) -> bool:
         """A site may truly have other values, and other correlations."""
-        return self.kind in ("empty", "new categories", "units")
+        return self.kind in ("empty", "new categories", "units") and self.column.kind != "text"
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Time passes, and a week holds only a part of a year's values."""
+        return self.kind in ("narrowed", "other dates")
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,7 @@ class TableChanges:
     changes: Sequence[Change] = ()
     """The most costly first."""
     growth: float = 0.0
-    """Of the error, by all changes together; see `Scale.growth`."""
+    """Of the error, by all changes but the ordinary ones together; see `Scale.growth`."""
     harmless_undone: Index | None = None
     """The table without the changes that leave the answers as they are, if it has any."""
 
@@ -84,10 +91,7 @@ def table_changes(model: Predictor, usual: Mapping[str, Description], index: Ind
         return TableChanges()
     cells = modality.cells(index)
     headers = {name: str(each.name) for name, each in cells.items()}
-    as_found = {
-        each.name: each.values if each.column.kind == "number" else cells[each.name].to_numpy(object)
-        for each in changes
-    }
+    as_found = {each.name: _as_cells(each, cells[each.name]) for each in changes}
     undone = {each.name: _usual_cells(each, as_found[each.name]) for each in changes}
     rows, target = random_rows(len(index), _TRIED_ROWS), model.target
 
@@ -100,31 +104,35 @@ def table_changes(model: Predictor, usual: Mapping[str, Description], index: Ind
         return [scale.growth(float(target.errors(found, target.decisions(each)).mean())) for each in others]
 
     tried, shuffled = changes[:_MOST_TRIED], np.random.default_rng(0).permutation(len(index))
-    together, *alone = growths([undone, *({each.name: undone[each.name][shuffled]} for each in tried)])
-    # Nothing can stand in for dates or text that are all gone, so they are taken to matter.
+    unusual = {each.name: undone[each.name] for each in changes if not each.is_ordinary}
+    together, *alone = growths([unusual, *({each.name: undone[each.name][shuffled]} for each in tried)])
+    # Nothing can stand in for text that is all gone, so it is taken to matter.
     alone = [1.0 if pd.isna(undone[each.name]).all() else growth for each, growth in zip(tried, alone, strict=True)]
     tried = [replace(each, growth=growth) for each, growth in zip(tried, alone, strict=True)]
     found = TableChanges(sorted(tried, key=lambda each: -each.growth) + changes[_MOST_TRIED:], together)
     harmless = {each.name: undone[each.name] for each in found.changes if each.whole and not each.matters}
-    if not harmless or (together if len(harmless) == len(changes) else growths([harmless])[0]) >= HARMLESS:
+    if not harmless or (together if harmless.keys() == unusual.keys() else growths([harmless])[0]) >= HARMLESS:
         return found
     return replace(found, harmless_undone=index.with_inputs({headers[name]: each for name, each in harmless.items()}))
 
 
 def find_changes(modality: HasColumns, usual: Mapping[str, Description], index: Index) -> list[Change]:
     """One for each column that has any, the largest first."""
-    values, changes = read_columns(modality, index), []
-    for column in modality.columns:
-        if column.name in usual:
-            plain = Change(
-                column, "empty", 0.0, usual[column.name], describe(column, values[column.name]), values[column.name]
-            )
-            if found := next((each for each in _candidates(plain, values) if each.size >= 1), None):
-                changes.append(found)
-    return sorted(changes, key=lambda each: -each.size)
+    values, changes = read_columns(modality, index), {}
+    described = [
+        Change(each, "empty", 0.0, usual[each.name], describe(each, values[each.name]), values[each.name])
+        for each in modality.columns
+        if each.name in usual
+    ]
+    for plain in described:
+        if found := next((each for each in _changed_values(plain) if each.size >= 1), None):
+            changes[plain.name] = found
+    steady = {name: each for name, each in values.items() if name not in changes}
+    unrelated = (_unrelated(plain, steady) for plain in described if plain.name in steady and "count" in plain.found)
+    return sorted([*changes.values(), *(each for each in unrelated if each.size >= 1)], key=lambda each: -each.size)
 
 
-def _candidates(plain: Change, values: Mapping[str, np.ndarray]) -> Iterator[Change]:
+def _changed_values(plain: Change) -> Iterator[Change]:
     """The plainest explanation first."""
     usual, found = plain.usual, plain.found
     yield replace(plain, size=(found["empty"] - usual["empty"]) / _SHARE)
@@ -132,8 +140,8 @@ def _candidates(plain: Change, values: Mapping[str, np.ndarray]) -> Iterator[Cha
         then, now = usual["shares"][-1], sum(found["shares"][len(usual["shares"]) - 1 :])
         yield replace(plain, kind="new categories", size=(now - then) / _SHARE, figures=(then, now))
     if "quantiles" in usual and "quantiles" in found:
-        yield _moved(plain)
-        yield _unrelated(plain, values)
+        moved = _moved(plain)
+        yield replace(moved, kind="other dates", whole=True) if plain.column.kind == "date" else moved
 
 
 def _moved(plain: Change) -> Change:
@@ -149,12 +157,13 @@ def _moved(plain: Change) -> Change:
     varies = np.ptp(new) > 1e-9 * abs(new[0])
     same_shape = varies and np.abs(stats.zscore(new) - stats.zscore(old)).mean() < 0.04 + 1.5 * chance
     in_proportion = abs(new.mean() - factor * old.mean()) < new.std() / 2 + 3 * chance * abs(new.mean())
-    kind: Kind = (
-        "units" if same_shape and in_proportion and abs(factor - 1) > 0.3 else "offset" if move >= 1 else "spread"
-    )
+    size = float(max(move, stretch / max(np.log(_STRETCH), 4 * chance)))
+    if same_shape and in_proportion and abs(factor - 1) > 1 - _NARROWED:
+        return replace(plain, kind="units", size=size)
+    if varies and factor < _NARROWED and np.mean((old[0] <= new) & (new <= old[-1])) >= _WITHIN_RANGE:
+        return replace(plain, kind="narrowed", size=size)
     whole = same_shape or not varies or new[0] > old[-1] or new[-1] < old[0]
-    size = max(move, stretch / max(np.log(_STRETCH), 4 * chance))
-    return replace(plain, kind=kind, size=float(size), whole=bool(whole))
+    return replace(plain, kind="offset" if move >= 1 else "spread", size=size, whole=bool(whole))
 
 
 def _unrelated(plain: Change, values: Mapping[str, np.ndarray]) -> Change:
@@ -162,9 +171,8 @@ def _unrelated(plain: Change, values: Mapping[str, np.ndarray]) -> Change:
     partners = {
         name: usual
         for name, usual in plain.usual.get("partners", {}).items()
-        if abs(usual) > max(4 / plain.usual["count"] ** 0.5, _LEAST_CORRELATION)
-        and name in values
-        and np.isnan(values[name]).mean() < 0.5
+        if name in values and abs(usual) > max(4 / plain.usual["count"] ** 0.5, _LEAST_CORRELATION)
+        if np.isnan(values[name]).mean() < 0.5
     }
     if not partners:
         return plain
@@ -177,22 +185,23 @@ def _unrelated(plain: Change, values: Mapping[str, np.ndarray]) -> Change:
     return replace(plain, kind="unrelated", size=float(size), figures=(old[0], new[0]), partner=next(iter(partners)))
 
 
+def _as_cells(change: Change, cells: pd.Series) -> np.ndarray:
+    """In a form that needs no more reading, so that it can be joined with usual values."""
+    if change.column.kind == "date":
+        return change.values.astype(DATE_TYPE)
+    return change.values if change.column.kind == "number" else cells.to_numpy(object)
+
+
 def _usual_cells(change: Change, found: np.ndarray) -> np.ndarray:
     """The column as the training data has it. Numbers keep their order, unless that is what went wrong."""
     usual, values, random = change.usual, change.values, np.random.default_rng(0)
-    present = ~np.isnan(values)
+    present, categories = ~np.isnan(values), np.array(change.column.categories, object)
     if "quantiles" in usual:
         levels = random.random(len(values))
         if change.kind != "unrelated":
             levels[present] = (stats.rankdata(values[present]) - 0.5) / present.sum()
-        return quantiles_at(usual["quantiles"], levels)
-    if sum(shares := usual.get("shares", [])[:-1][: len(change.column.categories)]):
-        drawn = np.array(change.column.categories, object)[
-            random.choice(len(shares), len(values), p=np.divide(shares, sum(shares)))
-        ]
-        return np.where(values < len(change.column.categories), found, drawn)
-    return (
-        np.where(present, found, random.choice(found[present], len(found)))
-        if present.any()
-        else np.full(len(found), None)
-    )
+        return quantiles_at(usual["quantiles"], levels).astype(found.dtype)
+    if (shares := np.array(usual.get("shares", [])[:-1][: len(categories)])).any():
+        drawn = random.choice(categories[: len(shares)], len(values), p=shares / shares.sum())
+        return np.where(values < len(categories), found, drawn)
+    return np.where(present, found, random.choice(found[present], len(found))) if present.any() else found

@@ -11,8 +11,8 @@ from farshore.data.columns import known_text
 from farshore.data.index import Index
 
 Description = dict[str, Any]
-"""`empty`, a share. A category has `shares`, by its codes, and the last is of all others. A number has its `count`,
-`quantiles`, the means of equal parts of its sorted values, and `partners`, its correlations with some columns."""
+"""`empty`, a share. A category has `shares`, by its codes, and the last is of all others. A number or a date has its
+`count` and `quantiles`, the means of equal parts of its sorted values. A number has `partners`, some correlations."""
 
 _PARTS, _CLIPPED_SHARE = 20, 0.02
 _PARTNERS, _NEIGHBOURING_COLUMNS = 3, 1000
@@ -28,7 +28,7 @@ class HasColumns(Protocol):
 
 
 def read_columns(modality: HasColumns, index: Index) -> dict[str, np.ndarray]:
-    """Numbers, or the codes of categories; for dates and text only zeros. An empty cell is NaN."""
+    """Numbers, the codes of categories, or dates in seconds; for text only zeros. An empty cell is NaN."""
     cells, found = modality.cells(index), {}
     for column in modality.columns:
         own = cells[column.name]
@@ -37,8 +37,9 @@ def read_columns(modality: HasColumns, index: Index) -> dict[str, np.ndarray]:
         elif column.kind == "category":
             found[column.name] = np.where((codes := column.codes(own)) >= 0, codes, np.nan)
         else:
-            empty = np.isnat(column.format.dates(own)) if column.kind == "date" else known_text(own).isna()
-            found[column.name] = np.where(empty, np.nan, 0.0)
+            found[column.name] = (
+                column.seconds(own) if column.kind == "date" else np.where(known_text(own).isna(), np.nan, 0.0)
+            )
     return found
 
 
@@ -48,7 +49,7 @@ def describe_columns(modality: object, index: Index) -> dict[str, Description]:
         return {}
     values = read_columns(modality, index)
     described = {column.name: describe(column, values[column.name]) for column in modality.columns}
-    numbers = [name for name, each in described.items() if "quantiles" in each]
+    numbers = [each.name for each in modality.columns if each.kind == "number" and "count" in described[each.name]]
     for start in range(0, len(numbers), _NEIGHBOURING_COLUMNS):
         names = numbers[start : start + _NEIGHBOURING_COLUMNS]
         scores = np.stack([standard_ranks(values[name]) for name in names])
@@ -68,7 +69,7 @@ def describe(column: Any, values: np.ndarray) -> Description:
         found["shares"] = (
             np.bincount(present.astype(int), minlength=len(column.categories) + 1) / len(present)
         ).tolist()
-    elif column.kind == "number":
+    elif column.kind != "text":
         clipped = max(round(_CLIPPED_SHARE * len(present)), 1)  # One far value would be all that its part's mean shows.
         parts = np.array_split(
             present.clip(present[clipped], present[-clipped - 1]), min(len(present) // FEWEST_SAMPLES, _PARTS)

@@ -5,8 +5,8 @@ One that a target or a run cannot give is left out.
 
 | signal | what it measures |
 |---|---|
-| `adapted_disagreement` | the share of answers that differ from the pseudo-labels of `--adapt auto` |
-| `contradiction` | how much more than at home a ridge fit contradicts the answers, once their common move is undone |
+| `adapted_disagreement` | how many more answers than usual differ from the pseudo-labels of `--adapt auto` |
+| `contradiction` | how much more than usual a ridge fit contradicts the answers, once their common move is undone |
 | `doubt` | the fall in the model's confidence |
 | `unfamiliarity` | how much farther the samples lie from the known ones than those do from each other |
 | `unmended_error` | by how much an update's cross-validated error exceeded that at home, at a site like its own |
@@ -20,24 +20,27 @@ from torch import Tensor
 from farshore.adapters.geometry import Geometry
 from farshore.adapters.self_training import MOST_CLASSES, PseudoLabels
 from farshore.adapters.summary import FeatureSummary, capped
-from farshore.sites.observations import ModelOutputs
+from farshore.sites.observations import ModelOutputs, random_rows
 from farshore.targets import Target
 
 Signals = dict[str, float]
-_PENALTY, _ROUNDS = 0.1, 5
+_PENALTY, _ROUNDS, _MOST_SAMPLES = 0.1, 5, 1000
 _ERROR_BY_RANK = 0.4
 """A distance has no units of error. At a site where all is unfamiliar, about a fifth of the answers go wrong."""
 
 
 def levels(target: Target, summary: FeatureSummary, samples: ModelOutputs) -> Signals:
-    """`doubt` and `contradiction` are the rise of these over a domain's own."""
+    """On the scale of `Target.errors`. The signal of each name is its rise over a domain's own level."""
     found = {"doubt": 1 - float(samples.confidence.mean())} if samples.confidence.any() else {}
     if not summary.labels.any():
         return found
+    samples = samples.take(random_rows(len(samples), _MOST_SAMPLES))
     geometry, x = Geometry(summary, len(target.names), target.has_classes), summary.join(samples.features)
     labels = (x - _common_move(summary, x) - geometry.mean) @ geometry.ridge(_PENALTY).T + geometry.mean_label
-    opinions = target.decisions(labels if target.has_classes else target.truth(labels))
-    return found | {"contradiction": float(target.errors(samples.answers, opinions).mean())}
+    opinions = {"contradiction": target.decisions(labels if target.has_classes else target.truth(labels))}
+    if target.has_classes and len(target.names) <= MOST_CLASSES:
+        opinions["adapted_disagreement"] = PseudoLabels.of(geometry, x, samples.answers.clamp(min=1e-6).log()).labels
+    return found | {name: float(target.errors(samples.answers, each).mean()) for name, each in opinions.items()}
 
 
 def _common_move(summary: FeatureSummary, x: Tensor) -> Tensor:
@@ -46,18 +49,6 @@ def _common_move(summary: FeatureSummary, x: Tensor) -> Tensor:
     for _ in range(_ROUNDS):
         move = (x - summary.centres[summary.nearest(x - move)]).mean(0)
     return move
-
-
-def signals(target: Target, summary: FeatureSummary, usual: Signals, site: ModelOutputs, moved: bool) -> Signals:
-    """On the scale of `Target.errors`. `moved` says whether the site differs in more than its mix of classes."""
-    found = {name: level - usual[name] for name, level in levels(target, summary, site).items() if name in usual}
-    if not target.has_classes or "contradiction" not in found or len(target.names) > MOST_CLASSES:
-        return found
-    if not moved:
-        return found | {"adapted_disagreement": 0.0}
-    geometry, logits = Geometry(summary, len(target.names), True), site.answers.clamp(min=1e-6).log()
-    pseudo = PseudoLabels.of(geometry, summary.join(site.features), logits)
-    return found | {"adapted_disagreement": float(target.errors(site.answers, pseudo.labels).mean())}
 
 
 def unmended_error(errors: Tensor, home_errors: Tensor) -> float:
