@@ -33,9 +33,8 @@ JSON_KEYS = {
     },
     "evaluate": {"": "test test_mean", "estimates.t": "estimated_accuracy shift answer_shift samples"},
     "audit": {
-        "": "metric higher_is_better validation limit alarm",
-        "sites.t": "verdict estimate interval unfamiliar samples labeled reasons guaranteed labels_needed class_mix "
-        "recall changed_columns next",
+        "": "metric higher_is_better validation limit",
+        "sites.t": "verdict estimate interval unfamiliar samples labeled reasons",
     },
     "compare": {
         "": "protocol modality backbone tune seeds tasks grid metric higher_is_better target_type adapt selection "
@@ -95,7 +94,8 @@ def faults_of_python(code):
         if isinstance(node, ast.Call) and re.fullmatch(r"[\w.]+", name := ast.unparse(node.func)):
             first, dot, rest = name.partition(".")
             if first in imported and not (first == "run" and ("." in rest or "class " in code)):
-                parameters = inspect.signature(resolve(imported[first] + dot + rest)).parameters
+                called = resolve(imported[first] + dot + rest)
+                parameters = inspect.signature(called).parameters if node.keywords else {}
                 takes_settings = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
                 known = {None, *parameters, *(setting_keys() if takes_settings else ())}
                 faults += [f"{name}({each.arg}=)" for each in node.keywords if each.arg not in known]

@@ -87,5 +87,6 @@ def test_a_stripped_run_answers_as_before(capsys, tmp_path, name):
         "removed": [],
         "left": said["left"],
     }
-    assert any("features of the 8 samples" in each for each in said["left"]) == ("updated" in name)
+    assert any("features of the 6 samples" in each for each in said["left"]) == ("updated" in name)
+    assert ("It keeps no sample" in (new / "README.md").read_text()) == (not said["left"])
     assert cli(capsys, "strip", old, "--out", new).code == 2

@@ -50,7 +50,7 @@ def test_train_evaluate_compare_and_report(capsys, toy, tmp_path, charted, modal
     relabeled(toy(modality)["data"], target_type, data)
     model = QUICK[modality] if modality in QUICK else ["--backbone", toy(modality)["backbone"]]
     given = [data, "--target-type", target_type, "--labeled", "a", "--test", "t", "--epochs", 2, *model]
-    trained = cli(capsys, "train", *given, "--method", "erm", "--out", run)
+    trained = cli(capsys, "train", *given, "--method", "erm", "--set", "keep=previews", "--out", run)
     metrics = json.loads((run / "metrics.json").read_text())
     show, part = Scoring.of(metrics).show, metrics["test_details"]["t"]
     summary = f"Mean {metric} on the test domains: {show(part['score'])} (constant answer: {show(part['majority'])}"

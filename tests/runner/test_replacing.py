@@ -112,9 +112,9 @@ def test_a_full_disk_leaves_the_old_predictions(runs, tmp_path):
 
 def test_a_stop_says_whether_there_is_work_to_resume(runs, tmp_path, monkeypatch):
     settings, old, _ = runs
-    for stage, notes in ("prepare", []), ("collect", [RESUMABLE]):
+    for stage, notes in ("prepare.make_job", []), ("execute.collect", [RESUMABLE]):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as stop:
-            patch.setattr(f"farshore.runner.execute.{stage}", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+            patch.setattr(f"farshore.runner.{stage}", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
             farshore.train(**settings, out=shutil.copytree(old, tmp_path / stage), overwrite=True)
         assert getattr(stop.value, "__notes__", []) == notes and files(tmp_path / stage) == files(old)
 

@@ -119,7 +119,10 @@ def _sections(
         *describe_guarantees(read_json(folder.calibration)),
     ]
     general = "These scores say little about another site. Check one with `farshore audit` before relying on the model."
-    yield "\n".join(f"- {each}" for each in (*map(markdown, limits), general, _KEPT[settings.keep]))
+    kept = _KEPT[settings.keep]
+    if left := metrics.get("left_of_the_data"):
+        kept = " ".join(["It comes from an older run, and **some traces of single samples are left.**", *left])
+    yield "\n".join(f"- {each}" for each in (*map(markdown, limits), general, kept))
     yield "## Backbones and licences"
     if backbones:
         rows = [[each["name"] or "unknown", each["revision"], each["licence"] or "unknown"] for each in backbones]
