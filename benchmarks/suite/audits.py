@@ -64,14 +64,14 @@ def fit(cases: pd.DataFrame, names: list[str]) -> Rule:
     losses, shares = cases["loss"].to_numpy() - [signs.by_mix for signs, _ in pairs], _shares(tasks)
     weights = dict(zip(names, _least_deviations(_design(cases, names), losses, shares).round(2).tolist(), strict=True))
     sound = np.array([not signs.at_stake for signs, _ in pairs])
-    guesses, at_stake, sure = np.transpose(
-        [[scale.cost(each) for each in (signs.growth(weights), signs.at_stake, signs.sure)] for signs, scale in pairs]
+    guesses, at_stake = np.transpose(
+        [[scale.cost(each) for each in (signs.growth(weights), signs.at_stake)] for signs, scale in pairs]
     )
     noises = NOISE_REACH * np.array([scale.noise_at(signs.samples) for signs, scale in pairs])
     severe, slight, levels = losses > SEVERE, losses < SLIGHT, np.arange(0, 0.15, 0.002)
     quiet = sound / (1 + np.exp((guesses - levels[:, None]) / 0.005))  # Smoothed, so that no one site sets the level.
     merits = quiet[:, slight] @ _shares(tasks[slight]) - _MISS_COST * quiet[:, severe] @ _shares(tasks[severe])
-    misses = np.maximum(guesses, sure / 2) - losses, losses - np.maximum(guesses, at_stake)
+    misses = guesses - losses, losses - np.maximum(guesses, at_stake)
     is_share = np.array([scale.metric.is_share for _, scale in pairs])
     reaches = (
         tuple(_reach(each[rows], guesses[rows], noises[rows], _shares(tasks[rows])) for each in misses)

@@ -95,7 +95,7 @@ def _site(run: OpenRun, name: str, index: Index, scale: Scale, labels: SiteLabel
         period = run.auditor.site(f"{name} from {start}", index.take(starts == start), scale, own)
         periods.append(replace(period, start=start))
     notes = [
-        f"Of {counted(len(periods), 'period')}, {len(some)} got `{verdict}`; the latest began on {some[-1].start}."
+        f"The verdict is '{verdict}' in {len(some)} of {counted(len(periods), 'period')}, last from {some[-1].start}."
         for verdict in ("fails", "uncertain")
         if (some := [period for period in periods if period.verdict == verdict])
     ]

@@ -45,13 +45,13 @@ class Adviser:
         if file := self._own_file(name):
             command = commands.update_command(_absolute(self.run.path), file, self._settings())
             return "To mend the model, let it learn from these labels.", command
-        advice = "To mend the model, label the samples that `suggest` picks, and give them to `update`."
+        advice = "To mend the model, let it learn from a few labels. The command `suggest` picks the samples."
         return advice, self._suggest(name, "learning")
 
     def _measure(self, name: str, site: Finding) -> tuple[str, str | None]:
         advice = (
             f"About {site.labels_needed:,}{' more' * bool(site.labeled)} labels would settle it, unless the truth is "
-            f"very near the limit of {self.scale.show(self.scale.limit)}. Label what `suggest` picks for measuring."
+            f"very near the limit of {self.scale.show(self.scale.limit)}. The command `suggest` picks them."
         )
         # More are picked than are likely to be needed, since the labelling page says when to stop.
         words: list[Any] = ["--count", min(site.labeled + 2 * site.labels_needed, site.samples, _MOST_SUGGESTED)]

@@ -128,7 +128,8 @@ class Assessor:
         found = sorted([*found, *apart] if of_whole_column else [*apart, *found], key=lambda cause: not cause.at_stake)
         if not has_rows:
             return found
-        picture = causes.Values("how unusual a row is, from 0 to 100", np.arange(101), 100 * ranks.numpy())
+        unusual = float((ranks >= 0.9).double().mean())
+        picture = causes.Shares("rows that are very unusual, %", [""], [0.1], [unusual])
         return [replace(each, picture=picture) if isinstance(each.picture, Index) else each for each in found]
 
 

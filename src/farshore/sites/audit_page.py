@@ -36,7 +36,7 @@ def check_page_free(out: Path) -> None:
 
 def audit_page(sites: dict[str, Finding], scale: Scale, modality: Modality, run: Path, out: Path | None) -> Page:
     """Its figures are saved in `out`."""
-    page = Page(out, _TITLE, f"An audit of {run}", Scoring(scale.metric))
+    page = Page(out, _TITLE, f"An audit of the run {run}", Scoring(scale.metric))
     if len(sites) > 1:
         with page.section("All sites"):
             page.bars([_bar(name, site, scale) for name, site in sites.items()])
@@ -61,9 +61,9 @@ def headline(site: Finding) -> str:
     return {
         "holds": f"✓ Holds. By {labels}, the model is good enough here.",
         "no-warning": "No warning. Nothing points to trouble, but only labels can show that the model holds.",
-        "uncertain": f"? Uncertain. {labels} cannot yet tell whether the model is good enough here."
+        "uncertain": f"Uncertain. {labels} cannot yet tell whether the model is good enough here."
         if site.labeled
-        else "? Uncertain. The model may have become worse here. Check it before you rely on it.",
+        else "Uncertain. The model may have become worse here. Check it before you rely on it.",
         "fails": f"✗ Fails. {how_sure} not good enough here.",
     }[site.verdict]
 
@@ -101,7 +101,7 @@ def _causes(page: Page, name: str, site: Finding, modality: Modality) -> None:
         _samples(page, name, cause, modality)
     for cause in site.causes:
         if not any(cause is each for each in pictured):
-            page.text(cause.text.replace("`", ""))
+            page.text(cause.text.replace("`", ""), "plain" if cause.at_stake else "small")
 
 
 def _samples(page: Page, name: str, cause: Cause, modality: Modality) -> None:
@@ -127,9 +127,8 @@ def _periods(page: Page, name: str, site: Finding, scale: Scale) -> None:
     ]
     header = ("from", "verdict", scale.metric.title, "range", "samples", "labels")
     page.table(f"periods-{name}", header, rows, _MOST_ROWS, page.scoring)
-    warned = [each for each in site.periods if each.verdict in ("uncertain", "fails") and each.causes]
-    for each in warned[-_PICTURED_CAUSES:][::-1]:
-        page.text(f"From {each.start}: {each.causes[0].text}")
+    if warned := [each for each in site.periods if each.verdict in ("uncertain", "fails") and each.causes]:
+        page.text(f"The latest warning is for the period from {warned[-1].start}. {warned[-1].causes[0].text}")
 
 
 def _details(page: Page, name: str, site: Finding) -> None:

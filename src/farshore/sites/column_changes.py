@@ -27,6 +27,7 @@ from farshore.sites.columns import (
 from farshore.sites.observations import observe, random_rows
 from farshore.sites.scale import Scale
 
+Cells = Mapping[str, np.ndarray]
 Kind = Literal["empty", "new categories", "units", "offset", "spread", "unrelated", "narrowed", "other dates"]
 HARMLESS = 0.05
 """A smaller growth of the error raises no warning."""
@@ -35,7 +36,7 @@ _MOVE, _STRETCH, _SHARE = 1.25, 2.0, 0.25
 known classes seldom does as much."""
 _LEAST_CORRELATION, _CORRELATION_LEFT = 0.3, 0.5
 _NARROWED, _WITHIN_RANGE = 0.7, 0.9
-_MOST_TRIED, _TRIED_ROWS = 24, 250
+_MOST_TRIED, _TRIED_ROWS = 12, 250
 
 
 @dataclass(frozen=True)
@@ -95,23 +96,26 @@ def table_changes(model: Predictor, usual: Mapping[str, Description], index: Ind
     undone = {each.name: _usual_cells(each, as_found[each.name]) for each in changes}
     rows, target = random_rows(len(index), _TRIED_ROWS), model.target
 
-    def growths(replacements: Sequence[Mapping[str, np.ndarray]]) -> list[float]:
-        """The model answers for a copy of some rows under each replacement, all in one pass."""
-        versions = [as_found, *({**as_found, **each} for each in replacements)]
+    def growths(pairs: Sequence[tuple[Cells, Cells]]) -> list[float]:
+        """The model answers for a copy of some rows under each version of the changed columns, all in one pass."""
+        versions = [version for pair in pairs for version in pair]
         columns = {headers[name]: np.concatenate([each[name][rows] for each in versions]) for name in as_found}
         copies = index.take(np.tile(rows, len(versions))).with_inputs(columns)
-        found, *others = observe(model, copies, "Trying the columns").answers.split(len(rows))
-        return [scale.growth(float(target.errors(found, target.decisions(each)).mean())) for each in others]
+        answers = observe(model, copies, "Trying the columns").answers.split(len(rows))
+        changed = (target.errors(a, target.decisions(b)) for a, b in zip(answers[::2], answers[1::2], strict=True))
+        return [scale.growth(float(each.mean())) for each in changed]
 
     tried, shuffled = changes[:_MOST_TRIED], np.random.default_rng(0).permutation(len(index))
     unusual = {each.name: undone[each.name] for each in changes if not each.is_ordinary}
-    together, *alone = growths([unusual, *({each.name: undone[each.name][shuffled]} for each in tried)])
+    # Each is tried with the others undone: once the deciding column is lost, any column can tip an answer.
+    pairs = [(undone | {c.name: as_found[c.name]}, undone | {c.name: undone[c.name][shuffled]}) for c in tried]
+    together, *alone = growths([(as_found, as_found | unusual), *pairs])
     # Nothing can stand in for text that is all gone, so it is taken to matter.
     alone = [1.0 if pd.isna(undone[each.name]).all() else growth for each, growth in zip(tried, alone, strict=True)]
     tried = [replace(each, growth=growth) for each, growth in zip(tried, alone, strict=True)]
     found = TableChanges(sorted(tried, key=lambda each: -each.growth) + changes[_MOST_TRIED:], together)
     harmless = {each.name: undone[each.name] for each in found.changes if each.whole and not each.matters}
-    if not harmless or (together if harmless.keys() == unusual.keys() else growths([harmless])[0]) >= HARMLESS:
+    if not harmless or growths([(undone | {name: as_found[name] for name in harmless}, undone)])[0] >= HARMLESS:
         return found
     return replace(found, harmless_undone=index.with_inputs({headers[name]: each for name, each in harmless.items()}))
 

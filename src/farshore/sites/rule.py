@@ -64,7 +64,11 @@ class Rule:
         noise = NOISE_REACH * scale.noise_at(signs.samples)
         reach = self.share_reach if scale.metric.is_share else self.error_reach
         better, worse = (math.hypot(a + b * guess, noise) for a, b in reach)
-        least = min(guess - better, -noise) if signs.too_few else max(guess, sure / 2) - better
+        least = (
+            min(guess - better, -noise)
+            if signs.too_few
+            else max(guess - better, sure / 2 - noise if sure else -math.inf)
+        )
         expected, most = max(guess, sure), max(guess, scale.cost(signs.at_stake)) + worse
         allowed = scale.loss(scale.limit) - signs.by_mix
         warns = most >= allowed and expected >= allowed * self.warning_level / TOLERATED_LOSS
