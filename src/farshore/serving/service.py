@@ -142,10 +142,11 @@ class Service:
             raise
         if len(parts) == 1:
             return [_Answer(rows, warned)]
-        answers = [_Answer([], self._own_warnings(index, *each) if warned else []) for each in enumerate(parts)]
-        for number, row in zip(index.meta["part"].tolist(), rows, strict=True):
-            answers[number].predictions.append(row)
-        return answers
+        edges = np.searchsorted(index.meta["part"].tolist(), range(len(parts) + 1)).tolist()
+        return [
+            _Answer(rows[own], self._own_warnings(index, own, part) if warned else [])
+            for part, own in zip(parts, map(slice, edges, edges[1:]), strict=True)
+        ]
 
     def _read(self, parts: list[Part]) -> Index:
         try:
@@ -161,9 +162,8 @@ class Service:
         found = [_sentence(problem) for problem in index.problems if not problem.fatal]
         return found + self.model.warnings(index)
 
-    def _own_warnings(self, batch: Index, number: int, part: Part) -> list[str]:
+    def _own_warnings(self, batch: Index, own: slice, part: Part) -> list[str]:
         """What the reader found is about the whole batch, so only then is the part read again."""
-        own = batch.meta["part"].to_numpy() == number
         return self._warnings(self._read([part]) if batch.problems else batch.take(own))
 
     def _rows(self, index: Index, options: Options) -> list[Json]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,18 +35,6 @@ class PlainRows:
         return pd.Series(self.cells[:, self.places[column.name]], dtype=object)
 
 
-def _number(cell: Any, column: Column) -> Any:
-    """A `ValueError` for a cell whose spelling needs a closer look."""
-    if type(cell) in _NUMBER_TYPES:
-        return cell
-    if isinstance(cell, str):
-        if cell in _MISSING:
-            return None
-        if (_PLAIN if column.format.mark == "." and not column.format.whole else _UNAMBIGUOUS).fullmatch(cell):
-            return float(cell)
-    raise ValueError(cell)
-
-
 class RowReader:
     """Gives what the general reading gives, where columns have their exact names and no placeholders."""
 
@@ -74,18 +61,29 @@ class RowReader:
         numbers = cells[:, [places[each.name] for each in self._numeric]]
         rows = PlainRows(numbers, cells, places)
         if not _NUMBER_TYPES.issuperset(map(type, numbers.flat)):
-            for column, own in zip(self._numeric, numbers.T, strict=True):
-                try:
-                    own[:] = [_number(cell, column) for cell in own]
-                except ValueError:
-                    own[:] = column.format.numbers(rows.series(column))
-                    rows.spelled.append(column)
+            self._read_texts(rows)
         try:
-            numbers = numbers.astype(np.float64)
+            numbers = rows.numbers.astype(np.float64)
         except OverflowError:
             return None
         rows.numbers = np.where(np.isfinite(numbers), numbers, np.nan)
         return rows
+
+    def _read_texts(self, rows: PlainRows) -> None:
+        """Turn those of `rows.numbers` that are text into numbers. Most are read alike under any format."""
+        cells = rows.numbers.ravel().tolist()
+        texts = {cell for cell in cells if type(cell) is str}
+        read = {text: float(text) for text in filter(_UNAMBIGUOUS.fullmatch, texts)} | dict.fromkeys(texts & _MISSING)
+        cells = [read.get(cell, cell) if type(cell) is str else cell for cell in cells]
+        rows.numbers = np.fromiter(cells, object, len(cells)).reshape(rows.numbers.shape)
+        if _NUMBER_TYPES.issuperset(map(type, cells)):
+            return
+        for column, own in zip(self._numeric, rows.numbers.T, strict=True):
+            plain = column.format.mark == "." and not column.format.whole
+            others = [cell for cell in own if type(cell) not in _NUMBER_TYPES]
+            if not all(plain and type(cell) is str and _PLAIN.fullmatch(cell) for cell in others):
+                own[:] = column.format.numbers(rows.series(column))
+                rows.spelled.append(column)
 
     def parts(self, rows: PlainRows) -> list[np.ndarray]:
         """What the `Encoder` takes."""
