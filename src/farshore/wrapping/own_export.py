@@ -43,7 +43,8 @@ class OwnExport:
 
     def feeds(self, batch: Any, tokenizer: Callable[[str], Any]) -> dict[str, np.ndarray]:
         """`tokenizer` loads one by the name of its file."""
-        script, feeds = import_module(f"farshore.modalities.{self.modality}.example"), {}
+        script = import_module(f"farshore.modalities.{self.modality}.example")
+        feeds: dict[str, np.ndarray] = {}
         convert = _AS_SCRIPTS_READ_THEM.get(self.modality, lambda samples, _: list(map(np.asarray, samples)))
         for about in self.groups:
             suffix = about.get("suffix", "")

@@ -38,7 +38,7 @@ class Pretrained(ForeignModel):
         self.name, self._folder, self._device = name, folder, device
         config = read_json(folder / "config.json")
         try:
-            self._model = (self._timm if "pretrained_cfg" in config else self._transformers)(config).to(device)
+            self._model: Any = (self._timm if "pretrained_cfg" in config else self._transformers)(config).to(device)
         except UsageError:
             raise
         except Exception as error:  # Both libraries and safetensors have errors of their own.
