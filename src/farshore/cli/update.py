@@ -34,8 +34,8 @@ def update(
         from farshore.report.scoring import Scoring
 
         loaded, given = open_run(run, flags)
-        options = {"unlabeled": unlabeled or None, "adapt": adapt, "new_classes": new_classes}
-        metrics = loaded.update(labels, out=out, **options, **given).metrics
+        given |= {"unlabeled": unlabeled or None, "adapt": adapt, "new_classes": new_classes}
+        metrics = loaded.update(labels, out=out, **given).metrics
     if json:
         print_json(metrics)
         return
