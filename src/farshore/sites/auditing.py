@@ -127,11 +127,9 @@ class Auditor:
             return {}
         if labels and labels.random and not target.dense:
             meta = labels.samples.meta[labels.samples.has_label]
-            meta, stands_for = meta[known := target.scorable(meta["label"])], 1 / meta["weight"].to_numpy()
-            shares = (
-                torch.tensor(stands_for[known] / stands_for.sum())
-                @ target.as_matrix(target.encode(meta["label"])).double()
-            )
+            stands_for, known = 1 / meta["weight"].to_numpy(np.float64), target.scorable(meta["label"])
+            truth = target.as_matrix(target.encode(meta["label"][known])).double()
+            shares = torch.from_numpy(stands_for[known] / stands_for.sum()) @ truth
             guess = _LABELS_LIKE_A_GUESS * (1 - len(labels) / len(labels.samples))
             mix = (len(labels) * shares + guess * mix) / (len(labels) + guess)
         return dict(zip(target.names, mix.tolist(), strict=True))
@@ -142,7 +140,7 @@ class Auditor:
         note = f"By {counted(measured.labeled, 'label')}, the {scale.metric.title} is {scale.show(measured.estimate)}."
         if measured.guaranteed:
             note += " Each end of its range is wrong at most 5% of the time, wherever the labelling stopped."
-        return replace(found, **vars(measured) | {"notes": [note, *measured.notes]})
+        return replace(found, **vars(replace(measured, notes=[note, *measured.notes])))
 
 
 def _clear_of_limit(loss: float, scale: Scale) -> float:

@@ -98,7 +98,8 @@ def from_format_2(columns: dict[str, dict[str, Any]]) -> dict[str, Description]:
     """It kept the names of categories, three quantiles, and each correlation at one of its two columns."""
     converted: dict[str, Description] = {}
     for name, old in columns.items():
-        converted[name] = new = {key: old[key] for key in ("empty", "shares") if key in old}
+        new: Description = {key: old[key] for key in ("empty", "shares") if key in old}
+        converted[name] = new
         if "quantiles" in old:
             low, median, high = old["quantiles"]
             reach = stats.norm.ppf(middles()) / stats.norm.ppf(0.95)

@@ -50,7 +50,7 @@ def period_starts(
 
 def _time_cells(model: Predictor, data: Any, settings: Settings, sites: Index, name: str) -> pd.Series:
     """Every reader can carry one column beside the samples, as their group. So the data is read again for it."""
-    as_group = {"group_column": name, "group_regex": None, "classes": (), "rename": {}}
+    as_group: dict[str, Any] = {"group_column": name, "group_regex": None, "classes": (), "rename": {}}
     cells = read_index(data, settings.model_copy(update=as_group), model.classes).meta["group"]
     if len(cells) != len(sites):
         raise UsageError(f"--time-column {name} changes within a recording. Name a column that has one time for each.")

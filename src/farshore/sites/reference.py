@@ -162,7 +162,7 @@ def _from_format_2(tree: dict[str, Any], target: Target) -> ReferenceSummary | N
         target, samples, labels, validation, targets, folds=folds, columns=columns_from_format_2(tree["columns"])
     )
     if home is None or not tree["added"]:
-        return home and ReferenceSummary(home)
+        return ReferenceSummary(home) if home else None
     labels, nothing = as_labels(target, tree["added"]["targets"]), validation.take(slice(0))
     site = DomainSummary.of(target, features("added"), labels, nothing, targets[:0], scales=home.features.scales)
     return ReferenceSummary(home, [site] if site else [], tree["added_keys"])
