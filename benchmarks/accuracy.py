@@ -13,7 +13,7 @@ _LEARNERS = "--protocol single-source --methods linear,trees"
 _ABLATIONS = "dsbf debias=false,dsbf calibrate=false,dsbf attention=false"
 _RIVALS = f"erm,auto,dsbf,{_ABLATIONS},mad+dsbf,mean-teacher,fixmatch,dan,mcd,mdd,ocda,btda,dann,coral"
 _FOUR = "--task photo:sketch --task sketch:art_painting --task art_painting:cartoon --task cartoon:photo"
-_GUARDED = "erm,dsbf,dsbf labeled_weight=1,auto"
+_GUARDED = "erm,dsbf,dsbf labeled_weight=0,auto"
 _HEADS = ",".join(f"mad heads={heads}" for heads in (1, 3, 5, 9))
 _STAGES = ",".join(f"mad stage1={share}" for share in (0, 0.02, 0.1, 0.2))
 STUDIES = {
