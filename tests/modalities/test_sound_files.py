@@ -68,6 +68,12 @@ def test_telephone_codecs_in_wav(subtype):
     assert pitches(written(np.r_[tone(300, rate=8000), tone(900, rate=8000)], 8000, "WAV", subtype)) == [300, 900]
 
 
+@pytest.mark.parametrize("frames", [8000, 8001, 8320])
+def test_gsm_ends_where_its_header_says_and_not_in_noise(frames):
+    wave = open_clip(written(tone(1500, frames / 8000, 8000), 8000, "WAV", "GSM610"))[0].read()
+    assert len(wave) == frames and np.abs(wave).max() < 0.7
+
+
 @pytest.mark.parametrize(("whole", "sound"), [(0, 0), (36, 0), (2**32 - 1, 0), (2**32 - 1,) * 2, (8036, 8000)])
 def test_a_wav_whose_sizes_were_never_finished(whole, sound):
     content = bytearray(written(wave := tone(300)))

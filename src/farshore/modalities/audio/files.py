@@ -22,6 +22,8 @@ Blocks = Iterator[tuple[np.ndarray, int]]
 """Samples as float32 (T, channels), each block with the file's rate."""
 
 _BLOCK_VALUES = 2**19
+_MOST_PADDING = 640
+"""Two blocks of GSM, in frames."""
 _INVERTED = -0.25
 """A channel whose correlation with the loudest is below this is taken to be wired the other way round."""
 _CONTAINERS = "mp3,aac,mov,matroska,ogg,wav,flac,aiff,caf,au,amr"
@@ -143,17 +145,24 @@ def _libsndfile_blocks(raw: IO[bytes]) -> Blocks:
         raise _NeedsFFmpeg
     try:
         with soundfile.SoundFile(raw) as file:
-            while len(block := file.read(_BLOCK_VALUES // file.channels, "float32", always_2d=True)):
+            length = _true_length(file)
+            while len(block := file.read(min(_BLOCK_VALUES // file.channels, length - frames), "float32", True)):
                 frames += len(block)
                 yield block, file.samplerate
             # It reads what is left of a WAV or an Ogg file, and mentions the loss only in its log.
             sizes = _CUT_SHORT.search(file.extra_info)
             if (sizes and int(sizes[2]) + 8 < int(sizes[1]) < _UNKNOWN_SIZE) or "lacks an end-of" in file.extra_info:
                 raise _truncated(frames / file.samplerate)
-            if not 0 < file.frames <= frames:
+            if not 0 < length <= frames:
                 raise _NeedsFFmpeg
     except soundfile.LibsndfileError:
         raise _NeedsFFmpeg from None
+
+
+def _true_length(file: Any) -> int:
+    """GSM and G.721 come in whole blocks. Past the length that a WAV file states, the last ones decode to noise."""
+    stated = None if file.seekable() else re.search(r"fact *: *\d+\s+frames *: *(\d+)", file.extra_info)
+    return int(stated[1]) if stated and 0 < file.frames - int(stated[1]) < _MOST_PADDING else file.frames
 
 
 def _bytes_at(raw: IO[bytes], start: int, count: int) -> bytes:
