@@ -116,6 +116,18 @@ def test_weights_decide_between_conflicting_samples():
         Classifier().fit(x, y, np.where(first, "north", "south"))
 
 
+@pytest.mark.parametrize("tags", [False, True])
+def test_predict_follows_a_required_recall_whose_class_is_named_as_in_y(tags):
+    x, value = numbers(400)
+    found = value + np.random.default_rng(1).normal(0, 2, 400) > 1
+    y = np.column_stack([x[:, 2] > 0, found]).astype(int) if tags else np.where(found, 1, 2)
+    fitted = Classifier("linear", set={"min_recall": {1: 0.9}}).fit(x, y)
+    given, likeliest = fitted.predict(x) == 1, fitted.predict_proba(x)[:, int(tags)] > 0.5
+    assert (given[:, 1] if tags else given)[found].mean() >= 0.9 > likeliest[found].mean()
+    with pytest.raises(ValueError, match="min_recall names 7"):
+        Classifier("linear", set={"min_recall": {7: 0.9}}).fit(x, y)
+
+
 def test_a_wide_sparse_matrix_stays_sparse():
     y = np.arange(200) % 2
     noise = sparse.random_array((200, 10**6), density=5e-6, rng=np.random.default_rng(0))

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from farshore.console import quiet
 from farshore.data.registry import layout_of
 from farshore.data.validation import repeated
-from farshore.errors import UsageError
+from farshore.errors import UsageError, listing
 from farshore.machine import keeping_global_state
 
 _TABLE, _SPARSE = "table", "sparse"
@@ -86,7 +86,8 @@ class _Estimator(BaseEstimator):
         }
         seed = self.random_state
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        settings = named | {"modality": self._modality, "target_type": target_type, "seed": int(seed), "set": self.set}
+        settings = named | {"modality": self._modality, "target_type": target_type, "seed": int(seed)}
+        settings["set"] = self._other_settings()
         with keeping_global_state(), quiet(not self.verbose):
             from farshore.sklearn.model import Model
 
@@ -98,6 +99,9 @@ class _Estimator(BaseEstimator):
     def _encode(self, y: np.ndarray) -> tuple[str, Any]:
         """The target type, and each label as a table's cell."""
         raise NotImplementedError
+
+    def _other_settings(self) -> Mapping[str, Any] | None:
+        return self.set
 
     def _predictions(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -152,6 +156,17 @@ class Classifier(ClassifierMixin, _Estimator):
             raise UsageError("y has only one class. Add samples of another.")
         return "class", numbers
 
+    def _other_settings(self) -> Mapping[str, Any] | None:
+        """`min_recall` names classes as `y` does."""
+        if not (self.set and isinstance(recalls := self.set.get("min_recall"), Mapping)):
+            return self.set
+        numbers = {name: str(number) for number, name in enumerate(self.classes_.tolist())}
+        if strange := [name for name in recalls if name not in numbers]:
+            raise UsageError(
+                f"min_recall names {strange[0]!r}, which is none of {listing(map(repr, numbers))}. Mend it."
+            )
+        return {**self.set, "min_recall": {numbers[name]: recall for name, recall in recalls.items()}}
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """(N, K) in the order of `classes_`, calibrated on the validation split."""
         found = self._predictions(X)
@@ -160,10 +175,11 @@ class Classifier(ClassifierMixin, _Estimator):
         return probabilities if self._tag_type is not None else probabilities / probabilities.sum(1, keepdims=True)
 
     def predict(self, X: Any) -> np.ndarray:
-        probabilities = self.predict_proba(X)
-        if self._tag_type is not None:
-            return (probabilities > 0.5).astype(self._tag_type)
-        return self.classes_[probabilities.argmax(1)]
+        """The most probable classes, unless `min_recall` has set thresholds."""
+        labels = self._predictions(X).labels
+        if self._tag_type is None:
+            return self.classes_[list(map(int, labels))]
+        return np.array([np.isin(self.classes_, list(map(int, tags))) for tags in labels], self._tag_type)
 
 
 class Regressor(RegressorMixin, _Estimator):
