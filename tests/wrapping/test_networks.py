@@ -123,6 +123,27 @@ def test_sparse_features_count_as_in_scikit_learn(tmp_path):
     np.testing.assert_allclose(found.probabilities, model.predict_proba(read[0]), atol=1e-6)
 
 
+def test_a_model_for_masks_is_matched_to_the_classes_by_name(wrap, tmp_path):
+    names = wrap(lambda images: np.zeros((1, 8, 8), int), "segmentation", backbone="convnet").classes
+    sizes = {"num_encoder_blocks": 1, "hidden_sizes": [8], "decoder_hidden_size": 8, "initializer_range": 0.5}
+    torch.manual_seed(0)
+    config = transformers.SegformerConfig(id2label=dict(enumerate(names[::-1])), **sizes)
+    model = transformers.SegformerForSemanticSegmentation(config).eval()
+    processor = transformers.SegformerImageProcessor(size={"height": 32, "width": 32})
+    for part in model, processor:
+        part.save_pretrained(tmp_path / "model")
+    file = next(file for file in sorted(data("segmentation").rglob("*.png")) if "images" in file.parts)
+    outputs = model(**processor(images=[image := Image.open(file).convert("RGB")], return_tensors="pt"))
+    (expected,) = processor.post_process_semantic_segmentation(outputs, [image.size[::-1]])
+    (mask,) = (
+        farshore.load(wrap(tmp_path / "model", "segmentation", backbone="convnet", overwrite=True).path)
+        .predict(file)
+        .masks
+    )
+    assert len(expected.unique()) > 1
+    np.testing.assert_array_equal(mask, len(names) - 1 - expected)
+
+
 def test_masks(wrap):
     def model(images):
         return np.stack([np.asarray(image)[..., 0] > 100 for image in images])

@@ -11,6 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from runs import cli
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
@@ -118,6 +119,44 @@ def test_a_pipeline_gets_the_cells_that_pandas_gave_it(wrap, tmp_path, saved):
     for _ in range(2):
         (row,) = served.post("/predict", json={"inputs": held[:1].to_dict("records")}).json()["predictions"]
         assert row["confidence"] == pytest.approx(expected[0].max(), abs=1e-6)
+
+
+def census(path, seed):
+    """A blank follows each comma, and `?` stands for a missing number. The job gives the class away."""
+    table = blobs(seed, noise=4).round(2)
+    table["job"] = table["label"].map({"ant": "Private", "bee": "State", "cow": "None"})
+    table["vessels"] = np.random.default_rng(seed).choice(["0.0", "1.50"], len(table))
+    table.loc[[20, 50], "vessels"] = "?"
+    path.write_text(",".join(table) + "\n" + table.to_csv(index=False, header=False).replace(",", ", "))
+    return path
+
+
+@pytest.mark.parametrize("way", ["csv", "frame", "trimmed", "cleaned"])
+def test_blanks_and_question_marks_reach_a_model_as_it_learned_them(wrap, tmp_path, way):
+    options = {"skipinitialspace": way in ("trimmed", "cleaned"), "na_values": ["?"] if way == "cleaned" else None}
+    train, held = (pd.read_csv(census(tmp_path / f"{seed}.csv", seed), **options) for seed in (0, 1))
+    words = OneHotEncoder(handle_unknown="ignore"), ["job"] + ["vessels"] * (way in ("csv", "frame"))
+    columns = make_column_transformer(words, (SimpleImputer(), ["x", "y"] + ["vessels"] * (way == "cleaned")))
+    model = make_pipeline(columns, LogisticRegression()).fit(train.drop(columns="label"), train["label"])
+    run = farshore.load(wrap(model, given := held if way == "frame" else tmp_path / "1.csv").path, model=model)
+    expected = model.predict_proba(held.drop(columns="label"))
+    for inputs in given, held[:3]:
+        found = run.predict(inputs).probabilities
+        np.testing.assert_allclose(found, expected[: len(found)], atol=1e-6)
+    if way != "csv":
+        return
+    rows = json.loads(held[:3].to_json(orient="records"))
+    served = TestClient(make_app(Service(run._opened)))
+    for _ in range(2):
+        answered = served.post("/predict", json={"inputs": rows}).json()["predictions"]
+        assert [row["confidence"] for row in answered] == pytest.approx(expected[:3].max(1), abs=1e-6)
+
+
+def test_whole_numbers_in_a_file_are_integers(wrap, tmp_path):
+    lines = (f"1,{age}.5,ant\n2,{age},bee\n" for age in range(10))
+    (file := tmp_path / "data.csv").write_text("ward,age,label\n" + "".join(lines))
+    run = wrap(lambda rows: np.where(rows["ward"].astype(str) == "2", "bee", "ant"), file)
+    assert run.predict(file).labels == ["ant", "bee"] * 10
 
 
 def test_numbers_keep_their_sign_and_get_an_interval(wrap):

@@ -44,7 +44,7 @@ def _long_cells() -> Iterator[None]:
 def _reader(lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
     if delimiter == BLANKS:
         lines = (line.replace("\t", " ").strip() for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **dialect)
+    return csv.reader(lines, delimiter=delimiter, **{"skipinitialspace": True} | dialect)
 
 
 def _usual_width(rows: Sequence[list[str]]) -> int:
@@ -150,6 +150,12 @@ class Delimited:
             return rows
         rules = {number for number, line in enumerate(self._lines(), 1) if _MARKDOWN.fullmatch(line[:2000])}
         return ((first, cells) for first, cells in rows if first not in rules)
+
+    def padded_records(self) -> Iterator[Record]:
+        """With the blanks after each delimiter, as most other readers keep them."""
+        with suppress(csv.Error):
+            for first, _, cells in self._parse(quoting=self._quoting, skipinitialspace=self.delimiter == BLANKS):
+                yield first, cells
 
     @cached_property
     def head(self) -> list[Record]:

@@ -157,4 +157,5 @@ def read_sheet(
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise UsageError(f"{path} is an old or password-protected workbook. Save it as xlsx or CSV, with no password.")
     file = Delimited(path, encoding, wanted)
-    return from_records(file.records(), path, wanted, file.delimiter)
+    read = from_records(file.records(), path, wanted, file.delimiter)
+    return replace(read, padded=lambda: Delimited(path, encoding, wanted).padded_records())

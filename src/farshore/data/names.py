@@ -15,6 +15,8 @@ from farshore.spelling import fold, respell, spellings
 
 NO_DOMAIN = "\0"
 """Stands for the labeled domain while a finished run is evaluated: what only training needs may then be absent."""
+WRAPPED = "wrapped"
+"""The method of a run whose model is from elsewhere."""
 
 
 def merged(kind: str, spelled: dict[str, str]) -> list[Problem]:

@@ -1,7 +1,7 @@
 """Finds the header and the samples among the rows of a file, before any column has a meaning."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from statistics import mode
@@ -32,6 +32,20 @@ class Sheet:
     faults: dict[int, str] = field(default_factory=dict)
     """What is wrong with the row of each number."""
     delimiter: str = ""
+    padded: Callable[[], Iterable[Record]] | None = None
+    """Reads a text file's rows again, without trimming their cells."""
+
+    def untrimmed(self, columns: dict[str, pd.Series]) -> dict[str, pd.Series]:
+        """These columns of the sheet, with the blanks that their cells have in the file."""
+        if not (columns and self.padded):
+            return columns
+        records, lines, found = dict(self.padded()), self.lines.tolist(), {}
+        for name, cells in columns.items():
+            place = self.frame.columns.get_loc(name)
+            written = ("".join(records.get(line, ())[place : place + 1]) for line in lines)
+            padded = pd.Series(written, cells.index, "str")
+            found[name] = padded.where(padded.str.strip() == cells, cells)
+        return found
 
 
 def check_width(columns: int, where: object) -> None:

@@ -26,10 +26,11 @@ from farshore.predictors import Outputs
 from farshore.predictors.network import NetworkPredictor
 from farshore.predictors.wrapped import WrappedPredictor
 from farshore.settings import Settings, parse
+from farshore.spelling import fold
 from farshore.wrapping.base import Answers, Feeding, ForeignModel
 from farshore.wrapping.class_order import match_classes
 from farshore.wrapping.columns import AnswerColumns
-from farshore.wrapping.feeding import WrapOptions, ask_all, with_pixel_scaling
+from farshore.wrapping.feeding import WrapOptions, ask_all, with_clean_cells, with_pixel_scaling
 from farshore.wrapping.reading import Reading
 from farshore.wrapping.samples import arranged, handover
 from farshore.wrapping.tables import column_dtypes, find_columns
@@ -41,7 +42,7 @@ _COMPARED = 1000
 def usual_feeding(model: ForeignModel, reference: Index, given: Settings, dtypes: dict[str, Any]) -> Feeding:
     """What the data and the settings say. Sparse features count as scikit-learn's reader counts them."""
     options = parse(WrapOptions, given.options.get("wrap", {}), "wrap.")
-    feeding = Feeding(size=[given.image_size] * 2 if given.image_size else None)
+    feeding = Feeding(size=[given.image_size] * 2 if given.image_size else None, clean=bool(options.clean))
     if options.mean or options.std:
         feeding = replace(feeding, mean=list(options.mean or [0.0]), std=list(options.std or [1.0]))
     if reference.modality == "table":
@@ -130,10 +131,14 @@ def make_predictor(
                 f"The model has {len(reading.names)} classes, and the masks {len(target.names)}: "
                 f"{listing(target.names)}. List the model's classes, in its order, in the data's classes.txt."
             )
+        if (own := {fold(name): name for name in reading.names}).keys() == set(map(fold, target.names)):
+            reading = replace(reading, names=[own[fold(name)] for name in target.names])
         return WrappedPredictor(model, feeding, reading, encoder, own_features)
     unscaled = "pixels" in modality.traits and feeding.form != "plain" and (feeding.mean, feeding.std) == ([0], [1])
     if unscaled and target.has_classes and "wrap" not in given.options:
         feeding = with_pixel_scaling(model, feeding, modality, reference)
+    if "wrap" not in given.options:
+        feeding = with_clean_cells(model, feeding, modality, reference)
     answers = ask_all(model, feeding, modality, reference)
     reading = Reading.of(answers, model.classes, target)
     if target.link == "identity":

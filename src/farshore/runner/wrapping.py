@@ -10,7 +10,7 @@ from farshore.console import log
 from farshore.data.domain_names import with_existing_names
 from farshore.data.index import Index, Roles
 from farshore.data.keys import fingerprint
-from farshore.data.names import NO_DOMAIN
+from farshore.data.names import NO_DOMAIN, WRAPPED
 from farshore.errors import UsageError
 from farshore.inference.decisions import check_min_recall
 from farshore.inference.evaluation import check_scorable
@@ -42,7 +42,7 @@ _OF_TRAINING = ("method", "effort", "unlabeled", "tune", "epochs", "batch_size",
 class _Given(Learner):
     """Learns nothing: its predictor is ready."""
 
-    name = "wrapped"
+    name = WRAPPED
     chooses_models = True
 
     def __init__(self, predictor: Predictor) -> None:

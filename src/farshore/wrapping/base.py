@@ -13,6 +13,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from farshore.data.columns import cell_text
 from farshore.data.items import as_array
 
 Form = Literal["plain", "array", "channels-first", "flat"]
@@ -27,6 +28,8 @@ class Feeding:
     """`plain` is a DataFrame, a sparse matrix, or a list of texts, PIL images or arrays. The others are one array."""
     columns: dict[str, str] = field(default_factory=dict)
     """Of a table, in the model's order, each with its dtype."""
+    clean: bool = False
+    """Whether its cells are trimmed, and words such as `?` among numbers are missing values."""
     width: int | None = None
     first_feature: int = 0
     """Of sparse features: their number, and the index in the files that is the model's first column."""
@@ -121,6 +124,18 @@ class ForeignModel(ABC):
     def doubts(self, batch: Any) -> list[str]:
         """What users should hear when it is wrapped."""
         return []
+
+
+def other_labels(scores: np.ndarray, classes: list[str], labels: np.ndarray, name: str) -> list[str]:
+    """A doubt, if the model's own `labels`, which it gives by its `name`, do not follow its scores."""
+    if labels.ndim > 1 or scores.shape[1:] != (len(classes),):
+        return []
+    if not (others := (np.array(classes)[scores.argmax(1)] != list(map(cell_text, labels))).mean()):
+        return []
+    return [
+        f"For {others:.1%} of the samples, the model's `{name}` is not its most probable class, which is what the run "
+        f"answers. To keep its labels, wrap its `{name}` alone; for a threshold, use --min-recall."
+    ]
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from torch import nn
 
 from farshore.data.columns import cell_text
 from farshore.errors import UsageError, unknown
-from farshore.wrapping.base import Answers, Feeding, ForeignModel, Form, run_module
+from farshore.wrapping.base import Answers, Feeding, ForeignModel, Form, other_labels, run_module
 
 _TRAINING_SIZES = ("_n_samples", "n_samples_fit_", "n_samples_seen_")
 
@@ -115,14 +115,7 @@ class Code(ForeignModel):
         if self._method != "predict_proba" or not self.classes or not hasattr(self.code, "predict"):
             return []
         probabilities, labels = self.answer(batch).values, np.asarray(self.code.predict(batch))
-        if labels.ndim > 1 or probabilities.ndim < 2:
-            return []
-        if not (others := (np.array(self.classes)[probabilities.argmax(1)] != list(map(cell_text, labels))).mean()):
-            return []
-        return [
-            f"For {others:.1%} of the samples, the model's `predict` is not its most probable class, which is what the "
-            "run answers. To keep its labels, wrap `model.predict`; for a threshold, use --min-recall."
-        ]
+        return other_labels(probabilities, self.classes, labels, "predict")
 
     @classmethod
     def load(cls, folder: Path, name: str, code: Any, device: torch.device) -> Self:

@@ -27,7 +27,7 @@ class AnswerColumns(ForeignModel):
             raise UsageError(f"{name} must name each column once, as in {PREFIX}p_cat,p_dog or {PREFIX}prediction.")
 
     def feedings(self, usual: Feeding) -> list[Feeding]:
-        return [replace(usual, form="plain")]
+        return [replace(usual, form="plain", clean=True)]
 
     def answer(self, batch: pd.DataFrame) -> Answers:
         return Answers(batch.to_numpy(), _without_shared_words(list(batch)))

@@ -1,6 +1,8 @@
 """Feeds samples to a model, and finds out how it takes them."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from farshore.errors import UsageError
 from farshore.modalities.base import Modality
 from farshore.wrapping.base import Answers, Feeding, ForeignModel
 from farshore.wrapping.samples import arranged, handover
+from farshore.wrapping.tables import unclean_rows
 
 _TRIED, _COMPARED = 3, 128
 _USUAL_SCALINGS = {
@@ -29,7 +32,7 @@ def _numbers(value: Any) -> Any:
 
 
 class WrapOptions(config.Options):
-    """For a model that takes arrays, and does not say how they were prepared."""
+    """For a model that does not say how its inputs were prepared."""
 
     mean: Annotated[tuple[float, ...], BeforeValidator(_numbers)] = ()
     """Subtracted from pixels in [0, 1]: one value, or one for each channel."""
@@ -37,6 +40,8 @@ class WrapOptions(config.Options):
     """What they are then divided by."""
     rate: int | None = Field(None, ge=1000)
     """Of the sound that the model takes; by default that of most of the data."""
+    clean: bool | None = None
+    """Trim a table's cells, and read words such as `?` among numbers as missing; by default if the model needs it."""
 
 
 def ask(model: ForeignModel, feeding: Feeding, modality: Modality, index: Index) -> Answers:
@@ -74,8 +79,9 @@ def ask_all(model: ForeignModel, feeding: Feeding, modality: Modality, index: In
 
 def find_feeding(model: ForeignModel, usual: Feeding, modality: Modality, index: Index) -> tuple[Feeding, Answers]:
     """The first of the model's ways that works, and the answers for a few samples. Else the likeliest way's error."""
-    errors, few = [], index.take(slice(min(_TRIED, handover(modality.name).batch_size)))
-    for feeding in model.feedings(usual):
+    first, unclean = range(min(_TRIED, handover(modality.name).batch_size, len(index))), _unclean(index, usual)
+    errors, few = [], index.take(sorted({*first, *unclean}))
+    for feeding in [*model.feedings(usual), *(model.feedings(replace(usual, clean=True)) if unclean else ())]:
         try:
             return feeding, ask(model, feeding, modality, few)
         except UsageError as error:
@@ -83,22 +89,54 @@ def find_feeding(model: ForeignModel, usual: Feeding, modality: Modality, index:
     raise errors[0]
 
 
+def _unclean(index: Index, feeding: Feeding) -> list[int]:
+    return unclean_rows(index, feeding.columns) if feeding.columns and not feeding.clean else []
+
+
+def _right(model: ForeignModel, feeding: Feeding, modality: Modality, index: Index) -> np.ndarray:
+    """Under the best pairing of answers and classes, since that may not be known yet."""
+    truth = index.meta["label"].factorize()[0]
+    values = ask_all(model, feeding, modality, index).values.reshape(len(index), -1)
+    lone = values[:, 0] > np.median(values) if values.dtype.kind == "f" else values[:, 0]
+    given = np.unique(values.argmax(1) if values.shape[1] > 1 else lone, return_inverse=True)[1]
+    counts = np.zeros((truth.max() + 1, given.max() + 1))
+    np.add.at(counts, (truth, given), 1)
+    paired = np.zeros(counts.shape, bool)
+    paired[linear_sum_assignment(counts, maximize=True)] = True
+    return paired[truth, given]
+
+
+def _clearly_better(right: np.ndarray, than: np.ndarray) -> bool:
+    gained, lost = (right & ~than).sum(), (than & ~right).sum()
+    return bool(gained - lost > 3 * np.sqrt(gained + lost))
+
+
+def with_clean_cells(model: ForeignModel, feeding: Feeding, modality: Modality, index: Index) -> Feeding:
+    """Cells stay as pandas reads them, unless the model tells the classes apart clearly better with clean ones."""
+    if not _unclean(index, feeding):
+        return feeding
+    both = feeding, replace(feeding, clean=True)
+    with suppress(UsageError):
+        if modality.target.has_classes:
+            written, clean = (_right(model, each, modality, index) for each in both)
+            if _clearly_better(clean, written):
+                log.warning(
+                    "The model gets trimmed cells, with which it is right for %d of %d samples, against %d with the "
+                    "cells as pandas reads them. To be sure, use --set wrap.clean=true or false.",
+                    *(clean.sum(), len(index), written.sum()),
+                )
+                return both[1]
+    log.warning(
+        "Some cells have blanks around them, or are words such as '?' among numbers. The model gets them so, as from "
+        "pandas. If it learned from trimmed cells and missing numbers, add --set wrap.clean=true."
+    )
+    return feeding
+
+
 def with_pixel_scaling(model: ForeignModel, feeding: Feeding, modality: Modality, index: Index) -> Feeding:
     """Pixels stay in [0, 1], unless the model tells the classes apart clearly better under another usual scaling."""
     some = index.take(np.random.default_rng(0).permutation(len(index))[:_COMPARED])
-    truth = some.meta["label"].factorize()[0]
-
-    def right(tried: Feeding) -> np.ndarray:
-        """Under the best pairing of answers and classes, since that may not be known yet."""
-        values = ask_all(model, tried, modality, some).values.reshape(len(some), -1)
-        lone = values[:, 0] > np.median(values) if values.dtype.kind == "f" else values[:, 0]
-        given = np.unique(values.argmax(1) if values.shape[1] > 1 else lone, return_inverse=True)[1]
-        counts = np.zeros((truth.max() + 1, given.max() + 1))
-        np.add.at(counts, (truth, given), 1)
-        paired = np.zeros(counts.shape, bool)
-        paired[linear_sum_assignment(counts, maximize=True)] = True
-        return paired[truth, given]
-
+    right = partial(_right, model, modality=modality, index=some)
     others = {
         name: replace(feeding, mean=mean, std=std)
         for name, (mean, std) in _USUAL_SCALINGS.items()
@@ -106,8 +144,7 @@ def with_pixel_scaling(model: ForeignModel, feeding: Feeding, modality: Modality
     }
     plain, found = right(feeding), {name: right(each) for name, each in others.items()}
     name = max(found, key=lambda name: found[name].sum())
-    gained, lost = (found[name] & ~plain).sum(), (plain & ~found[name]).sum()
-    if gained - lost <= 3 * np.sqrt(gained + lost):
+    if not _clearly_better(found[name], plain):
         log.info("The model gets pixels from 0 to 1. For another scaling, use --set wrap.mean=... and wrap.std=...")
         return feeding
     log.warning(

@@ -15,13 +15,14 @@ from farshore.data.columns import cell_text
 from farshore.data.items import cause
 from farshore.errors import UsageError, require
 from farshore.files import write_bytes
-from farshore.wrapping.base import Answers, Feeding, ForeignModel, Form
+from farshore.wrapping.base import Answers, Feeding, ForeignModel, Form, other_labels
 from farshore.wrapping.own_export import OwnExport
 
 _FILE = "model.onnx"
 _COMPANIONS = ("tokenizer.json", "tokenizer_2.json", "config.json")
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 _LONGEST_TEXT = 512
+_LABELS = ("label", "output_label")
 Feeds = dict[str, np.ndarray]
 
 
@@ -40,7 +41,7 @@ class OnnxFile(ForeignModel):
             self._session = runtime.InferenceSession(self._content, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # Protobuf and the runtime have errors of their own.
             raise UsageError(f"Cannot load {path}: {cause(error)}. Give a whole ONNX file of under 2 GB.") from None
-        self.name, self._inputs = name, self._session.get_inputs()
+        self.name, self._inputs = name, sorted(self._session.get_inputs(), key=lambda each: each.name != "input_ids")
         self._metadata = self._session.get_modelmeta().custom_metadata_map
         places = (
             (each, place) for each in _COMPANIONS for place in (path.with_name(each), path.with_suffix(f".{each}"))
@@ -49,7 +50,11 @@ class OnnxFile(ForeignModel):
         self._companions = {each: place.read_bytes() for each, place in places if reads_tokens and place.is_file()}
         self._config = json.loads(self._companions.get("config.json", "{}"))
         self._tokenizers: dict[str, Any] = {}
-        self.classes, self._output = self._find_classes(graph), _answering(self._session.get_outputs())
+        outputs, nodes = self._session.get_outputs(), graph.graph.node
+        self.classes, self._output = self._find_classes(graph), _answering(outputs, nodes)
+        self._label = next((each.name for each in outputs if each.name in _LABELS and each.name != self._output), None)
+        if len(outputs) == 1 and nodes and _last_step(nodes).endswith("Regressor"):
+            self.target_type = "number"
         self._export = export = OwnExport.of(self._metadata)
         if export:
             self.modality, self.target_type, self.columns = export.modality, export.target_type, export.columns
@@ -77,6 +82,10 @@ class OnnxFile(ForeignModel):
         sizes = [size if isinstance(size, int) else None for size in first.shape[1:]]
         if self._export:
             return [Feeding(columns=usual.columns, rate=self._export.rate)]
+        texts = {each.name: "str" for each in self._inputs if "string" in each.type and each.name in usual.columns}
+        usual = replace(usual, columns=usual.columns | texts)
+        if first.name in usual.columns and sizes in ([], [1]) and len(self._inputs) == 1:
+            return [replace(usual, form="array", columns={first.name: usual.columns[first.name]})]
         if len(self._inputs) > 1 or self.columns or first.name.startswith("input_ids") or "string" in first.type:
             return [usual]
         usual = replace(usual, width=sizes[0] if sizes and sizes[0] else usual.width)
@@ -91,15 +100,26 @@ class OnnxFile(ForeignModel):
         return [replace(usual, form=form, grey=grey) for grey in (False, True) for form in forms]
 
     def answer(self, batch: Any) -> Answers:
+        return self._run(self._output, batch)
+
+    def doubts(self, batch: Any) -> list[str]:
+        if not (self._label and self.classes):
+            return []
+        scores, labels = self.answer(batch), self._run(self._label, batch).values.ravel()
+        return other_labels(scores.values, scores.names or self.classes, labels, "label")
+
+    def _run(self, output: str, batch: Any) -> Answers:
         """A graph of a fixed batch size gets its last batch filled up with copies."""
-        if self._export and isinstance(batch, list) and len(batch) > 1:  # Its samples must be of one size.
-            return Answers.joined([self.answer([sample]) for sample in batch])
+        names = [each.name for each in self._inputs]
+        cannot_pad = self._export or (names[0] == "input_ids" and "attention_mask" not in names)
+        if cannot_pad and isinstance(batch, list) and len(batch) > 1:
+            return Answers.joined([self._run(output, [sample]) for sample in batch])
         feeds, count = self._feeds(batch), len(batch) if isinstance(batch, list) else batch.shape[0]
         size = fixed if isinstance(fixed := next(iter(self._inputs[0].shape), None), int) else count
         parts = []
         for start in range(0, count, size):
             rows = np.arange(start, start + size).clip(max=count - 1)
-            (result,) = self._session.run([self._output], {name: each[rows] for name, each in feeds.items()})
+            (result,) = self._session.run([output], {name: each[rows] for name, each in feeds.items()})
             parts.append(Answers.of(result[: count - start]))
         return Answers.joined(parts)
 
@@ -142,8 +162,18 @@ class OnnxFile(ForeignModel):
         return cls(folder / _FILE, name)
 
 
-def _answering(outputs: list[Any]) -> str:
-    """Probabilities or logits if there are any: converters put the label first."""
+def _last_step(nodes: Any) -> str:
+    return next((node.op_type for node in reversed(nodes) if node.op_type not in ("Identity", "Cast", "Reshape")), "")
+
+
+def _answering(outputs: list[Any], nodes: Any) -> str:
+    """Probabilities or logits if there are any: converters put the label first.
+
+    An SVM without probabilities has scores for pairs of classes, which do not rank them.
+    """
+    machines = (node for node in nodes if node.op_type == "SVMClassifier")
+    if any(all(each.name != "prob_a" or not each.floats for each in node.attribute) for node in machines):
+        outputs = [each for each in outputs if each.name in _LABELS] or outputs
     scores = [each.name for each in outputs if "float" in each.type or "double" in each.type]
     named = [name for name in scores if "prob" in name.lower() or "logit" in name.lower()]
     return (named or scores or [outputs[0].name])[0]

@@ -107,7 +107,9 @@ class Pretrained(ForeignModel):
         return run_module(self._model, **self._preprocess(*given, return_tensors="pt", **options).to(self._device))
 
     def _images(self, images: list[Any]) -> Answers:
-        return self._run(images=images)
+        """The outputs for masks carry their names, by which they are put in the order of the data's classes."""
+        named = self.modality == "segmentation" and len(set(self.classes or ())) == len(self.classes or ())
+        return replace(self._run(images=images), names=self.classes if named else None)
 
     def _sounds(self, waves: list[np.ndarray]) -> Answers:
         """One at a time, since padding changes the answers of most such models."""

@@ -16,6 +16,10 @@ from farshore.wrapping.base import Feeding
 from farshore.wrapping.tables import as_frame
 
 
+def _frame(modality: Any, index: Index, feeding: Feeding) -> pd.DataFrame:
+    return as_frame(index, feeding.columns, feeding.clean)
+
+
 def _images(modality: Any, index: Index, feeding: Feeding) -> list[Image.Image]:
     images = [modality.reader.read(source) for source in index.inputs["source"]]
     if feeding.size:
@@ -58,7 +62,7 @@ class Handover:
 
 
 _HANDOVERS = {
-    "table": Handover(lambda _, index, feeding: as_frame(index, feeding.columns), 8192, None, ({"scaling": "log"},)),
+    "table": Handover(_frame, 8192, None, ({"scaling": "log"},)),
     "sparse": Handover(_sparse_rows, 512),
     "text": Handover(lambda _, index, __: index.inputs["text"].fillna("").tolist(), 128, "counts"),
     "image": Handover(_images, 16, "convnet", prefers_own_features=False),

@@ -1,6 +1,7 @@
 """A table's columns as a model from elsewhere knows them: as pandas reads them."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,24 +9,29 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from farshore.data.columns import as_text, known_text, read_numbers
+from farshore.data.columns import as_text, cell_text, known_text, read_numbers
 from farshore.data.index import Index
 from farshore.data.parts import suffix
 from farshore.data.schema import Format
 from farshore.errors import UsageError, listing
+from farshore.modalities.table.reading import PANDAS_MISSING
 from farshore.spelling import fold
 
-_PANDAS_MISSING = (
-    *("", "#N/A", "#N/A N/A", "#NA", "-NaN", "-nan", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"),
-)
-"""Other words for a missing value, such as `?`, are categories to a model that was trained through `read_csv`."""
+_MARKED = "marked numbers"
+"""The dtype of numbers among which a word such as `?` stands for a missing one. To pandas they are all strings."""
+
+
+def _key(name: str) -> str:
+    """Converters to ONNX write `_` for the signs in a name."""
+    return re.sub(r"[\W_]+", "_", fold(name)).strip("_")
 
 
 def find_columns(index: Index, wanted: Sequence[str]) -> list[str]:
     """The table's own names for the model's columns."""
     own = set(index.inputs.columns)
-    folded = {} if own.issuperset(wanted) else {fold(name): name for name in index.inputs.columns}
-    found = [name if name in own else folded.get(fold(name)) for name in wanted]
+    others = () if own.issuperset(wanted) else index.inputs.columns
+    folded = {key(name): name for key in (_key, fold) for name in others}
+    found = [name if name in own else folded.get(fold(name), folded.get(_key(name))) for name in wanted]
     if absent := [f"'{name}'" for name, each in zip(wanted, found, strict=True) if each is None]:
         raise UsageError(
             f"The table lacks columns that the model reads: {listing(absent)}. It has {listing(index.inputs, 30)}. "
@@ -58,33 +64,53 @@ def _dtype(cells: pd.Series, stored: Any) -> str:
         return {"b": "bool", "M": "datetime"}.get(kind, "int64")
     if stored is not None and kind == "f":
         return "float32" if stored == np.float32 else "float64"
+    if stored is None and kind == "f":
+        return "int64" if (cells % 1 == 0).all() else "float64"
     texts = known_text(cells).dropna().drop_duplicates()
     if len(texts) and texts.str.lower().isin(("true", "false")).all():
         return "bool"
     if stored is not None or not texts.str.fullmatch(r"[-+.,\deE]+").all() or np.isnan(read_numbers(texts)).any():
         return "str"
-    return "float64"
+    return _MARKED if _marks(cells).any() else "float64"
 
 
-def as_frame(index: Index, dtypes: Mapping[str, str]) -> pd.DataFrame:
+def _marks(cells: pd.Series) -> pd.Series:
+    return cells.notna() & known_text(cells).isna()
+
+
+def unclean_rows(index: Index, dtypes: Mapping[str, str]) -> list[int]:
+    """For each column that `clean` changes, the first row where it does."""
+    columns = (index.inputs[name] for name in find_columns(index, list(dtypes)))
+    changed = [
+        _marks(cells) if dtype == _MARKED else cells.notna() & (cells != as_text(cells))
+        for dtype, cells in zip(dtypes.values(), columns, strict=True)
+        if cells.dtype == "str" and dtype.endswith(("str", _MARKED))
+    ]
+    return sorted({int(rows.argmax()) for rows in changed if rows.any()})
+
+
+def as_frame(index: Index, dtypes: Mapping[str, str], clean: bool) -> pd.DataFrame:
     cells = index.inputs[find_columns(index, list(dtypes))]
-    if len(kinds := set(dtypes.values())) == 1 and kinds < {"float32", "float64"}:
+    if len(kinds := set(dtypes.values())) == 1 and kinds < {"float32", "float64", "int64"}:
         values = cells.to_numpy()
-        if values.dtype.kind == "f" or set(map(type, values.flat)) <= {float, int}:
+        plain = values.dtype.kind == "f" or set(map(type, values.flat)) <= {float, int}
+        if plain and (kinds != {"int64"} or (values % 1 == 0).all()):
             return pd.DataFrame(values.astype(kinds.pop()), columns=list(dtypes))
     mark = index.extras.get("decimal_mark") or "."
     columns = zip(dtypes.items(), cells.reset_index(drop=True).items(), strict=True)
-    return pd.DataFrame({name: _typed(each, dtype, mark) for (name, dtype), (_, each) in columns})
+    return pd.DataFrame({name: _typed(each, dtype, mark, clean) for (name, dtype), (_, each) in columns})
 
 
-def _typed(cells: pd.Series, dtype: str, mark: str) -> pd.Series:
+def _typed(cells: pd.Series, dtype: str, mark: str, clean: bool) -> pd.Series:
     """Whole numbers and booleans are floats where a cell is missing, as in pandas."""
     if dtype.startswith("category of "):
-        return _typed(cells, dtype.removeprefix("category of "), mark).astype("category")
-    if dtype == "str":
-        texts = as_text(cells)
-        return texts.mask(texts.isin(_PANDAS_MISSING))
+        return _typed(cells, dtype.removeprefix("category of "), mark, clean).astype("category")
+    if dtype == "str" or (dtype == _MARKED and not clean):
+        texts = cells if cells.dtype == "str" else cells.astype(object).map(cell_text).astype("str")
+        texts = texts.str.strip() if clean else texts
+        return texts.mask(texts.isin(PANDAS_MISSING if clean else [""]))
     if dtype == "datetime":
         return Format("date").read(cells)
     values = pd.Series(Format("number", mark).numbers(cells))
-    return values if dtype in ("int64", "bool") and not (values % 1 == 0).all() else values.astype(dtype)
+    stays_float = dtype == _MARKED or (dtype in ("int64", "bool") and not (values % 1 == 0).all())
+    return values if stays_float else values.astype(dtype)

@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from farshore.data import dates, numbers
-from farshore.data.columns import MISSING, as_text, is_list, known_text
+from farshore.data.columns import MISSING, as_text, cell_text, is_list, known_text
 from farshore.data.index import Index, Problem
+from farshore.data.names import WRAPPED
 from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.data.schema import Format, doubts
-from farshore.data.sheets import check_width
+from farshore.data.sheets import Sheet, check_width
 from farshore.data.tables import Table
 from farshore.errors import UsageError, listing
 from farshore.settings import Settings
@@ -25,6 +26,9 @@ from farshore.spelling import fold
 _FEW_CATEGORIES = 100
 _ONE_HOT_CELLS = 2**28
 """A gigabyte of inputs."""
+PANDAS_MISSING = (
+    *("", "#N/A", "#N/A N/A", "#NA", "-NaN", "-nan", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"),
+)
 UNAMBIGUOUS = r"[-+]?(0|[1-9]\d{0,14})|[-+]?(0\.\d+|[1-9]\d*\.(\d\d?|\d{4,})|[1-9]\d{3,}\.\d+)([eE][-+]?\d\d?)?"
 
 
@@ -52,14 +56,32 @@ def _single_cells(frame: pd.DataFrame, where: str) -> Iterator[tuple[str, pd.Ser
         yield str(name), cells.dt.total_seconds() if cells.dtype.kind == "m" else cells
 
 
+def _has_floats(cells: pd.Series) -> bool:
+    return cells.dtype == object and any(isinstance(cell, float) and cell == cell for cell in cells)
+
+
 def _undecided(cells: pd.Series) -> pd.Series:
-    """As text, but for cells that any format would read alike. A word such as `?` stays, for wrapped models."""
+    """As text, but for cells that any format would read alike."""
     if cells.dtype.kind in "fiuM":
         return Format("date" if cells.dtype.kind == "M" else "number").read(cells)
-    if cells.dtype == object and any(isinstance(cell, float) and cell == cell for cell in cells):
+    if _has_floats(cells):
         return cells
     values = numbers.all_plain(cells, MISSING, UNAMBIGUOUS)
     return as_text(cells).replace("", np.nan) if values is None else pd.Series(values, cells.index)
+
+
+def _as_pandas_reads(given: Mapping[str, pd.Series], sheet: Sheet) -> dict[str, pd.Series]:
+    """For a wrapped model, to which ` Private` is not `Private`, and `?` is a word."""
+    columns, texts = dict(given), {}
+    for name, cells in given.items():
+        if cells.dtype.kind in "fiuM" or _has_floats(cells):
+            columns[name] = _undecided(cells)
+        elif sheet.padded and (values := numbers.all_plain(cells, PANDAS_MISSING, UNAMBIGUOUS)) is not None:
+            columns[name] = pd.Series(values, cells.index)
+        else:
+            texts[name] = cells if cells.dtype == "str" else cells.astype(object).map(cell_text).astype("str")
+    missing = PANDAS_MISSING if sheet.padded else [""]
+    return columns | {name: cells.mask(cells.isin(missing)) for name, cells in sheet.untrimmed(texts).items()}
 
 
 def _if_plain(cells: pd.Series, deciding: np.ndarray) -> pd.Series:
@@ -126,7 +148,10 @@ def read_features(table: Table) -> tuple[pd.DataFrame, list[Problem], dict[str, 
         raise UsageError(f"{where} has no column left to learn from. Add features, or a column 'text' or 'path'.")
     given = dict(_single_cells(table.columns.frame[names], table.columns.where))
     if not table.trained.any():
-        columns = {name: _undecided(cells) for name, cells in given.items()}
+        if table.settings.method == WRAPPED:
+            columns = _as_pandas_reads(given, table.sheet)
+        else:
+            columns = {name: _undecided(cells) for name, cells in given.items()}
         # Rows from Python or a request may have several writers, so only a file shows an order.
         orders = dict(_orders(columns)) if table.sheet.delimiter else {}
         return pd.DataFrame(columns), [], {"decimal_mark": table.mark, "day_first": orders}
@@ -146,7 +171,7 @@ def read_features(table: Table) -> tuple[pd.DataFrame, list[Problem], dict[str, 
 def _orders(columns: Mapping[str, pd.Series]) -> Iterator[tuple[str, bool]]:
     """Whether the day comes first, in each column of dates that shows it."""
     for name, cells in columns.items():
-        texts = cells[cells != ""].dropna() if cells.dtype == "str" else cells.iloc[:0]
+        texts = cells[cells != ""].dropna().str.strip() if cells.dtype == "str" else cells.iloc[:0]
         if dates.look_like_dates(texts) and (shown := dates.day_comes_first(texts.unique())) is not None:
             yield name, shown
 
