@@ -41,10 +41,10 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(host_limit)
 
 
-def _reader(lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
+def _reader(lines: Iterable[str], delimiter: str, padded: bool = False, **dialect: Any) -> Any:
     if delimiter == BLANKS:
         lines = (line.replace("\t", " ").strip() for line in lines)
-    return csv.reader(lines, delimiter=delimiter, **{"skipinitialspace": True} | dialect)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=not padded, **dialect)
 
 
 def _usual_width(rows: Sequence[list[str]]) -> int:
@@ -152,10 +152,13 @@ class Delimited:
         return ((first, cells) for first, cells in rows if first not in rules)
 
     def padded_records(self) -> Iterator[Record]:
-        """With the blanks after each delimiter, as most other readers keep them."""
+        """The rows that have blanks around a cell, with those blanks, as most other readers keep them."""
+        if self.delimiter == BLANKS or b" " not in self._data:
+            return
         with suppress(csv.Error):
-            for first, _, cells in self._parse(quoting=self._quoting, skipinitialspace=self.delimiter == BLANKS):
-                yield first, cells
+            for first, _, cells in self._parse(quoting=self._quoting, padded=True):
+                if cells != list(map(str.strip, cells)):
+                    yield first, cells
 
     @cached_property
     def head(self) -> list[Record]:

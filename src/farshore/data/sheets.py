@@ -33,13 +33,13 @@ class Sheet:
     """What is wrong with the row of each number."""
     delimiter: str = ""
     padded: Callable[[], Iterable[Record]] | None = None
-    """Reads a text file's rows again, without trimming their cells."""
+    """Reads a text file's padded rows again, without trimming their cells."""
 
     def untrimmed(self, columns: dict[str, pd.Series]) -> dict[str, pd.Series]:
         """These columns of the sheet, with the blanks that their cells have in the file."""
-        if not (columns and self.padded):
+        if not (columns and self.padded and (records := dict(self.padded()))):
             return columns
-        records, lines, found = dict(self.padded()), self.lines.tolist(), {}
+        lines, found = self.lines.tolist(), {}
         for name, cells in columns.items():
             place = self.frame.columns.get_loc(name)
             written = ("".join(records.get(line, ())[place : place + 1]) for line in lines)
