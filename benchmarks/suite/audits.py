@@ -172,6 +172,7 @@ def report(records: list[Record], data: Path) -> None:
     plain = as_frame([row | row["plain accuracy"] for row in found if "plain accuracy" in row])
     show("In plain accuracy", dict(list(audited(plain, rules).groupby("kind"))))
     compare_estimators(classes[classes["kind"] == "site"])
+    classes = classes[~classes["kind"].str.startswith("updated")]
     mixes = 100 * pd.DataFrame(list(classes["mix errors"])).groupby(classes["task"].to_numpy()).mean().mean()
     print(f"\nThe mix of classes is off by {mixes[0]:.1f} points, and that of the answers by {mixes[1]:.1f}")
     show(

@@ -67,9 +67,9 @@ class Assessor:
             ranks = self.ranks(outputs)
         found = self._signals(site if not too_few else None, outputs, domain, scale) | unfamiliarity(ranks)
         mix, by_mix = target.mix(outputs.answers), 0.0
-        if reference and site and target.has_classes and not too_few:
+        if reference and site and target.has_classes and not (too_few or mended):
             mix = estimate_mix(site).double()
-            by_mix = growth_by_mix(reference.home, mix) if scale.metric is ACCURACY and not mended else 0.0
+            by_mix = growth_by_mix(reference.home, mix) if scale.metric is ACCURACY else 0.0
         if too_few:
             listed = [Cause(f"There are too few samples to judge by without labels: {len(index)}.", at_stake=1.0)]
         else:

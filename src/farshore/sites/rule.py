@@ -72,12 +72,13 @@ class Rule:
         expected, most = max(guess, sure), max(guess, scale.cost(signs.at_stake)) + worse
         allowed = scale.loss(scale.limit) - signs.by_mix
         warns = most >= allowed and expected >= allowed * self.warning_level / TOLERATED_LOSS
-        return Loss(expected + signs.by_mix, least + signs.by_mix, most + signs.by_mix, warns or signs.at_stake > 0)
+        least, most = least + min(signs.by_mix, 0), most + max(signs.by_mix, 0)  # The mix is only an estimate.
+        return Loss(expected + signs.by_mix, least, most, warns or signs.at_stake > 0)
 
 
 RULE = Rule(
-    weights={"adapted_disagreement": 0.79, "contradiction": 0.37, "unmended_error": 0.49},
-    warning_level=0.03,
-    share_reach=((0.02, 0.6), (0.09, 0.0)),
-    error_reach=((0.06, 1.0), (0.2, 0.6)),
+    weights={"adapted_disagreement": 0.7, "contradiction": 0.37, "unmended_error": 0.65},
+    warning_level=0.044,
+    share_reach=((0.02, 0.65), (0.09, 0.05)),
+    error_reach=((0.05, 0.5), (0.17, 0.0)),
 )

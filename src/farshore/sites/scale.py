@@ -25,8 +25,6 @@ class Scale:
     """1 for shares of wrong answers, and for numbers the size of the constant answer's error."""
     noise: float
     """The standard error of `validation`, as a loss."""
-    samples: int
-    """Those that `validation` rests on."""
     given_limit: float | None = None
 
     @classmethod
@@ -41,7 +39,7 @@ class Scale:
             error_unit = guessing if own and not metric.higher_is_better else target.state().get("scale", 1.0)
             error_unit = max(error_unit, 0 if metric.higher_is_better else validation, 1e-12)
             error, guessing = details.get("mae", validation) / error_unit, guessing if own else error_unit
-        scale = cls(metric, validation, guessing, error, error_unit, 0.0, details["samples"])
+        scale = cls(metric, validation, guessing, error, error_unit, 0.0)
         low, high = details["interval"]
         return replace(scale, noise=(high - low) / (2 * 1.96) / (scale.unit if own else 1))
 
@@ -81,7 +79,9 @@ class Scale:
 
     def noise_at(self, samples: int) -> float:
         """The standard error of the loss at a site of so many samples like the validation data."""
-        return self.noise * (1 + self.samples / samples) ** 0.5
+        shortfall = abs(self.metric.higher_is_better - self.validation) / self.unit
+        variance = shortfall * (1 - shortfall) if self.metric.is_share else shortfall**2
+        return (self.noise**2 + variance / samples) ** 0.5
 
     def cost(self, growth: float) -> float:
         """The loss when `error` grows by so much. A share loses only as far as it was better than guessing."""
