@@ -79,6 +79,9 @@ class Assessor:
         at_stake = max((cause.at_stake for cause in listed), default=0.0)
         sure = max((cause.at_stake for cause in listed if cause.sure), default=0.0)
         signs = Signs(found, len(index), by_mix, at_stake and max(at_stake, table.growth), sure, too_few)
+        if domain and mended:
+            error = float(domain.validation.errors.nanmean().nan_to_num()) / scale.error_unit
+            signs = replace(signs, cross_validated=max(error - scale.error, 0.0))
         return Assessment(signs, listed, table, unfamiliar, mix, mended)
 
     def _read(self, index: Index, title: str, read: Outputs | None = None) -> tuple[Site | None, ModelOutputs]:

@@ -28,6 +28,8 @@ class Signs:
     sure: float = 0.0
     """What they do cost."""
     too_few: bool = False
+    cross_validated: float = 0.0
+    """What the labels of an update showed at a site like this, however few they were. The range reaches it."""
 
     def values(self, names: Iterable[str]) -> list[float]:
         """All signals guess the same growth, so the mean of some stands in for one that is missing."""
@@ -70,6 +72,7 @@ class Rule:
             else max(guess - better, sure / 2 - noise if sure else -math.inf)
         )
         expected, most = max(guess, sure), max(guess, scale.cost(signs.at_stake)) + worse
+        most = max(most, scale.cost(signs.cross_validated))
         allowed = scale.loss(scale.limit) - signs.by_mix
         warns = most >= allowed and expected >= allowed * self.warning_level / TOLERATED_LOSS
         least, most = least + min(signs.by_mix, 0), most + max(signs.by_mix, 0)  # The mix is only an estimate.
