@@ -1,7 +1,6 @@
 """Does what the evidence at a site favours, which is often nothing."""
 
 import math
-from contextlib import suppress
 
 import torch
 from scipy import stats
@@ -51,11 +50,13 @@ def has_moved(site: Site) -> bool:
 
 
 def estimate_mix(site: Site) -> Tensor:
-    """(K,): each class's share at a site. Moved inputs bias the answers, so it reads those of the adapted model."""
-    with suppress(Declined):
-        if has_moved(site):
-            return site.target.mix(_follow_move(site)(site.answers, torch.cat(site.features, 1)))
-    return most_likely_mix(*likelihoods(site.known_home(), site.answers))[0]
+    """(K,): each class's share at a site. EM would magnify the bias of moved inputs, so there it counts answers."""
+    if not has_moved(site):
+        return most_likely_mix(*likelihoods(site.known_home(), site.answers))[0]
+    try:
+        return site.target.mix(_follow_move(site)(site.answers, torch.cat(site.features, 1)))
+    except Declined:
+        return site.target.mix(site.answers)
 
 
 def _follow_mix(site: Site) -> SiteCorrection:
