@@ -239,3 +239,13 @@ def test_an_audit_never_replaces_another_report(tmp_path):
     for out in tmp_path, trained().path, trained().path / "preprocess":
         with pytest.raises(UsageError, match="--out"):
             trained().audit({"site": rows(20, 1)}, out=out)
+
+
+def test_fresh_rows_of_a_mended_site_get_no_warning_and_empty_columns_do(tmp_path):
+    site = rows(200, 4, moved=True)
+    trained().suggest(write(tmp_path / "s.csv", site), out=tmp_path / "l.csv")
+    run, fresh = trained().update(filled(tmp_path / "l.csv", site), out=tmp_path / "new"), rows(150, 5, moved=True)
+    found = run.audit({"mended": fresh, "like": rows(150, 6), "empty": fresh.assign(**dict.fromkeys("pqrst", np.nan))})
+    assert [verdict == "no-warning" for verdict in verdicts(found).values()] == [True, True, False]
+    assert found["limit"] == trained().audit({"home": rows(20, 6)})["limit"]
+    assert found["sites"]["mended"]["class_mix"]["ant"] == pytest.approx(1 / 3, abs=0.05)
