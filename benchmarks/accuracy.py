@@ -24,7 +24,7 @@ STUDIES = {
     "text-single-labeled": "amazon-reviews.csv --protocol single-labeled --methods ridge,auto",
     "sparse": "amazon-features --protocol single-source --methods erm,mad",
     "table": "heart.csv --protocol single-source --labeled cleveland --metric balanced-accuracy --methods erm,mad",
-    "bike": f"bike.csv --label-column rentals --metric mae {_LEARNERS}",
+    "bike": f"bike.csv --label-column rentals --target-type number --metric mae {_LEARNERS}",
     "tablets": f"tablets.parquet --label-column content --metric mae {_LEARNERS}",
     "birds": f"birds.csv --target-type multilabel {_LEARNERS}",
     "lidar": "lidar --task dense:sparse --set points.keep_scale=true --methods erm,mad",

@@ -25,7 +25,8 @@ def test_a_stored_run_opens_whole(capsys, tmp_path, stored):
         assert list(map(list, found)) == [pytest.approx(row, abs=1e-3) for row in expected["values"]]
     else:
         assert result.probabilities.tolist() == [pytest.approx(row, abs=1e-3) for row in expected["probabilities"]]
-    assert cli(capsys, "report", folder).code == 0 and "<img" in (folder / "report.html").read_text()
+    shown = "What the update changed" if "update" in run.metrics else "<img"
+    assert cli(capsys, "report", folder).code == 0 and shown in (folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize("stored", sorted(FORMATS.glob("*/study")), ids=lambda path: path.parent.name)

@@ -88,6 +88,7 @@ def run_demo(out: Path) -> Study:
             "dsbf.bottleneck": 64,
             "dsbf.epochs": 4,
             "dsbf.lr_scale": 0.3,
+            "dsbf.labeled_weight": 0,  # The paper's form.
         },
         out=out,
         overwrite=True,

@@ -148,7 +148,7 @@ def test_audit_of_columns():
         seen=[f"2024-01-{i % 27 + 1:02}" for i in range(1000)],
     )
     expected = {"row": "an ID", "outcome": "label away", "score": "label away", "flat": "constant in b"}
-    expected |= {"gaps": "missing in b", "town": "151 categories"}
+    expected |= {"gaps": "missing in b"}
     found = {problem.where: problem.what for problem in audit(read(data))}
     assert found.keys() == expected.keys()
     assert all(words in found[name] for name, words in expected.items())

@@ -59,15 +59,16 @@ def test_check_takes_a_plugin(own_registry, capsys, tmp_path):
     assert found["modality"] == "dna" and [each["where"] for each in found["problems"] if each["fatal"]] == ["b/2.fa"]
 
 
-def test_a_plugin_may_take_a_built_in_name(own_registry):
+def test_a_plugin_cannot_take_a_built_in_name(own_registry):
     namespace = {
         "name": "audio",
         "suffixes": (".snd",),
         "modality": lambda self: int,
         "__module__": "farshore_plugin_1",
     }
-    modalities.register(type("Mine", (modalities.Layout,), namespace))
-    assert layout_of("audio").suffixes == (".snd",) and modalities.find("audio") is int
+    with pytest.raises(UsageError, match="taken by farshore"):
+        modalities.register(type("Mine", (modalities.Layout,), namespace))
+    assert ".wav" in layout_of("audio").suffixes
     with pytest.raises(UsageError, match="needs a `name`"):
         modalities.register(type("Nameless", (modalities.Layout,), namespace | {"name": "No Name"}))
 

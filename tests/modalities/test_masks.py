@@ -97,7 +97,7 @@ def test_255_becomes_a_class_on_request_and_is_never_ignored_unsaid(tmp_path):
     for modality, data in (decided(index, ignore="none"), index), (decided(named), named):
         target, warnings = read(modality, data)
         assert np.array_equal(target, THREE) and not warnings
-    assert decided(index, ignore=0).classes == ["128", "255"]
+    assert decided(index, ignore=0).target.names == ["128", "255"]
 
 
 @pytest.mark.parametrize("trained", [[1], [255], [1, 255]])

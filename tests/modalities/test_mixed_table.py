@@ -10,6 +10,7 @@ import torch
 from small_modalities import assert_restores, fitted, index_of, model_inputs
 
 import farshore
+from farshore.data.privacy import pooled
 from farshore.modalities.table import example
 from farshore.modalities.table.encoding import MISSING
 from farshore.modalities.table.modality import Table
@@ -72,7 +73,7 @@ def test_one_season_of_several_years_has_a_yearly_trend():
 
 
 SKEWED = np.append(np.random.default_rng(0).lognormal(0, 2, 200), [0, -3])
-LOGS = np.sign(SKEWED) * np.log1p(100 * np.abs(SKEWED) / np.median(np.abs(SKEWED[SKEWED != 0])))
+LOGS = np.sign(SKEWED) * np.log1p(100 * np.abs(SKEWED) / np.median(pooled(np.abs(SKEWED[SKEWED != 0]))))
 
 
 @pytest.mark.parametrize(

@@ -220,7 +220,7 @@ def test_a_persons_number_parts_the_trials_and_is_no_channel():
 
 @pytest.mark.parametrize("time", [True, False])
 def test_a_blank_line_and_a_row_of_totals_are_no_readings(time, tmp_path):
-    frame = logged(waves(0), pd.date_range("2024-01-01", periods=120, freq="h")).iloc[:, not time :]
+    frame = logged(waves(0), pd.date_range("2024-01-01", periods=120, freq="h")).iloc[:, int(not time) :]
     lines = frame.to_csv(index=False).splitlines()
     lines = [*lines[:3], "  ", *lines[3:], "Total" + ",12.5" * (frame.shape[1] - 1)]
     assert np.array_equal(read_recording(write(tmp_path / "a.csv", "\n".join(lines))).values, waves(0))

@@ -71,7 +71,7 @@ def test_the_power_spectrum_is_scipys():
 
 
 def test_random_convolutions_count_the_outputs_above_each_threshold():
-    batch = marked(10 * torch.randn(1, 200, 2, generator=torch.Generator().manual_seed(0)))
+    batch = marked(10 * torch.randn(40, 200, 2, generator=torch.Generator().manual_seed(0)))
     layer = RandomConvolutions(2, 9)
     layer.fit(batch)
     outputs = np.array(

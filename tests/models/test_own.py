@@ -11,7 +11,7 @@ from farshore.modalities.table.modality import Table
 from farshore.modalities.text.modality import Text
 
 DATA = {
-    Table: index_of(x=[1.0, 2.0], y=[5.0, 3.0]),
+    Table: index_of(x=np.arange(10.0), y=np.arange(10.0) % 3),
     Sparse: index_of(indices=[np.array([0, 2]), np.array([1])], values=[np.ones(2), np.ones(1)]),
     Text: index_of(text=["good film", "bad book"]),
     Points: index_of(source=[np.eye(3), np.arange(12.0).reshape(4, 3)]),

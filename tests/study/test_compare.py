@@ -59,7 +59,7 @@ def test_a_study_continues_and_grows_without_repeating_a_run(small, monkeypatch)
     fits = counting(monkeypatch, Loop, "fit")
     first = farshore.compare(**small)
     assert json.loads((first.path / "metrics.json").read_text()) == first.metrics
-    assert yaml.safe_load((first.path / "study.yaml").read_text())["format"] == 2
+    assert yaml.safe_load((first.path / "study.yaml").read_text())["format"] == 3
     assert farshore.compare(**small).metrics == first.metrics
     assert len(fits) == 2
     grown = farshore.compare(**small | {"seeds": 2})

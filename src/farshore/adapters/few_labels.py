@@ -44,6 +44,8 @@ def learn_labels(site: Site) -> SiteCorrection:
     own = correction.linked(fit.left_out)
     losses = torch.stack([weights @ _losses(target, given.lerp(own, share), labels) for share in _SHARES]) / len(labels)
     evidence, share = weigh(losses, usual, weights, 0 if numbers else _LEAST_LOSS)
+    if len(target.names) > len(site.model.classes):  # Users asked for a class that the model can never answer.
+        evidence = torch.inf
     if evidence > _EVIDENCE_IF_NOT:
         correction.share = share if numbers else torch.ones(())
     else:
