@@ -6,7 +6,7 @@ from torch import Tensor
 from farshore.adapters.base import Declined, Site
 from farshore.adapters.gate import fit_gate
 from farshore.adapters.site_model import fit_members
-from farshore.adapters.summary import FEWEST_SAMPLES
+from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.nn.site_correction import SiteCorrection
 from farshore.targets import Target
 from farshore.targets.temperature import fit_temperature

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from farshore.adapters.base import Declined, Site
 from farshore.adapters.geometry import Geometry
-from farshore.adapters.summary import FEWEST_SAMPLES, capped
+from farshore.adapters.summary import capped
+from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.nn import least_squares
 from farshore.nn.site_correction import SiteCorrection
 
@@ -81,13 +82,6 @@ def self_train(site: Site) -> tuple[SiteCorrection, PseudoLabels]:
             torch.tensor(0.75 if pseudo.overrule else 0.5),
         )
     return correction, pseudo
-
-
-def self_trained_answers(site: Site) -> Tensor:
-    """(N, K): a second opinion on a site of classes."""
-    correction = self_train(site)[0]
-    correction.share = correction.share.ceil()
-    return correction(site.answers, torch.cat(site.features, 1))
 
 
 def _standardized(logits: Tensor) -> Tensor:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-FEWEST_SAMPLES = 5
-"""Every centre rests on at least so many different samples."""
+from farshore.data.privacy import FEWEST_SAMPLES
+
 _MOST_CLUSTERS, _CLUSTER_SIZE, _ROUNDS = 100, 12, 8
 _MOST_AXES, _MOST_AXIS_VALUES = 128, 1_000_000
 _MOST_BINS, _BIN_SIZE = 10, 30

@@ -99,3 +99,8 @@ class Roles:
     labeled_domains: tuple[str, ...]
     unlabeled_domains: tuple[str, ...]
     test_domains: tuple[str, ...]
+
+
+def random_rows(total: int, most: int) -> np.ndarray:
+    """All positions, or a fixed random choice of them, in order."""
+    return np.sort(np.random.default_rng(0).choice(total, most, replace=False)) if total > most else np.arange(total)

@@ -11,7 +11,7 @@ import pandas as pd
 from torch import Tensor
 
 from farshore.console import silent
-from farshore.data.index import Index
+from farshore.data.index import Index, random_rows
 from farshore.data.keys import with_keys
 from farshore.errors import UsageError
 from farshore.inference.evaluation import evaluate
@@ -54,9 +54,7 @@ class FittedCandidate:
 
 
 def _some(index: Index, most: int) -> Index:
-    if len(index) <= most:
-        return index
-    return index.take(np.sort(np.random.default_rng(0).choice(len(index), most, replace=False)))
+    return index if len(index) <= most else index.take(random_rows(len(index), most))
 
 
 def _whole_groups(part: np.ndarray, groups: np.ndarray) -> np.ndarray:

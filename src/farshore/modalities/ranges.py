@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-FEWEST_SAMPLES = 5
-"""A summary that a run keeps rests on at least this many samples."""
+from farshore.data.privacy import FEWEST_SAMPLES
 
 
 def covering_range(

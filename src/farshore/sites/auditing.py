@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from farshore.console import log
-from farshore.data.index import Index
+from farshore.data.index import Index, random_rows
 from farshore.data.keys import with_keys
 from farshore.files import read_json
 from farshore.inference import estimation
@@ -17,7 +17,7 @@ from farshore.predictors import Predictor
 from farshore.report.words import counted
 from farshore.sites.assessment import Assessment, Assessor
 from farshore.sites.measuring import labels_needed, measure
-from farshore.sites.observations import ModelOutputs, observe, random_rows
+from farshore.sites.observations import ModelOutputs, observe
 from farshore.sites.reference import ReferenceSummary
 from farshore.sites.rule import RULE
 from farshore.sites.scale import Scale

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import stats
 
 from farshore.data.dates import DTYPE as DATE_TYPE
-from farshore.data.index import Index
+from farshore.data.index import Index, random_rows
 from farshore.predictors import Predictor
 from farshore.sites.columns import (
     Description,
@@ -24,7 +24,7 @@ from farshore.sites.columns import (
     read_columns,
     standard_ranks,
 )
-from farshore.sites.observations import observe, random_rows
+from farshore.sites.observations import observe
 from farshore.sites.scale import Scale
 
 Cells = Mapping[str, np.ndarray]

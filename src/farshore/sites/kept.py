@@ -7,13 +7,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from farshore.data.index import Index
+from farshore.data.index import Index, random_rows
 from farshore.nn.tensors import stack
 from farshore.predictors import Outputs, Predictor
 from farshore.predictors.evidence import Evidence
 from farshore.settings import Settings
 from farshore.sites.columns import describe_columns
-from farshore.sites.observations import ModelOutputs, observe, of_outputs, random_rows
+from farshore.sites.observations import ModelOutputs, observe, of_outputs
 from farshore.sites.previews import Preview, previews
 from farshore.sites.reference import DomainSummary, ReferenceSummary, as_labels
 from farshore.storage.folder import RunFolder

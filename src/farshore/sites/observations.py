@@ -9,10 +9,8 @@ import torch
 from torch import Tensor
 
 from farshore.data.index import Index
+from farshore.nn.site_correction import bounded
 from farshore.predictors import Outputs, Predictor
-
-LARGEST = 6e4
-"""Features are cut off here, so that 16 bits hold them and their squares stay finite in 32."""
 
 
 @dataclass
@@ -46,7 +44,7 @@ def of_outputs(model: Predictor, batch: Outputs, encoded: Tensor | None = None) 
     errors = torch.full((len(answers),), torch.nan, dtype=torch.float64)
     if encoded is not None:
         errors = target.errors(answers, target.true_decisions(encoded), model.calibration)
-    features = [each.nan_to_num().clamp(-LARGEST, LARGEST) for each in batch.member_features]
+    features = [bounded(each) for each in batch.member_features]
     return ModelOutputs(features, target.pooled(answers), target.confidence(answers), errors)
 
 
@@ -67,8 +65,3 @@ def observe(model: Predictor, index: Index, title: str, labeled: bool = False) -
         for place in range(len(batch.rows)):
             parts.append(of_outputs(model, _one_image(batch, place), targets[place][None] if labeled else None))
     return ModelOutputs.joined(parts).take(torch.from_numpy(np.argsort(np.concatenate(order))))
-
-
-def random_rows(total: int, most: int) -> np.ndarray:
-    """All positions, or a fixed random choice of them, in order."""
-    return np.sort(np.random.default_rng(0).choice(total, most, replace=False)) if total > most else np.arange(total)

@@ -20,7 +20,8 @@ from torch import Tensor
 from farshore.adapters.geometry import Geometry
 from farshore.adapters.self_training import MOST_CLASSES, PseudoLabels
 from farshore.adapters.summary import FeatureSummary, capped
-from farshore.sites.observations import ModelOutputs, random_rows
+from farshore.data.index import random_rows
+from farshore.sites.observations import ModelOutputs
 from farshore.targets import Target
 
 Signals = dict[str, float]

@@ -15,7 +15,7 @@ from farshore.adapters.summary import deviation
 from farshore.data.columns import as_text as cells_as_text
 from farshore.data.encoding import printable
 from farshore.data.formats import read_sheet
-from farshore.data.index import Index
+from farshore.data.index import Index, random_rows
 from farshore.data.read import input_files
 from farshore.data.registry import layout_of
 from farshore.errors import UsageError, unknown
@@ -25,7 +25,7 @@ from farshore.nn.least_squares import principal_axes
 from farshore.predictors import Predictor
 from farshore.sites import drawing
 from farshore.sites.labels import COLUMNS, PURPOSES, LabelFile, places_by_content, positions, source_cell
-from farshore.sites.observations import observe, random_rows
+from farshore.sites.observations import observe
 
 _USUAL_COUNT = {"learning": 20, "measuring": 200}
 _USUAL_MASKS = 30

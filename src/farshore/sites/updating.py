@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from farshore.adapters import Adapter, CorrectedPredictor, Site
-from farshore.adapters.summary import FEWEST_SAMPLES
 from farshore.console import log
 from farshore.data.index import Index
+from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.errors import UsageError, listing, unknown
 from farshore.inference.decisions import renew_guarantees
 from farshore.predictors import Outputs, Predictor
