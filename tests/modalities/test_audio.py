@@ -101,6 +101,14 @@ def test_whisper_at_thirty_seconds_equals_its_published_pipeline(whisper):
             torch.testing.assert_close(backbone(model_inputs(modality, index)), states.mean(1), atol=2e-5, rtol=1e-4)
 
 
+def test_a_run_that_stored_every_layer_of_whisper_keeps_them(whisper, tmp_path):
+    modality, backbone = fitted(Audio, noises([4000] * 2), whisper, layer=1)
+    modality.schema.encoder["num_hidden_layers"] = 2
+    modality.save(tmp_path)
+    older = Audio(modality.settings).restore(tmp_path)
+    assert [any("layers.1." in name for name in each.state_dict()) for each in (backbone, older)] == [False, True]
+
+
 @pytest.mark.parametrize("name", ["whisper", "log-mel-statistics", "log-mel-cnn"])
 def test_an_answer_depends_neither_on_neighbours_nor_on_padding(name, whisper, tmp_path):
     modality, backbone = fitted(Audio, noises([4000] * 2), whisper if name == "whisper" else name)

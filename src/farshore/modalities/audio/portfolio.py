@@ -12,11 +12,11 @@ from farshore.modalities.series.portfolio import site_draws
 _RIDGE = {"method": "linear", "linear.kind": "ridge", "linear.by_column": True}
 _TINY = _RIDGE | {"backbone": "openai/whisper-tiny"}
 CANDIDATES: tuple[Candidate, ...] = (
-    Candidate("whisper-tiny", _TINY, cost=8, races=True),
+    Candidate("whisper-tiny", _TINY, cost=8, prior=4, races=True),
+    Candidate("whisper-tiny-layer-3", _TINY | {"audio.layer": 3}, cost=6, costly=True, prior=4, races=True),
     Candidate("log-mel-linear", {"method": "linear", "backbone": "log-mel-statistics"}, costly=True),
-    Candidate("whisper-tiny-layer-2", _TINY | {"audio.layer": 2}, cost=4, costly=True, races=True),
     Candidate("log-mel-cnn", {"method": "erm", "backbone": "log-mel-cnn"}, cost=12, costly=True),
-    Candidate("whisper-base", _RIDGE | {"backbone": "openai/whisper-base"}, "thorough", cost=20, races=True),
+    Candidate("whisper-base", _RIDGE | {"backbone": "openai/whisper-base"}, "thorough", cost=20, prior=4, races=True),
 )
 """Where Whisper holds, the others are not tried: they fit one voice as well, and no made-up shift is another voice."""
 

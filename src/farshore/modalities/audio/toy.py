@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from farshore.errors import require
+from farshore.files import read_json, write_json
 from farshore.modalities.toy import Toy, samples
 from farshore.models import hub
 
@@ -30,6 +31,8 @@ def write_whisper(folder: Path) -> Path:
         torch.manual_seed(0)
         model = transformers.WhisperModel(config)
         model.save_pretrained(folder)
+    # OpenAI's models have this key too.
+    write_json(folder / "config.json", read_json(folder / "config.json") | {"num_hidden_layers": 2})
     return folder
 
 

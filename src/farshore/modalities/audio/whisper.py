@@ -19,6 +19,8 @@ _FRAME, _HOP = 400, 160
 _LEAD, _TAIL = RATE // 5, RATE
 """Silence before and after a clip. Whisper never heard a word without any, and reads such words much worse."""
 _PEAK = 0.5
+_ALL_LAYERS = "num_hidden_layers"
+"""In a configuration it overrules `encoder_layers`. A run that stored it holds, and was trained on, every layer."""
 
 
 class Encoder(nn.Module):
@@ -35,7 +37,8 @@ class Encoder(nn.Module):
         from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
         super().__init__()
-        whole = WhisperConfig.from_dict(config | {"encoder_layers": layer}, attn_implementation="sdpa")
+        kept = config.get(_ALL_LAYERS, layer)
+        whole = WhisperConfig.from_dict(config | {"encoder_layers": kept}, attn_implementation="sdpa")
         with torch.random.fork_rng([]):
             self.model: Any = WhisperEncoder(whole)
         if layer < config["encoder_layers"]:  # The last norm was trained for the last layer.
@@ -83,7 +86,7 @@ def read_config(folder: Path, name: str) -> dict[str, Any]:
             f"{name} is a {config.get('model_type')} model, and audio needs a Whisper model. "
             "Use --backbone openai/whisper-tiny, or log-mel-cnn."
         )
-    return {key: value for key, value in config.items() if not key.startswith("_")}
+    return {key: value for key, value in config.items() if not key.startswith("_") and key != _ALL_LAYERS}
 
 
 def whisper(config: dict[str, Any], layer: int, weights: Path | None = None) -> Backbone:
