@@ -95,14 +95,13 @@ def mad_on_pacs(seeds: range) -> Iterator[Run]:
 
 def plan() -> list[Run]:
     return [
-        *dsbf_defaults(["erm", "dsbf"], range(1)),
+        *dsbf_defaults(["erm", "dsbf", "dsbf share=1"], range(1)),
         *dsbf_on_pacs("dsbf-short", 5, 5, range(1)),
         *every_method(PACS_TASKS[2:3], range(1)),
         *shortcuts(range(30)),
         *every_method([*PACS_TASKS[:2], PACS_TASKS[3]], range(1)),
-        *dsbf_defaults(["dsbf labeled_weight=0"], range(1)),
         *dsbf_on_pacs("dsbf-full", 30, 20, range(1)),
         *mad_on_pacs(range(1)),
-        *dsbf_defaults(["erm", "dsbf", "dsbf labeled_weight=0"], range(1, 3)),
+        *dsbf_defaults(["erm", "dsbf", "dsbf share=1"], range(1, 3)),
         *dsbf_on_pacs("dsbf-short", 5, 5, range(1, 3)),
     ]

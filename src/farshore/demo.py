@@ -88,7 +88,8 @@ def run_demo(out: Path) -> Study:
             "dsbf.bottleneck": 64,
             "dsbf.epochs": 4,
             "dsbf.lr_scale": 0.3,
-            "dsbf.labeled_weight": 0,  # The paper's form.
+            "dsbf.labeled_weight": 0,  # These two give the paper's form.
+            "dsbf.share": 1,
         },
         out=out,
         overwrite=True,

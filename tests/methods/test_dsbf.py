@@ -186,7 +186,21 @@ def test_the_rate_drops_where_a_scheduler_that_steps_before_each_epoch_drops_it(
 @pytest.mark.parametrize("name", [name for name in names() if name.startswith("dsbf")])
 def test_the_recipes_keep_the_papers_second_stage(name):
     options = parse(Settings, load_recipe(name).settings).options["dsbf"]
-    assert (options["labeled_weight"], options["lambda"]) == (0, 1)
+    assert (options["labeled_weight"], options["lambda"], options["share"]) == (0, 1, 1)
+
+
+@pytest.mark.parametrize(("options", "share"), [({}, 0.5), ({"share": 0.25}, 0.25), ({"share": 1}, 1)])
+def test_the_kept_weights_lie_between_the_two_stages(options, share):
+    run, method = second_stage(options=options)
+    method.on_stage_start(run)
+    first = {name: value.clone() for name, value in run.weights().items()}
+    moves(run, method)
+    second = {name: value.clone() for name, value in run.weights().items()}
+    method.on_stage_end(run)
+    moved = [name for name in first if first[name].is_floating_point() and not torch.equal(first[name], second[name])]
+    assert moved
+    for name in moved:
+        torch.testing.assert_close(run.weights()[name], (1 - share) * first[name] + share * second[name])
 
 
 def test_one_domain_alone_is_refused():

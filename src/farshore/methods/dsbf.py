@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from farshore.console import log
 from farshore.methods import Context, Head, Method, Needs, Stage, Update, register
+from farshore.methods._averaging import blend, snapshot
 from farshore.methods._batchnorm import statistics_of
 from farshore.methods.context import Pool
 from farshore.nn.bias_filtering import DomainAttention, bottleneck, cluster, information_loss
@@ -56,9 +57,10 @@ class DSBF(Method):
         "Where the paper and the authors' code differ, this follows the code, for any number of domains: lambda, tanh, "
         "weight normalization, the attention, BatchNorm's modes, the drop of the rate, and a stage 2 that starts from "
         "stage 1's last weights. Stage 2 keeps its last weights; that code reports the best score on the test domain. "
-        "By default stage 2 also keeps the supervised loss, without which wrong pseudo-labels can undo stage 1; the "
-        "recipes leave it out, as the paper does. Empty clusters and classes that a domain lacks are skipped. When "
-        "all domains are labeled, the first is the one that the others are projected onto."
+        "Wrong pseudo-labels can undo stage 1. So by default stage 2 also keeps the supervised loss, and the model's "
+        "weights lie halfway between the two stages'; the recipes do neither, as in the paper. Empty clusters and "
+        "classes that a domain lacks are skipped. When all domains are labeled, the first is the one that the others "
+        "are projected onto."
     )
     first_stage_options = ("bottleneck",)
 
@@ -75,6 +77,8 @@ class DSBF(Method):
         """Pass those projections through attention; false is an ablation."""
         labeled_weight: float = Field(1.0, ge=0)
         """The weight of the supervised loss in stage 2's feature updates; 0 is the paper's form."""
+        share: float = Field(0.5, gt=0, le=1)
+        """The kept weights lie this far from stage 1's towards stage 2's; 1 is the paper's form."""
         epochs: int | None = Field(None, ge=1)
         """Of stage 2, in passes over the first unlabeled domain: as stage 1, up to 20 and 4 times its steps."""
         rounds: int | None = Field(None, ge=1)
@@ -110,6 +114,14 @@ class DSBF(Method):
             epochs, steps = rounds, round(epochs * steps / rounds)
         second = Stage("filter", epochs, steps, keep="last", supervised=False, lr_scale=self.options.lr_scale)
         return [*stages, replace(second, schedule="step", drop_at=drop_at)]
+
+    def on_stage_start(self, run: Context) -> None:
+        if not run.stage.supervised and self.options.share < 1:
+            self.state["start"] = snapshot(run.weights())
+
+    def on_stage_end(self, run: Context) -> None:
+        if start := self.state.pop("start", None):
+            run.load(blend(start, run.weights(), self.options.share))
 
     def on_epoch_start(self, run: Context) -> None:
         """Label each domain, and sort its rows by class for the aligned batches."""

@@ -12,6 +12,7 @@ _dsbf:
   dsbf.lambda: 1
   dsbf.gamma: 1
   dsbf.labeled_weight: 0
+  dsbf.share: 1
   reduced: {dsbf.epochs: 2, dsbf.lr_scale: 0.3}
 
 _dsbf-pacs:
