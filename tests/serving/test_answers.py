@@ -140,10 +140,11 @@ def test_a_row_s_answer_does_not_depend_on_other_requests(stored):
     assert sum(isinstance(each, list) for each in together) >= 14
 
 
-def test_the_short_cut_for_rows_reads_as_predict_does(tmp_path):
+@pytest.mark.parametrize("missing", [{}, {"X": ["0.25", "nd"], "kind": ["q"], "count": ["7"]}])
+def test_the_short_cut_for_rows_reads_as_predict_does(tmp_path, missing):
     draw, table = random.Random(0), pd.read_csv(data("table")).query("domain == 'a'")
     table = table.assign(day=pd.date_range("2020-01-01", periods=len(table)), count=np.arange(len(table)) % 30, id="r")
-    settings = {"method": "linear", "id_column": "id", "report": False}
+    settings = {"method": "linear", "id_column": "id", "report": False, "missing": missing}
     trained = farshore.train(table, out=tmp_path / "run", **settings)
     service = Service(trained._opened)
     cells = {"x": [0.5, None, "0.25", "?", 1e9, "1,5", "40%", True, "ND"], "y": [2, "1.234", "-3"], "z": [0.1, ""]}

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from farshore.data import dates, numbers
-from farshore.data.columns import MISSING, NO_NUMBER, known_text
+from farshore.data.columns import MISSING, NO_NUMBER, cell_text, known_text
 from farshore.data.privacy import FEWEST_SAMPLES
 from farshore.errors import listing
 
@@ -81,10 +81,10 @@ class Format:
         """Digits with leading zeros are codes. Among many different numbers, a few words such as `ND` are missing."""
         if texts.empty:
             return self
+        if not any(re.search(r"\d", text) for text in texts.iloc[:1000].tolist()):
+            return None
         texts = texts[~texts.str.lower().isin(NO_NUMBER)]
         if texts.str.fullmatch(r"0\d+").any() and not texts.str.fullmatch(r"[-+]?\d*[.,]\d+").any():
-            return None
-        if texts.empty or (len(texts) > 1000 and not texts.iloc[:1000].str.contains(r"\d").any()):
             return None
         if self.mark == "." and texts.str.fullmatch(numbers.PLAIN).all():
             return self
@@ -215,6 +215,11 @@ def placeholder_flags(texts: Sequence[str], placeholders: Collection[str], form:
     given = [each.strip().lower() for each in placeholders]
     words = np.array([text.lower() in given for text in texts], bool)
     return words | np.isin(form.numbers_from_texts(texts), Format("number").numbers_from_texts(given))
+
+
+def blank_placeholders(cells: np.ndarray, placeholders: Collection[str], form: Format) -> None:
+    """`without_placeholders` in place, for a few texts and numbers as objects."""
+    cells[placeholder_flags([cell_text(cell).strip() for cell in cells], placeholders, form)] = None
 
 
 def without_placeholders(cells: pd.Series, placeholders: Collection[str], form: Format | None = None) -> pd.Series:

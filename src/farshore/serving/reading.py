@@ -15,10 +15,12 @@ import numpy as np
 import pandas as pd
 
 from farshore.data.columns import cell_text
+from farshore.data.headers import plain_name
 from farshore.data.index import Index
 from farshore.data.layout import Layout
 from farshore.data.parts import TABLES, suffix
 from farshore.data.registry import layout_of
+from farshore.data.schema import Format, blank_placeholders
 from farshore.data.tables import Table, read_table
 from farshore.errors import UsageError
 from farshore.serving.limits import check_cells, check_samples
@@ -153,7 +155,7 @@ class RequestReader:
 
     def _remember(self, key: Any, index: Index) -> None:
         """Where the reader only picked some keys of the rows, later rows with these keys can go around it."""
-        if key is None or self.layout.file_columns or self.settings.missing or index.problems:
+        if key is None or self.layout.file_columns or index.problems:
             return
         keys, named = key[1], self.settings.id_column
         if keys >= set(index.inputs) and (named is None or named in keys) and len(self._features) < _MOST_KEY_SETS:
@@ -167,6 +169,10 @@ class RequestReader:
             for name, number, place in zip(ids, numbers, places, strict=True)
         ]
         cells = np.array([list(map(row.get, features)) for row in rows], object)
+        for name, placeholders in self.settings.missing.items():
+            for place, feature in enumerate(features):
+                if plain_name(feature) == plain_name(name):
+                    blank_placeholders(cells[:, place], placeholders, Format("number"))
         return Index(
             self.layout.name,
             pd.DataFrame(np.array(meta, object), columns=_META, dtype=object, copy=False),

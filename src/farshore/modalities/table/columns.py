@@ -35,9 +35,16 @@ def category_name(text: str) -> str:
 
 
 def category_names(cells: pd.Series) -> pd.Categorical:
-    codes, distinct = pd.factorize(known_text(cells))
-    merged, categories = pd.factorize(pd.Series(map(category_name, distinct.tolist()), dtype="str"), sort=True)
-    return pd.Categorical.from_codes(np.append(merged, -1)[codes], categories)
+    codes, categories = _codes_and_names(cells)
+    return pd.Categorical.from_codes(codes, pd.Index(categories, dtype="str"))
+
+
+def _codes_and_names(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """The names are sorted, and an empty cell has the code -1."""
+    codes, distinct = known_text(cells).array.factorize()
+    names = [*map(category_name, distinct.tolist())]
+    places = {name: place for place, name in enumerate(sorted(set(names)))}
+    return np.array([*map(places.get, names), -1])[codes], list(places)
 
 
 @dataclass(frozen=True)
@@ -99,8 +106,8 @@ class Column:
         return numbers.under(numbers.cell_readings(names), self.format.mark).tolist()
 
     def codes(self, cells: pd.Series) -> np.ndarray:
-        names = category_names(cells)
-        return np.append(self.codes_of_names(names.categories.tolist()), ABSENT)[names.codes]
+        codes, names = _codes_and_names(cells)
+        return np.append(self.codes_of_names(names), ABSENT)[codes]
 
     def keys(self, codes: np.ndarray) -> np.ndarray:
         """What an exported graph takes for these codes."""
@@ -112,11 +119,11 @@ class Column:
 
     def bag(self, cells: pd.Series) -> np.ndarray:
         """(rows, words): whether each cell holds each of the column's words."""
-        names = category_names(cells)
-        found = np.zeros((len(names.categories) + 1, len(self.categories)), bool)
-        for row, text in enumerate(names.categories.tolist()):
+        codes, names = _codes_and_names(cells)
+        found = np.zeros((len(names) + 1, len(self.categories)), bool)
+        for row, text in enumerate(names):
             found[row, self.word_places(text)] = True
-        return found[names.codes]
+        return found[codes]
 
     def seconds(self, cells: pd.Series) -> np.ndarray:
         """Each date in seconds since 1970, or NaN."""

@@ -159,7 +159,7 @@ class Table(Modality):
     def _build(self, columns: list[Column], inputs: list[Input], scaling: Scaling) -> Backbone:
         self.columns, self._inputs, self._scaling = columns, inputs, scaling
         self.encoder, self.expand = Encoder(columns, scaling), Expand(inputs)
-        self._rows = RowReader(columns, self.settings.missing)
+        self._rows = RowReader(columns, self.placeholders)
         owners = torch.arange(len(columns)).repeat_interleave(torch.tensor([width(each) for each in columns]))
         self._owners = owners[self.expand.source]
         if self.module is not None:

@@ -1,7 +1,7 @@
 """A short cut for a few rows of Python values, as a server gets them. pandas costs more for a column than they do."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from farshore.data.columns import MISSING, cell_text
 from farshore.data.index import Index
 from farshore.data.numbers import PLAIN
+from farshore.data.schema import blank_placeholders
 from farshore.modalities.table import mismatch
 from farshore.modalities.table.columns import ABSENT, Column, category_name
 from farshore.modalities.table.encoding import KINDS
@@ -36,10 +37,11 @@ class PlainRows:
 
 
 class RowReader:
-    """Gives what the general reading gives, where columns have their exact names and no placeholders."""
+    """Gives what the general reading gives, where columns have their exact names."""
 
-    def __init__(self, columns: Sequence[Column], with_placeholders: Collection[str]) -> None:
-        self._columns, self._usable = columns, not with_placeholders
+    def __init__(self, columns: Sequence[Column], placeholders: Callable[[str], list[str]]) -> None:
+        self._columns = columns
+        self._placeholders = [(each, given) for each in columns if (given := placeholders(each.name))]
         self._groups = {kind: found for kind in KINDS if (found := [each for each in columns if each.kind == kind])}
         self._numeric = self._groups.get("number", [])
         formats = [each.format for each in self._numeric]
@@ -52,12 +54,19 @@ class RowReader:
 
     def read(self, index: Index) -> PlainRows | None:
         """None where the general reading is needed."""
-        if not self._usable or not 0 < len(index) <= _MOST_ROWS or index.extras:
+        if not 0 < len(index) <= _MOST_ROWS or index.extras:
             return None
         cells = index.inputs.to_numpy()
         places = {name: place for place, name in enumerate(index.inputs.columns.tolist())}
         if cells.dtype != object or not all(each.name in places for each in self._columns):
             return None
+        if self._placeholders:
+            cells = cells.copy()
+        for column, given in self._placeholders:
+            own = cells[:, places[column.name]]
+            if not _NUMBER_TYPES.union([str]).issuperset(map(type, own)) or column.kind == "date":
+                return None
+            blank_placeholders(own, given, column.format)
         numbers = cells[:, [places[each.name] for each in self._numeric]]
         rows = PlainRows(numbers, cells, places)
         if not _NUMBER_TYPES.issuperset(map(type, numbers.flat)):
