@@ -20,8 +20,8 @@ from farshore.storage.folder import RunFolder
 
 _CHUNK_VALUES = 4_000_000
 _CHUNK_ROWS, _CHUNK_MASKS = 8192, 2
-_SLOW_CHUNK_ROWS = 128
-"""For pretrained backbones, so that progress shows."""
+_CHUNK_IMAGES, _SLOW_CHUNK_ROWS = 128, 512
+"""For pretrained backbones, so that progress shows. Texts and sounds need more, to be batched by their length."""
 
 
 @register
@@ -83,7 +83,8 @@ class Ensemble(Predictor):
         return replace(evidence, outputs=blended, members=outputs, refitted=any(each.refitted for each in members))
 
     def batches(self, index: Index) -> Iterator[Outputs]:
-        size = _SLOW_CHUNK_ROWS if self.uses_cache else min(_CHUNK_ROWS, _CHUNK_VALUES // len(self.classes))
+        slow = _CHUNK_IMAGES if "pixels" in self.modality.traits else _SLOW_CHUNK_ROWS
+        size = slow if self.uses_cache else min(_CHUNK_ROWS, _CHUNK_VALUES // len(self.classes))
         size = _CHUNK_MASKS if self.target.dense else size
         for start in range(0, len(index), size):
             chunk = index.take(slice(start, start + size))

@@ -114,7 +114,7 @@ class Text(Modality):
         ]
 
     def lengths(self, index: Index) -> np.ndarray | None:
-        return index.inputs["text"].fillna("").str.len().to_numpy(np.int64) if self.pretrained() else None
+        return self.reader.lengths(_texts(index))
 
     def inputs(self, samples: Samples) -> Tensor:
         return self.reader.inputs(samples, training=False)

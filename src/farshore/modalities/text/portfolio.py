@@ -8,9 +8,15 @@ import numpy as np
 from farshore.data.index import Index
 from farshore.modalities.portfolio import FROZEN_HEADS, Candidate, Shift
 
-_TERMS = {"method": "linear", "backbone": "counts", "text.terms": "both", "text.max_features": 20_000}
+_TERMS = {
+    "method": "linear",
+    "backbone": "counts",
+    "linear.kind": "ridge",
+    "text.terms": "both",
+    "text.max_features": 20_000,
+}
 CANDIDATES: tuple[Candidate, ...] = (
-    Candidate("words-and-characters", _TERMS, cost=3),
+    Candidate("words-and-characters", _TERMS, cost=2),
     Candidate("e5-small", {"method": FROZEN_HEADS, "backbone": "intfloat/e5-small-v2"}, cost=5, races=True),
     Candidate(
         "multilingual-minilm",

@@ -50,6 +50,10 @@ class TextReader(ABC):
     @abstractmethod
     def decode(self, texts: list[str]) -> list[Tensor]: ...
 
+    def lengths(self, texts: list[str]) -> np.ndarray | None:
+        """Where texts are padded to the longest of their batch."""
+        return None
+
     @abstractmethod
     def inputs(self, samples: Samples, training: bool) -> Tensor: ...
 

@@ -139,6 +139,9 @@ class Tokens(TextReader):
         # A tokenizer that adds no special tokens gives an empty text none at all.
         return [torch.tensor(each.ids or [0], dtype=torch.int32) + 1 for each in self._encodings(texts)]
 
+    def lengths(self, texts: list[str]) -> np.ndarray:
+        return np.fromiter(map(len, self._encodings(texts)), np.int64, len(texts))
+
     def inputs(self, samples: Samples, training: bool) -> Tensor:
         return stack(samples).long()
 
