@@ -94,7 +94,7 @@ _LISTED = [
     Task("pacs", "pacs", ("photo",), classes(), 120),
     Task("lidar", "lidar", ("dense",), classes(), 400),
     Task("shapes", "shapes", ("psb",), classes(), 400),
-    Task("cracks", "cracks", ("road",), {"effort": "fast"}, 30),
-    Task("camvid", "camvid", ("day_a",), {"effort": "fast"}, 40),
+    Task("cracks", "cracks", ("road",), most=24),
+    Task("camvid", "camvid", ("day_a",), most=24),
 ]
 TASKS = {task.name: task for task in _LISTED}
