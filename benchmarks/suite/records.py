@@ -97,6 +97,11 @@ class Record:
     def validation(self) -> float:
         return json.loads((self.path / "metrics.json").read_text())["validation"]
 
+    @property
+    def score_at_sites(self) -> float:
+        sites = map(self.domains.get, self.sites)
+        return sum(self.target.score(each["outputs"].matrix, each["targets"]) for each in sites) / len(self.sites)
+
     def open(self) -> tuple[Predictor, Home]:
         run = OpenRun(self.path, "cpu")
         return run.model, home_of(ReferenceSummary.load(run.folder, self.target), self.target)
