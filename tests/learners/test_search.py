@@ -79,6 +79,21 @@ def test_a_fit_to_a_few_samples_stands_in_where_no_other_finishes(rows_of, said)
     assert rows["linear"]["weight"] == 1 and any("allowed only 182" in line for line in said)
 
 
+def test_a_first_network_keeps_what_it_has_learned_by_the_time_limit(rows_of, said):
+    endless = Candidate("mlp", {"method": "erm", "backbone": "mlp", "warmup": 0}, steps=(10**6, 10**6))
+    rows = rows_of((endless,), plane(), time_limit=2)
+    assert rows["mlp"]["weight"] > 0 and any("training steps" in each for each in said)
+
+
+def test_a_model_that_knows_the_classes_by_name_leads_and_spares_the_costly_one(rows_of, monkeypatch):
+    data = plane(200).assign(label=lambda rows: np.where(rows["label"] + 2 * np.sin(9 * rows["x"]) > 0, "up", "down"))
+    candidates = (LINEAR, EXTRA, replace(EXTRA, name="costly", costly=True))
+    assert rows_of(candidates, data)["costly"]["validation"] is not None
+    monkeypatch.setattr(Linear, "zero_shot_skill", 0.9)
+    rows = rows_of(candidates, data, overwrite=True)
+    assert "by their names" in rows["costly"]["reason"] and rows["linear"]["weight"] > 0.8
+
+
 def test_a_loser_of_the_race_never_reads_all_samples(rows_of, monkeypatch):
     sizes, fit = [], Linear.fit
     monkeypatch.setattr(Linear, "fit", lambda self, job: sizes.append(len(job.train)) or fit(self, job))

@@ -13,6 +13,7 @@ from farshore.errors import UsageError
 from farshore.modalities.image.modality import Image
 from farshore.models.small_maps import speed_up
 from farshore.models.stages import split
+from farshore.models.transformer import _attend
 from farshore.models.vision import Normalize, foreground
 from farshore.settings import Settings
 
@@ -223,3 +224,20 @@ def test_positions_are_interpolated_as_the_library_does_for_any_shape(kind, tmp_
 def test_clip_and_siglip_default_to_their_own_size(kind, size, tmp_path):
     save_model(kind, tmp_path / "model")
     assert image_type(tmp_path / "model", size=None).size == size
+
+
+@pytest.mark.parametrize("kind", ["timm-resnet", "hf-dinov2"])
+def test_the_first_stages_give_the_mean_of_their_map_and_restore(kind, tmp_path):
+    save_model(kind, tmp_path / "model")
+    settings = Settings(backbone=str(tmp_path / "model"), image_size=32, options={"image": {"stages": 1}})
+    whole, cut = image_type(settings.backbone).encoder().eval(), Image(settings)
+    x, backbone = torch.rand(2, 3, 32, 32), cut.encoder().eval()
+    torch.testing.assert_close(backbone(x), whole.maps(x)[1].mean((2, 3) if kind == "timm-resnet" else 1))
+    cut.save(tmp_path)
+    assert Image(settings).restore(tmp_path).state_dict().keys() == backbone.state_dict().keys()
+
+
+def test_attention_in_bfloat16_is_near_the_fused_kernel_s_in_32_bits():
+    parts = torch.randn(3, 2, 4, 17, 8, generator=torch.Generator().manual_seed(0))
+    expected = nn.functional.scaled_dot_product_attention(*parts)
+    torch.testing.assert_close(_attend(*parts.bfloat16()).float(), expected, atol=0.03, rtol=0)

@@ -29,6 +29,8 @@ from farshore.training.job import Job
 
 _RACE_GAP = 0.2
 """A candidate with this much less skill than the best, on a few samples, loses the race."""
+_KNOWN_CLASSES = 0.6
+"""The zero-shot skill from which a pretrained model is taken to know the classes."""
 _FAMILIAR_SAMPLES = 3000
 _OUT_OF_TIME = "it would not have finished within the time limit"
 
@@ -105,8 +107,11 @@ class _Search:
 
     def _refusal(self, candidate: Candidate) -> str | None:
         job, best = self.job, max((judge.skill(self.job.target, each.tests) for each in self.fitted), default=0.0)
-        if candidate.costly and best >= candidate.good_enough and job.settings.effort == "standard":
-            return "it is costly, and another candidate already holds under every shift"
+        if candidate.costly and job.settings.effort == "standard":
+            if best >= candidate.good_enough:
+                return "it is costly, and another candidate already holds under every shift"
+            if any(each.tests.zero_shot >= _KNOWN_CLASSES for each in self.fitted):
+                return "it is costly, and a pretrained model already knows these classes by their names"
         # Costs are rough, and a candidate that overruns is stopped. So one that may just fit is started.
         if self.fitted and time.monotonic() + self.schedule.fitting([candidate]) / 3 > self.schedule.deadline(
             self.fitted
@@ -122,7 +127,7 @@ class _Search:
         if heat and not self.fitted and self.job.settings.time_limit:
             trial = self._first_in_time(candidate, heat)
         else:
-            trial = self.tests.run(candidate, self.fitted)
+            trial = self.tests.run(candidate, self.fitted, math.inf if self.fitted else self.schedule.first_training())
         if self.fitted and time.monotonic() > self.schedule.deadline([*self.fitted, trial]):
             raise OutOfTimeError
         fitted = [*self.fitted, trial]
@@ -195,6 +200,8 @@ def _reason(trial: FittedCandidate, skill: float, weight: float, weighting: judg
         f"The best skill, {skill:.2f}," if skill == best else f"A skill of {skill:.2f} against the best's {best:.2f},"
     )
     reason = f"{standing} judged by {basis}."
+    if trial.tests.zero_shot:
+        reason += f" The classes' names alone give it a skill of {trial.tests.zero_shot:.2f}."
     if trial.tests.readable < 0.95:
         reason += f" It can read only {trial.tests.readable:.0%} of the samples."
     if trial.candidate.fallback and 0 < weight < 0.05:

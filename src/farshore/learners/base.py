@@ -27,6 +27,8 @@ class Learner(ABC):
     """For the card: how this differs from the original."""
     chooses_models: ClassVar[bool] = False
     """Whether it picks backbones and training settings itself, so that the run's stay open."""
+    zero_shot_skill = 0.0
+    """After `fit`, the skill that the model had before it saw a label: 0 is chance, and 1 perfect."""
 
     class Options(config.Options):
         pass

@@ -16,6 +16,8 @@ from farshore.nn.forest import Forest, Tree
 SAMPLES_A_FEATURE, _FEATURES_A_TREE = 5, 50
 """A table with fewer samples a feature is wide. Each of its trees sees only about so many features."""
 _PATIENCE, _RACED_FOLDS, _MANY_SAMPLES = 40, 2, 10_000
+_LEAST_GAIN = 5e-4
+"""Boosting stops when so many rounds have lowered the loss by less. On separable classes it would fall for ever."""
 _CLEAR_GAIN = 0.01
 """The second variant is taken if its loss is so much lower."""
 _HUBER, _SKEWED = 0.3, 0.5
@@ -164,7 +166,10 @@ def _boost(
     if fold is None:
         return library.train(settings, train, rounds, callbacks=callbacks), np.empty(0)
     log: dict[str, dict[str, list[float]]] = {}
-    callbacks += [library.record_evaluation(log), library.early_stopping(_PATIENCE, verbose=False)]
+    callbacks += [
+        library.record_evaluation(log),
+        library.early_stopping(_PATIENCE, verbose=False, min_delta=_LEAST_GAIN),
+    ]
     held = [dataset(fold.x, fold.y, train)]
     booster = library.train(settings, train, rounds, held, ["held"], keep_training_booster=True, callbacks=callbacks)
     (losses,) = log["held"].values()

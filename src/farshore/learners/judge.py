@@ -17,8 +17,11 @@ VALIDATION, SHIFTS, PARTS, DOMAINS = "validation", "made-up shifts", "parts left
 _TEST_WEIGHTS = {VALIDATION: 0.5, SHIFTS: 1.0, PARTS: 1.0, DOMAINS: 4.0}
 _AGREEMENT = 0.15
 """The share of a candidate's skill that comes from agreeing with the others on unlabeled domains."""
-_TEMPERATURE, _STANDARD_ERRORS = 0.04, 1.0
+_TEMPERATURE, _STANDARD_ERRORS = 0.1, 1.0
 """A candidate with this much less skill, and so many standard errors less, gets 1/e of the weight."""
+_ZERO_SHOT = 5.0
+"""A model cannot have learned the labeled domain's shortcuts where it needed no labels. Its weight is multiplied by
+`exp` of this times the square of its zero-shot skill."""
 _LEAST_WEIGHT, _FALLBACK_WEIGHT, _MOST_MEMBERS = 0.1, 0.02, 5
 _HOME_POINTS, _HOME_ERROR = 0.005, 0.015
 """On validation, a blend may be so far behind the best candidate: as a share such as accuracy, or in relative error."""
@@ -49,6 +52,8 @@ class TestAnswers:
     """Its answers for some unlabeled samples."""
     readable: float = 1.0
     """The share of the labeled and the unlabeled domains that it can read."""
+    zero_shot: float = 0.0
+    """Its skill before it saw a label, as from the classes' names."""
     hold_out: int | None = None
     """So many of the validation answers, the first, are for the hold-out, whose copies the shifts are. None is all."""
 
@@ -158,6 +163,7 @@ def weigh(target: Target, tested: Sequence[TestAnswers], candidates: Sequence[Ca
     noise = (best * (1 - best) / (tested[0].hold_out or len(tested[0].targets[VALIDATION]))) ** 0.5
     merits = skills / (_TEMPERATURE + _STANDARD_ERRORS * noise)
     merits += np.log([each.prior if target.has_classes else 1 for each in candidates])
+    merits += _ZERO_SHOT * np.square([each.zero_shot for each in tested])
     weights = _weights(merits) if DOMAINS in tested[0].answers else _sound_at_home(target, tested, merits)
     weights = np.maximum(weights, _FALLBACK_WEIGHT * np.array([each.fallback for each in candidates]))
     weights /= weights.sum()

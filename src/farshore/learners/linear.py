@@ -174,8 +174,16 @@ def _acceptable(outputs: dict[Setting, Tensor], y: Tensor, job: Job) -> list[_Ch
             choices.append(_Choice(setting, sign * target.score(scale * each[scored] + offset, y), scale, offset))
     best = max(choice.score for choice in choices)
     constant = sign * target.score(torch.tensor(target.constant).expand(len(y), -1), y)
-    sampling = (best * (1 - best) / len(y)) ** 0.5 if target.metric.is_share else 0.0
+    sampling = (best * (1 - best) / _effective_size(y, job)) ** 0.5 if target.metric.is_share else 0.0
     return [each for each in choices if each.score >= best - max(_TOLERANCE * abs(best - constant), sampling)]
+
+
+def _effective_size(y: Tensor, job: Job) -> float:
+    """Kish's, since a metric that weighs up rare classes rests on their few samples."""
+    if not job.target.has_classes:
+        return len(y)
+    weights = y.bincount()[y] ** -float(job.target.metric.class_balance)
+    return float(weights.sum().square() / weights.square().sum())
 
 
 def _is_curve(x: Tensor) -> bool:

@@ -121,7 +121,6 @@ def fill_defaults(
     fewest, most = (candidate and candidate.steps) or usual_range
     steps = math.ceil(samples / (settings.batch_size or defaults["batch_size"]))
     defaults["epochs"] = max(min(defaults["epochs"], most // steps), math.ceil(fewest / steps), 1)
-    defaults["epochs"] = min(defaults["epochs"], (candidate and candidate.most_epochs) or math.inf)
     values = settings.model_dump()
     values |= {name: value for name, value in defaults.items() if values[name] is None}
     owners: list[Modality | Part] = [modality, *parts]

@@ -1,5 +1,6 @@
 """The linear learner's ridge for classes, which can also listen to the classes' names."""
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -13,8 +14,10 @@ from farshore.nn.layers import Standardize
 from farshore.training.job import Job
 
 _MOST_OUTPUTS = 10_000_000
-_MOST_NAMES, _NAMES_GAP = 0.8, 0.4
-"""Class names get this share if they match the fit's accuracy, and none if they are this far behind."""
+_USUAL_NAMES, _MOST_NAMES, _NAMES_GAP = 0.3, 0.8, 0.05
+"""Class names get the first share if they are so far behind the fit's accuracy, and the second if they match it."""
+_TELLING_NAMES = 0.2
+"""Names with less skill than this get less, down to none at chance."""
 
 
 @register
@@ -55,8 +58,9 @@ class Ridge(Linear):
         assert isinstance(fit, least_squares.Ridge)
         weights = self.solve(fit, setting.strength, data)
         if self.options.names and (named := _from_names(data)):
-            share, weights = _blend(fit, fit.left_out(setting.strength, judged_rows(fit)[0]), weights, named, data)
-            data.record("class-names", share=share)
+            share, skill, weights = _blend(fit, setting.strength, weights, named, data)
+            data.record("class-names", share=share, skill=skill)
+            self.zero_shot_skill = skill if data.final else self.zero_shot_skill
         return weights
 
     def solve(self, fit: least_squares.Ridge, penalty: float, data: Features) -> Weights:
@@ -81,13 +85,16 @@ def judged_rows(fit: least_squares.Ridge) -> tuple[Tensor, Tensor]:
 
 
 def _blend(
-    fit: least_squares.Ridge, left_out: Tensor, own: Weights, named: Weights, data: Features
-) -> tuple[float, Weights]:
-    """Names have learned nothing of the labeled domain, so they get most of the weight if they nearly match the fit."""
+    fit: least_squares.Ridge, penalty: float, own: Weights, named: Weights, data: Features
+) -> tuple[float, float, Weights]:
+    """The names' share, their skill, and the blend. They have learned nothing of the labeled domain, so they travel."""
     rows, weights = judged_rows(fit)
-    scores = left_out, data.x[rows] @ named[0].T + named[1]
+    scores = fit.left_out(penalty, rows), data.x[rows] @ named[0].T + named[1]
     fitted, by_name = (float(weights @ (each.argmax(1) == fit.labels[rows]).float()) for each in scores)
-    share = _MOST_NAMES * min(max(1 - (fitted - by_name) / _NAMES_GAP, 0), 1)
+    chance = 1 / max(int(fit.counts.count_nonzero()), 2)
+    skill = max((by_name - chance) / (1 - chance), 0.0)
+    share = float(np.interp(fitted - by_name, (0, _NAMES_GAP), (_MOST_NAMES, _USUAL_NAMES)))
+    share *= min(skill / _TELLING_NAMES, 1)
     first, second = (float((each - each.mean(1, keepdim=True)).std()) for each in scores)
     scale = share * first / max(second, 1e-9)
-    return share, ((1 - share) * own[0] + scale * named[0], (1 - share) * own[1] + scale * named[1])
+    return share, skill, ((1 - share) * own[0] + scale * named[0], (1 - share) * own[1] + scale * named[1])

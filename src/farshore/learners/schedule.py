@@ -10,6 +10,7 @@ from farshore.training.job import Job
 
 _FOR_MODELS = 0.8
 """The share of the limit for fitting and scoring. The rest is for saving and for the report."""
+_FIRST_TRAINING = 0.7
 _SUMMARIZED = 10_000
 """About so many labeled samples, at most, pass through the model once more after training."""
 
@@ -33,6 +34,10 @@ class Schedule:
         return sum(
             each.seconds_per_sample * (self.job.test_samples + labeled * (not each.model.uses_cache)) for each in fitted
         )
+
+    def first_training(self) -> float:
+        """When the first candidate stops training, by `time.monotonic`. How long it takes to score is not yet known."""
+        return (now := time.monotonic()) + _FIRST_TRAINING * (self.end - now)
 
     def deadline(self, fitted: Sequence[FittedCandidate]) -> float:
         """For one more candidate, by `time.monotonic`."""

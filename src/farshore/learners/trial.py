@@ -99,17 +99,17 @@ class CandidateTests:
     def _folder(self, name: str) -> RunFolder:
         return RunFolder(self.job.folder.checkpoint.parent / (name + ".heat" * self.is_heat))
 
-    def run(self, candidate: Candidate, earlier: list[FittedCandidate]) -> FittedCandidate:
+    def run(self, candidate: Candidate, earlier: list[FittedCandidate], finish_by: float = math.inf) -> FittedCandidate:
         settings, run = self._settings(candidate, earlier), self.job
         learner, folder = make_learner(settings), self._folder(candidate.name)
         modality = make_modality(settings, learner)
         job = make_job(learner, modality, run.train, run.validation, run.unlabeled, folder, candidate)
         modality.target = run.target  # A heat's samples may lack a tag.
-        job.preprocessed = run.preprocessed
+        job.preprocessed, job.finish_by = run.preprocessed, finish_by
         learner.validate(job)
         model = probe = learner.fit(job)
         announce(model.modality, {"training": job.train, "unlabeled": job.unlabeled})
-        tests = TestAnswers(readable=self._readable(model))
+        tests = TestAnswers(readable=self._readable(model), zero_shot=learner.zero_shot_skill)
         evidence = self._validate(model, job, tests)
         if evidence is not None and evidence.probe:
             probe = evidence.probe()

@@ -35,8 +35,6 @@ class Candidate:
     """Whether, on large data, it is first fitted to a few samples, and dropped if it is far behind on those."""
     steps: tuple[int, int] | None = None
     """The fewest and the most training steps, in place of the data type's."""
-    most_epochs: int | None = None
-    """Few samples get fewer steps than the fewest, so as to be seen at most this often."""
     best_after: float = 0.0
     """The first share of training, from which no checkpoint is kept: validation peaks before augmentation pays."""
     fallback: bool = False

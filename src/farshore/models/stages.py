@@ -57,6 +57,14 @@ def split(
     return nn.Module.train(backbone)
 
 
+def first_stages(backbone: Backbone, count: int) -> Backbone:
+    """The stem and so many stages, under the mean over the last one's positions. With no more stages, all of it."""
+    if 1 + count >= len(backbone.blocks):
+        return backbone
+    blocks = [backbone.block(number) for number in range(1 + count)]
+    return Backbone(blocks, MeanReadout(blocks[-1].layout), blocks[-1].width)
+
+
 def _resnet(model: Any, normalize: Normalize) -> Backbone:
     """The stem ends before its pooling, so that a decoder has a map at half the resolution."""
     if hasattr(model, "embedder"):

@@ -1,6 +1,7 @@
 """All that a learner is given. There is no test domain and no hidden label in it."""
 
 import copy
+import math
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -47,6 +48,8 @@ class Job:
     built: Backbone | None = None
     best_after: float = 0.0
     """The first share of training, whose weights are never kept as the best."""
+    finish_by: float = math.inf
+    """By `time.monotonic`. A network that is still training then keeps what it has."""
     evidence: Evidence | None = None
     """Set by a learner that has cross-validated. Without it, the model is judged on `validation`."""
     preprocessed: dict[Any, Any] = field(default_factory=dict)

@@ -29,7 +29,7 @@ from farshore.training.signals import deferred_stop
 _ACCELERATOR_PAUSE = 50
 """On a GPU, losses are checked only every so many steps, because reading them waits for the device."""
 _SAVE_SECONDS = 120
-_MOST_VALIDATIONS = 40
+_MOST_VALIDATIONS = 20
 """The most validations in a stage, unless it asks for more. A tiny data set has very many epochs."""
 
 
@@ -103,6 +103,11 @@ class Loop:
                 while run.step < end:
                     self._step()
                     advance(1)
+                    if run.step % pause == 0 and self._out_of_time():
+                        log.warning("The time limit allowed %d of %d training steps.", run.step, stage.length)
+                        self._validate()
+                        self._end_stage()
+                        return
                     if run.step < end and run.step % interval == 0:
                         self._validate()
                     if run.step < end and run.step % pause == 0:
@@ -110,8 +115,15 @@ class Loop:
                 state.epoch += 1
                 if (stage.epochs - state.epoch) % epochs_between == 0:
                     self._validate()
-                self._pause(stop, save=time.monotonic() - self._saved_at > 20 * self._save_cost)
+                self._pause(stop, save=time.monotonic() - self._saved_at > 50 * self._save_cost)
         self._end_stage()
+
+    def _out_of_time(self) -> bool:
+        """Only a last stage, whose head predicts, is cut short. All processes decide alike."""
+        run = self.run
+        if self.job.finish_by == math.inf or run.stage_number + 1 < len(run.plan) or not run.net.head.ready:
+            return False
+        return self.group.gather(time.monotonic() > self.job.finish_by)[0] and run.step < run.stage.length
 
     def _step(self) -> None:
         run, started = self.run, time.perf_counter()

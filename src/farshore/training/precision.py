@@ -9,7 +9,7 @@ from farshore.machine import has_bfloat16
 from farshore.models.backbone import Backbone
 from farshore.training.job import Job
 
-_FEWEST_WEIGHTS = 5_000_000
+_FEWEST_WEIGHTS = 2_000_000
 """A smaller network is left in 32 bits on a CPU: it takes little time, and much of that outside its kernels."""
 _DTYPES = {"bf16": torch.bfloat16, "16": torch.float16}
 

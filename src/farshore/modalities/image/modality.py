@@ -16,6 +16,8 @@ from farshore.modalities.export_input import ExportInput
 from farshore.modalities.image import portfolio
 from farshore.modalities.image.augment import colour_jitter, invert, other_camera, resized_crop
 from farshore.modalities.image.pixels import PixelModality, as_input, as_tensor, find_problems, sources, threaded
+from farshore.models.backbone import Backbone
+from farshore.models.stages import first_stages
 from farshore.nn.image_ops import rand_augment
 from farshore.nn.tensors import Samples, stack
 from farshore.settings import Settings, Tune
@@ -49,6 +51,8 @@ class Image(PixelModality):
         """The chance that a training image becomes its negative."""
         standardize: bool = False
         """Give each channel of each image a mean of 0 and a deviation of 1, as the network's first layer."""
+        stages: int | None = Field(None, ge=1)
+        """Keep only the first so many of the backbone's four stages. A ResNet's last holds most of its weights."""
 
     def __init__(self, settings: Settings, module: nn.Module | None = None) -> None:
         super().__init__(settings, module)
@@ -57,6 +61,13 @@ class Image(PixelModality):
 
     def tunes(self) -> tuple[Tune, ...]:
         return ("all", "last", "head", "lora") if self.encoder_name == "custom" else super().tunes()
+
+    def _build(self, weights: Path | None) -> Backbone:
+        backbone = super()._build(weights)
+        return first_stages(backbone, self.options.stages) if self.options.stages else backbone
+
+    def name_features(self, names: list[str]) -> Tensor | None:
+        return None if self.options.stages else super().name_features(names)
 
     def defaults(self) -> Defaults:
         if not self.pretrained():
