@@ -1,6 +1,6 @@
 """Segmentation of curved lines a few pixels wide, trained on one made-up camera and tested on three others.
 
-    python benchmarks/thin_structures.py --out runs/thin [--candidate dinov2|small-network]
+    python benchmarks/thin_structures.py --out runs/thin [--candidate NAME]
 
 Camera `a` is labeled. Camera `b` is darker and tinted, and magnifies; `c` is pale and noisy, and stands further back;
 `d` is like `b`, but dim and out of focus, so that the lines are faint.

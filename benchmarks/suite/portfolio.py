@@ -13,6 +13,8 @@ from farshore.learners import judge
 from suite.averages import task_mean, with_task_left_out
 from suite.records import Record
 
+_CONSTANTS = {"_TEMPERATURE": (0.04, 0.1, 0.25), "_STANDARD_ERRORS": (0.0, 1.0), "_ZERO_SHOT": (0.0, 5.0, 10.0)}
+
 
 def blended(record: Record, weights: list[float], domains: list[str]) -> float:
     """The mean score of the candidates under these weights, as an ensemble would blend them."""
@@ -54,14 +56,15 @@ def report(records: list[Record], data: Path) -> None:
     rows = pd.DataFrame(map(compare, records))
     print(rows.drop(columns="classes").groupby("task", sort=False).mean().to_string(float_format="{:.4g}".format))
 
-    def regrets(constants: tuple[float, float]) -> pd.DataFrame:
-        with mock.patch.multiple(judge, _TEMPERATURE=constants[0], _STANDARD_ERRORS=constants[1]):
+    def regrets(constants: tuple[float, ...]) -> pd.DataFrame:
+        with mock.patch.multiple(judge, **dict(zip(_CONSTANTS, constants, strict=True))):
             scores = [blended(record, judged(record), record.sites) for record in records]
         return rows.assign(regret=100 * (rows["hindsight"] - scores))[rows["classes"]]
 
     if (of_classes := rows[rows["classes"]])["task"].nunique() > 1:
-        choices = itertools.product((0.01, 0.02, 0.04, 0.08), (0.0, 0.5, 1.0))
-        left_out, _ = with_task_left_out(choices, regrets, lambda each: -task_mean(each, "regret"))
+        choices = itertools.product(*_CONSTANTS.values())
+        left_out, on_all = with_task_left_out(choices, regrets, lambda each: -task_mean(each, "regret"))
         best, own, plain = (100 * task_mean(of_classes, name) for name in ("hindsight", "auto", "by validation"))
         print(f"Regret over tasks of classes: judge {best - own:.1f}, validation {best - plain:.1f} points")
         print(f"With the judge's constants chosen without the scored task: {task_mean(left_out, 'regret'):.1f}")
+        print(f"The best on all tasks: {dict(zip(_CONSTANTS, on_all, strict=True))}")

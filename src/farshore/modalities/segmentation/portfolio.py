@@ -14,11 +14,12 @@ _SMALL_NETWORK = {
     "segmentation.strong": 1,
     "segmentation.scale": 2,
 }
-# Under half of the crops are inverted, so the sign of contrast still decides where nothing else parts two classes.
-_DINOV2 = {"method": "erm", "backbone": "facebook/dinov2-small", "batch_size": 4, "segmentation.invert": 0.25}
+_DINOV2 = {"method": "erm", "backbone": "facebook/dinov2-small", "batch_size": 4}
+_EITHER_CONTRAST = {"segmentation.invert": 0.25}
+"""Under a half, so that the sign of contrast still decides where nothing else tells two classes apart."""
 CANDIDATES: tuple[Candidate, ...] = (
-    Candidate("either-contrast", _SMALL_NETWORK | {"segmentation.invert": 0.35}, best_after=0.7),
-    Candidate("dinov2", _DINOV2, cost=2, steps=(450, 20_000), best_after=0.7),
+    Candidate("either-contrast", _SMALL_NETWORK | _EITHER_CONTRAST, steps=(600, 20_000), best_after=0.7),
+    Candidate("dinov2", _DINOV2 | _EITHER_CONTRAST, cost=1.5, steps=(400, 20_000), best_after=0.7),
     Candidate("small-network", _SMALL_NETWORK, "thorough"),
 )
 SHIFTS: dict[str, Shift] = {"light": changed(other_light), "blur": changed(out_of_focus), "noise": changed(noisy)}
