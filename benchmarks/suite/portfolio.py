@@ -42,7 +42,7 @@ def compare(record: Record) -> dict:
     return {
         "task": record.task,
         "classes": target.has_classes,
-        "auto": blended(record, judged(record), record.sites),
+        "auto": record.score_at_sites,
         "by validation": alone[np.argmax(target.metric.sign * np.array(home))],
         "hindsight": alone[np.argmax(target.metric.sign * np.array(alone))],
         "fresh": blended(record, judged(record), [record.labeled]),
