@@ -111,5 +111,5 @@ def load_plugins(paths: Iterable[str]) -> None:
         try:
             spec.loader.exec_module(sys.modules[name])
         except Exception as error:
-            del sys.modules[name]
+            del sys.modules[name], _PLUGIN_FILES[name]
             raise UsageError(f"The plugin {path} failed to load: {type(error).__name__}: {error}") from error

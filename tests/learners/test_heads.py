@@ -17,7 +17,7 @@ from farshore.learners.base import LEARNERS
 from farshore.methods.registry import METHODS
 from farshore.nn import least_squares
 from farshore.nn.forest import Forest
-from farshore.plugins import load_plugins
+from farshore.plugins import load_plugins, loaded_files
 from farshore.testing import check_method
 
 ROOT = Path(__file__).parents[2]
@@ -100,3 +100,4 @@ def test_a_plugin_cannot_take_a_name_that_is_taken(own_registries, tmp_path, nam
         (tmp_path / "second.py").write_text(source.replace(f'name = "{own}"', f'name = "{name}"') + "# Another.")
         with pytest.raises(farshore.UsageError, match="is taken by"):
             load_plugins([str(tmp_path / "second.py")])
+        assert (tmp_path / "second.py").resolve() not in loaded_files()
