@@ -31,6 +31,10 @@ PACS_TASKS = [
 ]
 
 
+WEAKER_PENALTIES = ["irm weight=1", "vrex weight=1", "randconv consistency=0"]
+"""Of the methods that fall far behind `erm` in a short run. They tell a penalty that is too strong from a fault."""
+
+
 def dsbf_on_pacs(experiment: str, first: int, second: int, seeds: range) -> Iterator[Run]:
     """`adabn` trains as `erm` does and changes the network only afterwards, so its checkpoints are those of `erm`."""
     common = {"recipe": "dsbf-pacs", "image_size": 112, "epochs": first, "curves": True}
@@ -76,6 +80,7 @@ def shortcuts(seeds: range) -> Iterator[Run]:
 def every_method(tasks: list[str], seeds: range) -> Iterator[Run]:
     """Methods that need several labeled domains get the labels of all three sources, for about as many steps."""
     needs = {name: method.needs.domains for name, method in available().items()}
+    needs |= {variant: needs[variant.split()[0]] for variant in WEAKER_PENALTIES}
     names = sorted(needs, key=lambda name: name != "erm")
     for seed, task, name in product(seeds, tasks, names):
         labeled, test, others = task.split(":")
