@@ -121,7 +121,7 @@ def wait_passively() -> None:
     The libraries read these variables as they load, so it comes before importing PyTorch.
     """
     if "OMP_WAIT_POLICY" not in os.environ:
-        for name, value in {"GOMP_SPINCOUNT": "2000", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "16"}.items():
+        for name, value in {"GOMP_SPINCOUNT": "500", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "16"}.items():
             os.environ.setdefault(name, value)
 
 
