@@ -58,7 +58,7 @@ def _outside(peer: str, record: Record, train: Index, test: Index) -> tuple[list
 
 
 def _probe(record: Record, index: Index, train: Index, test: Index) -> tuple[list, float]:
-    """The features come from the cache that `auto` filled, so only the regressions are timed."""
+    """Each backbone runs at its own size. Only the regressions are timed, since features may come from the cache."""
     listed = [each.settings for each in modalities.find(record.modality).candidates if each.effort == "standard"]
     if record.target.has_classes:
         head = LogisticRegression(class_weight="balanced", max_iter=1000)

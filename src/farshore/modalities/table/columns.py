@@ -34,11 +34,6 @@ def category_name(text: str) -> str:
     return unicodedata.normalize("NFC", text).lower()
 
 
-def category_names(cells: pd.Series) -> pd.Categorical:
-    codes, categories = _codes_and_names(cells)
-    return pd.Categorical.from_codes(codes, pd.Index(categories, dtype="str"))
-
-
 def _codes_and_names(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     """The names are sorted, and an empty cell has the code -1."""
     codes, distinct = known_text(cells).array.factorize()
@@ -142,7 +137,8 @@ def fit_column(
         if len(values := values[~np.isnan(values)]) < FEWEST_SAMPLES:
             return None
         return _fit_number(column, values, scaling) if column.kind == "number" else _fit_date(column, values)
-    counts = pd.Series(category_names(cells)).value_counts(sort=False)
+    codes, names = _codes_and_names(cells)
+    counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(names)), names)
     kept = _commonest(counts, most_categories) if column.kind == "category" else _words(counts, most_words)
     return replace(column, categories=kept) if kept else None
 
