@@ -11,7 +11,7 @@ import farshore
 from farshore.modalities.series import augment
 from farshore.modalities.series.modality import Series
 from farshore.modalities.series.recording import Recording
-from farshore.modalities.series.transforms import RandomConvolutions, Statistics, VectorChannels
+from farshore.modalities.series.transforms import RandomConvolutions, Shape, Statistics, VectorChannels
 from farshore.models.temporal import PowerSpectrum, marked, temporal_network
 
 BACKBONES = ["statistics", "shape", "minirocket", "cnn"]
@@ -139,3 +139,19 @@ def test_export(name, run, toy, tmp_path):
     if name != "cnn":
         run = farshore.train(out=tmp_path / "run", backbone=name, method="ridge", test="t", **toy("series"))
     assert run.export(tmp_path / "model.onnx")["check"]["max_difference"] < 1e-3
+
+
+def burst(at):
+    time = torch.arange(256.0)[:, None]
+    return torch.exp(-(((time - at) / 6) ** 2)) * torch.sin((time - at) / torch.tensor([1.5, 3]))
+
+
+def test_shape_ignores_the_level_and_scale_of_each_channel():
+    changed = burst(70) * torch.tensor([40, 3]) + torch.tensor([-5, 2])
+    torch.testing.assert_close(*Shape(2, 256)(marked([burst(70), changed])), atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("at", "part"), [(72, 4), (200, 12)])
+def test_shape_tells_when_the_signal_moves(at, part):
+    envelopes = Shape(2, 256)(marked([burst(at)]))[0, -48:].view(3, 16)
+    assert envelopes.argmax(1).tolist() == [part] * 3

@@ -18,11 +18,11 @@ CANDIDATES: tuple[Candidate, ...] = (
     Candidate("statistics-linear", {"method": "linear", "backbone": "statistics", "linear.shrinkage": 0.7}),
     Candidate("statistics-trees", {"method": "trees", "backbone": "statistics", "trees.kind": "extra"}),
     Candidate("shape-trees", {"method": "trees", "backbone": "shape", "trees.kind": "extra"}),
-    Candidate("shape-linear", {"method": "linear", "backbone": "shape"}, costly=True),
+    Candidate("shape-linear", {"method": "linear", "backbone": "shape"}),
     Candidate("minirocket-linear", {"method": "linear", "backbone": "minirocket"}, cost=5, costly=True),
     Candidate("cnn", {"method": "erm", "backbone": "cnn"}, cost=6, costly=True),
 )
-"""Where the first three hold, the others are not tried: at another site, they are often wrong with confidence."""
+"""Where the first four hold, the others are not tried: at another site, they are often wrong with confidence."""
 
 
 def site_draws(generator: np.random.Generator) -> Callable[[], Draw]:

@@ -15,6 +15,8 @@ from farshore.models.temporal import PowerSpectrum, delayed, joined, mean, part_
 _FLOOR = 1e-4
 """Added to a variance. Channels have unit variance over the training data."""
 _QUANTILES = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 1)
+_PARTS, _QUIET = 16, 0.05
+"""An envelope has so many parts. Those with less than this share of the mean energy look alike."""
 _MOST_PAIRS = 2016
 """All pairs of 64 channels. Of more channels, the nearest pairs are correlated."""
 
@@ -114,8 +116,13 @@ class Statistics(nn.Module):
 class Shape(Statistics):
     """What no channel's level or scale changes, since each recording's own are taken away first.
 
-    Relative band powers, autocorrelation, the size of the skewness, kurtosis, and the correlations between channels.
+    Relative band powers, autocorrelation, the size of the skewness, kurtosis, the correlations between channels, and
+    when in the recording the signal moves.
     """
+
+    def __init__(self, channels: int, length: int) -> None:
+        super().__init__(channels, length)
+        self.timing_lags = np.unique(np.geomspace(1, max(length / (1.5 * _PARTS), 1), 3).round()).astype(int).tolist()
 
     def forward(self, batch: Tensor) -> Tensor:
         values, mask = split(batch)
@@ -128,8 +135,20 @@ class Shape(Statistics):
             (mean(unit**4, mask) - 3).asinh(),
             *(mean(unit * delayed(unit, lag), mask) for lag in self.lags),
             (unit @ unit.transpose(1, 2)).flatten(1)[:, self.pairs] / mask.sum(2),
+            *(_envelope(unit, mask, lag) for lag in self.timing_lags),
         ]
         return torch.cat([each.flatten(1) for each in features], 1)
+
+
+def _envelope(values: Tensor, mask: Tensor, lag: int) -> Tensor:
+    """The log energy of the changes over `lag` readings in each part of a recording, relative to that of the whole.
+
+    Channels are averaged, so that many of them do not drown the other features.
+    """
+    inside = mask * delayed(mask, lag)
+    energy = ((values - delayed(values, lag)) * inside).square()
+    relative = (energy / (mean(energy, inside)[..., None] + _FLOOR**2)).mean(1, keepdim=True)
+    return (part_means(relative, inside, _PARTS) + _QUIET).log()
 
 
 class RandomConvolutions(nn.Module):
