@@ -36,3 +36,10 @@ def test_stages_and_the_longest_input(kind, blocks):
 
 def test_exports_with_free_batch_and_length():
     assert_exports(split_encoder(tiny_encoder("roberta")).eval(), BATCH[:2, :4].clone(), BATCH)
+
+
+@pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta"])
+def test_a_frozen_pass_in_bfloat16_is_near_the_one_in_32_bits(kind):
+    backbone = split_encoder(tiny_encoder(kind)).eval()
+    backbone.set_tune("head")
+    torch.testing.assert_close(backbone.prefix(BATCH, bfloat16=True), backbone.prefix(BATCH), atol=0.02, rtol=0)

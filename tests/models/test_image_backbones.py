@@ -13,7 +13,6 @@ from farshore.errors import UsageError
 from farshore.modalities.image.modality import Image
 from farshore.models.small_maps import speed_up
 from farshore.models.stages import split
-from farshore.models.transformer import _attend
 from farshore.models.vision import Normalize, foreground
 from farshore.settings import Settings
 
@@ -235,9 +234,3 @@ def test_the_first_stages_give_the_mean_of_their_map_and_restore(kind, tmp_path)
     torch.testing.assert_close(backbone(x), whole.maps(x)[1].mean((2, 3) if kind == "timm-resnet" else 1))
     cut.save(tmp_path)
     assert Image(settings).restore(tmp_path).state_dict().keys() == backbone.state_dict().keys()
-
-
-def test_attention_in_bfloat16_is_near_the_fused_kernel_s_in_32_bits():
-    parts = torch.randn(3, 2, 4, 17, 8, generator=torch.Generator().manual_seed(0))
-    expected = nn.functional.scaled_dot_product_attention(*parts)
-    torch.testing.assert_close(_attend(*parts.bfloat16()).float(), expected, atol=0.03, rtol=0)

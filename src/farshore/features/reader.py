@@ -18,7 +18,7 @@ from farshore.modalities.base import Modality, perturb_features
 from farshore.models.backbone import Backbone
 from farshore.nn.tensors import Samples, stack
 
-_CACHE_VERSION = 4
+_CACHE_VERSION = 5
 """Raise it when decoding or a backbone's arithmetic changes."""
 _FEATURE_ROWS = 1024
 _IN_32_BITS = ContextVar("in_32_bits", default=False)

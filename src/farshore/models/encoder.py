@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from farshore.models.backbone import Backbone, Block
 from farshore.models.pooling import Pipeline, Pooling
+from farshore.nn.attention import plain_attention, plain_is_faster
 from farshore.nn.tensors import token_mask
 
 _BERT_FAMILY = ("bert", "roberta", "xlm-roberta", "camembert", "distilbert", "electra")
@@ -38,6 +39,17 @@ class _Layers(nn.Module):
         for layer in self.layers:
             tokens = layer(tokens, attention_mask=bias)
         return tokens * real
+
+
+def _attention(
+    layer: nn.Module, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, **options: Any
+) -> tuple[Tensor, None]:
+    """In the form that transformers' `AttentionInterface` takes."""
+    from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+    if plain_is_faster(queries) and not options.get("dropout"):
+        return plain_attention(queries, keys, values, (bias[:, 0, 0] == 0).sum(1).tolist()), None
+    return sdpa_attention_forward(layer, queries, keys, values, bias, **options)
 
 
 class _Whole(nn.Module):
@@ -70,10 +82,14 @@ def longest_input(encoder: Any) -> int | None:
 
 def split_encoder(encoder: Any, pooling: Pooling | None = None) -> Backbone:
     """Embeddings and up to four stages for the BERT family; word vectors and one stage otherwise. Spoils `encoder`."""
+    from transformers import AttentionInterface
+
     config = encoder.config
     width, padding = config.hidden_size, getattr(config, "pad_token_id", None) or 0
     pooling = pooling or Pooling(Pipeline(), width)
     if config.model_type in _BERT_FAMILY and not getattr(config, "is_decoder", False):
+        AttentionInterface.register("farshore", _attention)
+        encoder.set_attn_implementation("farshore")
         embeddings = nn.Sequential(encoder.embeddings, getattr(encoder, "embeddings_project", nn.Identity()))
         layers = list((encoder.transformer if config.model_type == "distilbert" else encoder.encoder).layer)
         count = min(_STAGES, len(layers))

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from farshore.models.hub import refuse_missing, weight_files
+from farshore.nn.attention import plain_attention, plain_is_faster
 
 _ACTIVATIONS = {
     "gelu": F.gelu,
@@ -21,8 +22,6 @@ _ACTIVATIONS = {
     "gelu_pytorch_tanh": lambda x: F.gelu(x, approximate="none" if x.dtype == torch.bfloat16 else "tanh"),
     "quick_gelu": lambda x: x * torch.sigmoid(1.702 * x),
 }
-_FEW_TOKENS = 600
-"""Up to here, a batch's attention weights take little memory."""
 _BASE: dict[str, Any] = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "image_size": 224}
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "dinov2": {"patch_size": 14, "hidden_act": "gelu", "layer_norm_eps": 1e-6, "mlp_ratio": 4},
@@ -124,18 +123,6 @@ class _MLP(nn.Module):
         return self.fc2(_ACTIVATIONS[self.activation](self.fc1(x)))
 
 
-def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """In bfloat16 on a CPU, two plain products take half the time of PyTorch's fused kernel."""
-    if (
-        queries.is_cpu
-        and queries.dtype == torch.bfloat16
-        and not queries.requires_grad
-        and keys.shape[2] <= _FEW_TOKENS
-    ):
-        return ((queries * queries.shape[3] ** -0.5) @ keys.mT).softmax(3) @ values
-    return F.scaled_dot_product_attention(queries, keys, values)
-
-
 class _Layer(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -151,7 +138,10 @@ class _Layer(nn.Module):
         if torch.is_autocast_enabled(x.device.type):  # Once, not in each of three layers.
             normed = normed.to(torch.get_autocast_dtype(x.device.type))
         q, k, v = (each(normed).unflatten(2, (self.heads, -1)).transpose(1, 2) for each in (self.q, self.k, self.v))
-        change = self.out(_attend(q, k, v).transpose(1, 2).flatten(2))
+        mixed = (
+            plain_attention(q, k, v) if plain_is_faster(q) else F.scaled_dot_product_attention(q, k, v).transpose(1, 2)
+        )
+        change = self.out(mixed.flatten(2))
         x = x + (change if self.scale1 is None else change * self.scale1)
         change = self.mlp(self.norm2(x))
         return x + (change if self.scale2 is None else change * self.scale2)
