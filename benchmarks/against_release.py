@@ -5,6 +5,7 @@ training  ResNet-18 trained whole, 224 px, batch 32
 predict   the whole command on one image
 cells, aerial, cracks, reviews
           `auto` from an empty cache on images, masks and text, with each version's score; give --commit c010b72
+limit     the same four with --time-limit, in this version alone
 together  two commands at once against one, in this version alone
 startup   `--help`, and `check` on a small table, against `python -c "import pandas"`
 """
@@ -82,9 +83,9 @@ class Case:
                 link_sample(folder, thinned / folder.relative_to(source), self.every)
         return thinned
 
-    def run(self, version: Version, data: Path) -> tuple[float, float]:
+    def run(self, version: Version, data: Path, *more: object) -> tuple[float, float]:
         """The seconds of the whole command, and its mean score on the other domains."""
-        words = [self.write(data, version.scratch.parent), "--labeled", self.labeled, "--json"]
+        words = [self.write(data, version.scratch.parent), "--labeled", self.labeled, "--json", *more]
         words += [] if self.path == "cracks" else ["--metric", "balanced-accuracy"]
         found = version.run(*FARSHORE, "train", *words, "--out", version.scratch / self.labeled, cache=self.path)
         return found.seconds, 100 * statistics.fmean(json.loads(found.output)["test"].values())
@@ -96,6 +97,16 @@ CASES = {
     "cracks": Case("cracks", "road", 4),
     "reviews": Case("amazon-reviews.csv", "books", 11),
 }
+
+
+_LIMIT_SECONDS = 40
+
+
+def limit(version: Version, data: Path) -> str:
+    limited = Version(version.source, version.scratch.with_name("limited"))
+    found = {name: case.run(limited, data, "--time-limit", _LIMIT_SECONDS) for name, case in CASES.items()}
+    each = (f"{name} {seconds / _LIMIT_SECONDS:.2f}x, score {score:.1f}" for name, (seconds, score) in found.items())
+    return f"of {_LIMIT_SECONDS} s, the whole command takes: {'; '.join(each)}"
 
 
 def together(version: Version, data: Path) -> str:
@@ -126,7 +137,7 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--commit", default="10adf59")
     options.add_argument(
-        "--only", nargs="+", choices=[*measures, *CASES, "together", "startup"], default=[*measures, "startup"]
+        "--only", nargs="+", choices=[*measures, *CASES, "limit", "together", "startup"], default=[*measures, "startup"]
     )
     given, root = options.parse_args(), Path(__file__).parents[1]
     print(hardware())
@@ -138,8 +149,8 @@ def main() -> None:
         for name in given.only:
             if name == "startup":
                 print(f"startup: {startup(given.data)}", flush=True)
-            elif name == "together":
-                print(f"together: {together(versions[1], given.data)}", flush=True)
+            elif alone := {"limit": limit, "together": together}.get(name):
+                print(f"{name}: {alone(versions[1], given.data)}", flush=True)
             elif name in CASES:
                 (before, old), (now, new) = (CASES[name].run(version, given.data) for version in versions)
                 print(f"{name}: {_ratio(before, now)}; the score is {new:.1f} against {old:.1f}", flush=True)

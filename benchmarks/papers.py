@@ -38,18 +38,20 @@ def percent(share: float) -> float:
     return round(100 * share, 2)
 
 
+def quick_score(trained: farshore.Run, data: Path, domain: str) -> float:
+    """In bfloat16 where the device has it, which halves the time of a large network."""
+    model, device = trained._model, trained._model.device.type
+    with torch.autocast(device, torch.bfloat16, has_bfloat16(device)):
+        return percent(metric_only(model, read_index(data, model.settings).of(domain), f"Scoring {domain}"))
+
+
 def checkpoints(trained: farshore.Run, data: Path, test: str) -> dict:
     """The score of every validated checkpoint on the test domain, taken after training, and the one that was kept."""
-    folder, model = RunFolder(trained.path), trained._model
-    samples, records, rows = read_index(data, model.settings).of(test), folder.read_log(), []
+    folder = RunFolder(trained.path)
+    records, rows = folder.read_log(), []
     for record in (each for each in records if each["event"] == "validation"):
-        device = model.device.type
-        with (
-            using_snapshot(model, folder.snapshot(record["step"])),
-            torch.autocast(device, torch.bfloat16, has_bfloat16(device)),
-        ):
-            score = metric_only(model, samples, "Scoring a checkpoint")
-        rows.append([record["stage"], record["step"], percent(record["score"]), percent(score)])
+        with using_snapshot(trained._model, folder.snapshot(record["step"])):
+            rows.append([record["stage"], record["step"], percent(record["score"]), quick_score(trained, data, test)])
     columns = dict(zip(("stage", "step", "validation", "test"), zip(*rows, strict=True), strict=True))
     return {"checkpoints": columns, "kept_step": [each for each in records if each["event"] == "kept"][-1]["kept_step"]}
 
@@ -60,15 +62,16 @@ def carry_out(run: Run, root: Path, out: Path) -> dict:
     method, *options = run.method.split()
     settings = reading | roles | run.settings | dict(f"{method}.{option}".split("=") for option in options)
     settings["keep"] = "previews" if settings.get("curves") else "nothing"  # Only such a run keeps its checkpoints.
+    scored_later = settings.pop("test").split(",") if run.experiment == "mad-pacs" else []
+    settings.setdefault("test", ())
     folder = out / key(asdict(run))
     clock = folder.with_suffix(".seconds")
     started = time.process_time() - (float(clock.read_text()) if clock.is_file() else 0)
     try:
         trained = farshore.train(data, out=folder, resume=True, method=method, seed=run.seed, report=False, **settings)
-        figures = {
-            "validation": percent(trained.metrics["validation"]),
-            "test": {domain: percent(score) for domain, score in trained.metrics["test"].items()},
-        }
+        scores = {domain: percent(score) for domain, score in trained.metrics["test"].items()}
+        scores |= {domain: quick_score(trained, data, domain) for domain in scored_later}
+        figures = {"validation": percent(trained.metrics["validation"]), "test": scores}
         if run.settings.get("curves"):
             figures |= checkpoints(trained, data, roles["test"])
     finally:

@@ -92,10 +92,10 @@ def every_method(tasks: list[str], seeds: range) -> Iterator[Run]:
 
 
 def mad_on_pacs(seeds: range) -> Iterator[Run]:
-    """The paper's table 1, with 5 of its 50 epochs."""
-    for seed, method, source in product(seeds, ("erm", "mad", "acvc", "mad+acvc"), PACS):
+    """The paper's table 1, with 3 of its 50 epochs. The rate keeps its height for most of them, as in a long run."""
+    for seed, method, source in product(seeds, ("erm", "acvc", "mad", "mad+acvc"), PACS):
         task = f"{source}:{','.join(domain for domain in PACS if domain != source)}"
-        yield Run("mad-pacs", "pacs", task, method, seed, {"recipe": "mad-pacs", "epochs": 5})
+        yield Run("mad-pacs", "pacs", task, method, seed, {"recipe": "mad-pacs", "epochs": 3, "schedule": "step"})
 
 
 def plan() -> list[Run]:

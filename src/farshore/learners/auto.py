@@ -202,6 +202,8 @@ def _reason(trial: FittedCandidate, skill: float, weight: float, weighting: judg
     reason = f"{standing} judged by {basis}."
     if trial.tests.zero_shot:
         reason += f" The classes' names alone give it a skill of {trial.tests.zero_shot:.2f}."
+    if trial.candidate.prior != 1 and trial.job.target.has_classes:
+        reason += f" This kind of model gets {trial.candidate.prior:g} times the weight that its skill earns."
     if trial.tests.readable < 0.95:
         reason += f" It can read only {trial.tests.readable:.0%} of the samples."
     if trial.candidate.fallback and 0 < weight < 0.05:

@@ -7,7 +7,7 @@ import numpy as np
 from farshore.inference.evaluation import Evaluation
 from farshore.predictors import Predictor
 from farshore.report.analysis import VALIDATION
-from farshore.report.inputs import ReportInputs, evenly_spaced, random_rows
+from farshore.report.inputs import ReportInputs, evenly_spaced, shuffled_rows
 from farshore.targets import Target
 from farshore.targets.scores import auroc_by_column
 
@@ -39,7 +39,7 @@ def collect_numbers(source: ReportInputs) -> dict[str, Any] | None:
     domains = {}
     for name, evaluation in ({VALIDATION: source.validation} | source.tests).items():
         predicted, true = (each[:, 0] for each in answers_and_truth(model, evaluation))
-        rows = random_rows(len(true), _POINTS)
+        rows = shuffled_rows(len(true), _POINTS)
         domains[name] = {"true": true[rows].tolist(), "predicted": predicted[rows].tolist()}
         domains[name]["residuals"] = np.quantile(predicted - true, _QUANTILES).tolist()
     return {"domains": domains, "radius": model.calibration.get("radius")}

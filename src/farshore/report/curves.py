@@ -5,7 +5,7 @@ from typing import Any
 from farshore.data.index import Index
 from farshore.inference.screening import find_problems
 from farshore.predictors.network import NetworkPredictor
-from farshore.report.inputs import ReportInputs, metric_only, random_rows, using_snapshot
+from farshore.report.inputs import ReportInputs, metric_only, shuffled_rows, using_snapshot
 
 _SAMPLES, _MASKS = 1000, 24
 
@@ -15,7 +15,9 @@ def collect_curves(source: ReportInputs) -> dict[str, Any] | None:
         return None
     model, roles = source.model, source.roles
     most = _MASKS if model.target.dense else _SAMPLES
-    parts = [(name, "test", each.index.take(random_rows(len(each.index), most))) for name, each in source.tests.items()]
+    parts = [
+        (name, "test", each.index.take(shuffled_rows(len(each.index), most))) for name, each in source.tests.items()
+    ]
     for name in roles.unlabeled_domains:
         if name not in roles.labeled_domains + roles.test_domains:
             parts.append((name, "unlabeled", _scorable(model, source.index.of(name), most)))
@@ -32,7 +34,7 @@ def collect_curves(source: ReportInputs) -> dict[str, Any] | None:
 def _scorable(model: NetworkPredictor, index: Index, most: int) -> Index:
     """Some samples with a label that the model knows. Training never read these labels, so they are checked here."""
     index = index.take(model.target.scorable(index.meta["label"]))
-    if not len(index := index.take(random_rows(len(index), most))):
+    if not len(index := index.take(shuffled_rows(len(index), most))):
         return index
     bad = [problem.where for problem in find_problems(model.modality, index) if problem.fatal]
     return index.take(~index.meta["name"].isin(bad).to_numpy())

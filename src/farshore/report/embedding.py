@@ -18,7 +18,7 @@ from farshore.report.inputs import (
     FigureOmitted,
     ReportInputs,
     interleave,
-    random_rows,
+    shuffled_rows,
     using_snapshot,
 )
 
@@ -60,7 +60,7 @@ def _sample(source: ReportInputs, most: int) -> Index:
     pools = [roles.train, *(each.index for each in list(source.tests.values())[:_TEST_DOMAINS])]
     if len(roles.unlabeled) and reads_unlabeled(make_learner(settings).parts):
         pools.append(roles.unlabeled)
-    index = functools.reduce(Index.joined, [pool.take(random_rows(len(pool), 4 * most)) for pool in pools])
+    index = functools.reduce(Index.joined, [pool.take(shuffled_rows(len(pool), 4 * most)) for pool in pools])
     domains = index.meta["domain"].to_numpy()
     return index.take(interleave([np.flatnonzero(domains == name).tolist() for name in index.domains], most))
 

@@ -11,7 +11,7 @@ from farshore.inference.evaluation import Evaluation
 from farshore.inference.masks import PALETTE
 from farshore.predictors import Predictor
 from farshore.report.answers import answers_and_truth, has_tags, is_one_number
-from farshore.report.inputs import ReportInputs, evenly_spaced, interleave, random_rows
+from farshore.report.inputs import ReportInputs, evenly_spaced, interleave, shuffled_rows
 from farshore.targets.multilabel import NO_TAG
 
 _MISTAKES, _MASKS = 12, 4
@@ -112,7 +112,7 @@ def collect_masks(source: ReportInputs) -> list[dict[str, Any]] | None:
         return None
     source.require_samples()
     by_domain = [
-        [(name, row) for row in random_rows(len(each.index), _MASKS)] for name, each in source.example_domains.items()
+        [(name, row) for row in shuffled_rows(len(each.index), _MASKS)] for name, each in source.example_domains.items()
     ]
     items, pixels = [], 0
     for number, (domain, row) in enumerate(interleave(by_domain, _MASKS)):

@@ -10,7 +10,7 @@ from torch import Tensor
 from farshore.console import progress
 from farshore.features.reader import channels_last
 from farshore.nn.tensors import stack
-from farshore.report.inputs import FigureNotApplicable, ReportInputs, random_rows, using_snapshot
+from farshore.report.inputs import FigureNotApplicable, ReportInputs, shuffled_rows, using_snapshot
 
 _RADII, _PAPER_SIDE = (12, 16), 224
 """Radii shrink with images that are smaller than the paper's, down to a quarter."""
@@ -31,7 +31,7 @@ def collect_frequency(source: ReportInputs) -> dict[str, Any] | None:
         raise FigureNotApplicable("The frequency analysis is made only for images with one label each.")
     if not source.requested("frequency"):
         return None
-    index = index.take(random_rows(len(index), _SAMPLES))
+    index = index.take(shuffled_rows(len(index), _SAMPLES))
     batches = stack(model.modality.decode(index)).split(model.modality.eval_batch_size)
     targets = stack(model.modality.targets(index))
     radii = [radius * min(max(batches[0].shape[-1] / _PAPER_SIDE, 0.25), 1) for radius in _RADII]

@@ -13,7 +13,7 @@ from farshore.features.reader import channels_last
 from farshore.models.backbone import Backbone
 from farshore.models.network import Network
 from farshore.report.answers import has_tags
-from farshore.report.inputs import FigureNotApplicable, FigureOmitted, ReportInputs, interleave, random_rows
+from farshore.report.inputs import FigureNotApplicable, FigureOmitted, ReportInputs, interleave, shuffled_rows
 
 _FEW, _MANY = 6, 24
 _SECONDS = 1.5
@@ -29,7 +29,7 @@ def collect_gradcam(source: ReportInputs) -> list[dict[str, Any]] | None:
     source.require_samples()
     most, items, started = _MANY if asked else _FEW, [], time.monotonic()
     by_domain = [
-        [(name, row) for row in random_rows(len(each.index), most)] for name, each in source.example_domains.items()
+        [(name, row) for row in shuffled_rows(len(each.index), most)] for name, each in source.example_domains.items()
     ]
     for number, (domain, row) in enumerate(interleave(by_domain, most)):
         index, predicted = (

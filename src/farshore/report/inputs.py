@@ -115,7 +115,7 @@ def evenly_spaced(total: int, most: int) -> np.ndarray:
     return np.linspace(0, total - 1, min(total, most)).round().astype(np.int64)
 
 
-def random_rows(total: int, most: int) -> np.ndarray:
+def shuffled_rows(total: int, most: int) -> np.ndarray:
     """Random positions, the same in every run, so that a study's methods are shown on the same samples."""
     return np.random.default_rng(0).choice(total, min(total, most), replace=False)
 
