@@ -62,7 +62,7 @@ def carry_out(run: Run, root: Path, out: Path) -> dict:
     method, *options = run.method.split()
     settings = reading | roles | run.settings | dict(f"{method}.{option}".split("=") for option in options)
     settings["keep"] = "previews" if settings.get("curves") else "nothing"  # Only such a run keeps its checkpoints.
-    scored_later = settings.pop("test").split(",") if run.experiment == "mad-pacs" else []
+    scored_later = settings.pop("test").split(",") if run.settings.get("recipe") == "mad-pacs" else []
     settings.setdefault("test", ())
     folder = out / key(asdict(run))
     clock = folder.with_suffix(".seconds")

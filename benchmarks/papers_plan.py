@@ -98,6 +98,13 @@ def mad_on_pacs(seeds: range) -> Iterator[Run]:
         yield Run("mad-pacs", "pacs", task, method, seed, {"recipe": "mad-pacs", "epochs": 3, "schedule": "step"})
 
 
+def acvc_for_longer() -> Iterator[Run]:
+    """Whether the few epochs of `mad_on_pacs` explain what `acvc` lacks there. From the smallest source, at 112 px."""
+    for epochs in 3, 20:
+        settings = {"recipe": "mad-pacs", "image_size": 112, "epochs": epochs, "schedule": "step"}
+        yield Run("acvc-epochs", "pacs", "photo:art_painting,cartoon,sketch", "acvc", 0, settings)
+
+
 def plan() -> list[Run]:
     return [
         *dsbf_defaults(["erm", "dsbf", "dsbf share=1"], range(1)),
@@ -107,6 +114,7 @@ def plan() -> list[Run]:
         *every_method([*PACS_TASKS[:2], PACS_TASKS[3]], range(1)),
         *dsbf_on_pacs("dsbf-full", 30, 20, range(1)),
         *mad_on_pacs(range(1)),
+        *acvc_for_longer(),
         *dsbf_defaults(["erm", "dsbf", "dsbf share=1"], range(1, 3)),
         *dsbf_on_pacs("dsbf-short", 5, 5, range(1, 3)),
     ]

@@ -115,6 +115,10 @@ def mad_on_pacs(runs: pd.DataFrame) -> str:
     return _markdown(rows)
 
 
+def by_epochs(runs: pd.DataFrame) -> str:
+    return _markdown({"epochs": run.settings["epochs"], **run.test, "mean": run.score} for run in runs.itertuples())
+
+
 TABLES = {
     "dsbf-short": dsbf_on_pacs,
     "dsbf-full": dsbf_on_pacs,
@@ -123,6 +127,7 @@ TABLES = {
     "methods": methods,
     "methods-all-labeled": methods,
     "mad-pacs": mad_on_pacs,
+    "acvc-epochs": by_epochs,
 }
 
 
