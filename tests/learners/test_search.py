@@ -14,7 +14,7 @@ from farshore import modalities
 from farshore.learners import Candidate, auto, boosting, judge, register_candidate
 from farshore.learners.base import LEARNERS
 from farshore.learners.linear import Linear
-from farshore.learners.trial import _whole_groups
+from farshore.learners.trial import CandidateTests, _whole_groups
 from farshore.modalities import portfolio
 from farshore.nn import forest
 from farshore.nn.fallback import FallBack
@@ -77,6 +77,21 @@ def test_a_candidate_that_overruns_the_time_limit_is_stopped(rows_of, monkeypatc
 def test_a_fit_to_a_few_samples_stands_in_where_no_other_finishes(rows_of, said):
     rows = rows_of((replace(LINEAR, races=True), EXTRA), plane(600), time_limit=1e-3)
     assert rows["linear"]["weight"] == 1 and any("allowed only 182" in line for line in said)
+
+
+@pytest.mark.parametrize(
+    ("needed", "given", "size"),
+    [(7e4, {}, 24), (9e4, {}, 16), (2e5, {}, 8), (1e9, {}, 8), (1e9, {"image_size": 32}, 32)],
+)
+def test_a_first_backbone_takes_the_largest_images_that_end_in_time(needed, given, size, toy, tmp_path, monkeypatch):
+    keywords, least_seconds = toy("image"), CandidateTests.least_seconds
+    quicker = ((0.5, {"image_size": 16}), (0.1, {"image_size": 8}))
+    settings = {"method": "ridge", "backbone": str(keywords["backbone"]), "image_size": 24}
+    monkeypatch.setattr(modalities.find("image"), "candidates", (Candidate("frozen", settings, quicker=quicker),))
+    monkeypatch.setattr(CandidateTests, "least_seconds", lambda *arguments: least_seconds(*arguments) + needed)
+    limited = {"time_limit": 1e5, "effort": "standard", "report": False} | given
+    farshore.train(keywords["data"], labeled="a", out=tmp_path / "run", **limited)
+    assert farshore.load(tmp_path / "run")._model.settings.image_size == size
 
 
 def test_a_first_network_keeps_what_it_has_learned_by_the_time_limit(rows_of, said):

@@ -91,6 +91,7 @@ class _Search:
             log.info("Candidate %d of %d: %s.%s", number + 1, len(self.candidates), candidate.name, estimate)
             try:
                 with scheduled(self.schedule.deadline(self.fitted) if self.fitted else math.inf, left):
+                    candidate = self._quick_enough(candidate)
                     row |= self._try(candidate)
             except OutOfTimeError:
                 row["reason"] = f"Stopped: {_OUT_OF_TIME}."
@@ -118,6 +119,20 @@ class _Search:
         ):
             return _OUT_OF_TIME
         return candidate.refusal(len(job.labeled), job.train.inputs.shape[1])
+
+    def _quick_enough(self, candidate: Candidate) -> Candidate:
+        """The first candidate must end, so it gives up what it can to end in time. Users' own settings stay."""
+        settings = self.job.settings
+        quicker = [(share, more) for share, more in candidate.quicker if not any(map(vars(settings).get, more))]
+        if self.fitted or not settings.time_limit or not quicker:
+            return candidate
+        needed = self.tests.least_seconds(candidate)
+        if needed <= (left := self.schedule.end - time.monotonic()):
+            return candidate
+        share, more = next((each for each in quicker if each[0] * needed <= left), quicker[-1])
+        words = ", ".join(f"{name}={value}" for name, value in more.items())
+        log.warning("The time limit allows %s only with %s.", candidate.name, words)
+        return replace(candidate, settings={**candidate.settings, **more}, cost=share * candidate.cost)
 
     def _try(self, candidate: Candidate) -> dict[str, Any]:
         """What its row says of it."""
@@ -185,7 +200,7 @@ def _candidates(job: Job) -> list[Candidate]:
     if own := [each for each in listed if each.settings.get("backbone") == settings.backbone]:
         return own
     by_method = {repr(each.settings["method"]): each for each in reversed(listed)}
-    return [replace(each, fallback=False) for each in listed if each in by_method.values()]
+    return [replace(each, fallback=False, quicker=()) for each in listed if each in by_method.values()]
 
 
 def _row(candidate: Candidate) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from farshore.console import silent
 from farshore.data.index import Index, random_rows
 from farshore.data.keys import with_keys
 from farshore.errors import UsageError
+from farshore.features.reader import Reader, to_device
 from farshore.inference.evaluation import evaluate
 from farshore.learners import judge
 from farshore.learners.base import Learner
@@ -23,7 +24,7 @@ from farshore.learners.resolve import MODEL_SETTINGS, announce, make_job, make_l
 from farshore.machine import derive_seed
 from farshore.methods import combine
 from farshore.modalities.portfolio import Candidate
-from farshore.modalities.shifting import shifted_copies
+from farshore.modalities.shifting import MOST_COPIES, shifted_copies
 from farshore.predictors import Predictor
 from farshore.predictors.evidence import Evidence
 from farshore.settings import Settings, merge, parse
@@ -32,7 +33,7 @@ from farshore.training.job import Job
 
 _MOST_REFITTED, _MOST_LEFT_OUT, _MOST_UNLABELED = 6000, 2000, 200
 _MOST_MASKS, _MOST_DOMAIN_FOLDS, _FEWEST_LEFT_OUT, _PROBED = 24, 3, 10, 32
-_MOST_OUTPUTS = 2_000_000
+_MOST_OUTPUTS, _TIMED = 2_000_000, 8
 _HEAT_SAMPLES, _HEAT_A_CLASS, _HEAT_SHARE = 150, 5, 1 / 3
 """A race is run on so many samples, where they are at most this share of all."""
 _HARMLESS = 0.85
@@ -99,13 +100,32 @@ class CandidateTests:
     def _folder(self, name: str) -> RunFolder:
         return RunFolder(self.job.folder.checkpoint.parent / (name + ".heat" * self.is_heat))
 
-    def run(self, candidate: Candidate, earlier: list[FittedCandidate], finish_by: float = math.inf) -> FittedCandidate:
+    def _job(self, candidate: Candidate, earlier: list[FittedCandidate]) -> tuple[Learner, Job]:
         settings, run = self._settings(candidate, earlier), self.job
         learner, folder = make_learner(settings), self._folder(candidate.name)
         modality = make_modality(settings, learner)
         job = make_job(learner, modality, run.train, run.validation, run.unlabeled, folder, candidate)
         modality.target = run.target  # A heat's samples may lack a tag.
-        job.preprocessed, job.finish_by = run.preprocessed, finish_by
+        job.preprocessed = run.preprocessed
+        return learner, job
+
+    def least_seconds(self, candidate: Candidate) -> float:
+        """What its frozen backbone needs for the smallest fit and for the test samples, from timing a few."""
+        job, few = self._job(candidate, [])[1], _some(self.job.train, _TIMED)
+        reader = Reader(job.modality, job.backbone, job.device)
+        to_device(job.backbone, job.device).eval()
+        few = replace(few, meta=few.meta.drop(columns="key"))  # The cache may hold these and not the others.
+        reader.read(few.take(slice(1)))
+        started = time.monotonic()
+        reader.read(few)
+        fit = (self.heat or self).job
+        shifted = min(len(fit.validation) * len(job.modality.shifts), MOST_COPIES["pretrained"])
+        samples = len(fit.labeled) + len(fit.unlabeled) + shifted + self.job.test_samples
+        return (time.monotonic() - started) / len(few) * samples
+
+    def run(self, candidate: Candidate, earlier: list[FittedCandidate], finish_by: float = math.inf) -> FittedCandidate:
+        learner, job = self._job(candidate, earlier)
+        job.finish_by = finish_by
         learner.validate(job)
         model = probe = learner.fit(job)
         announce(model.modality, {"training": job.train, "unlabeled": job.unlabeled})

@@ -33,6 +33,9 @@ class Candidate:
     """For classes, it gets so many times the weight of a candidate with the same skill."""
     races: bool = False
     """Whether, on large data, it is first fitted to a few samples, and dropped if it is far behind on those."""
+    quicker: tuple[tuple[float, Mapping[str, Any]], ...] = ()
+    """For a frozen backbone that comes first and would overrun the time limit: shares of its time, with the settings
+    that give them, from the slowest."""
     steps: tuple[int, int] | None = None
     """The fewest and the most training steps, in place of the data type's."""
     best_after: float = 0.0

@@ -7,7 +7,7 @@ from farshore.data.keys import with_keys
 from farshore.machine import derive_seed
 from farshore.modalities.base import Modality
 
-_MOST_SAMPLES = {"masks": 12, "pretrained": 80, "other": 2500}
+MOST_COPIES = {"masks": 12, "pretrained": 80, "other": 2500}
 """Over all shifts, since a pretrained backbone takes long over each; and at most 500 for one."""
 
 
@@ -18,7 +18,7 @@ def shifted_copies(modality: Modality, samples: Index, seed: int) -> dict[str, t
     arguments, so a second run finds its features in the cache.
     """
     kind = "masks" if modality.target.dense else "pretrained" if "pretrained" in modality.traits else "other"
-    size = min(max(_MOST_SAMPLES[kind] // max(len(modality.shifts), 2), 1), 500)
+    size = min(max(MOST_COPIES[kind] // max(len(modality.shifts), 2), 1), 500)
     samples = with_keys(samples)
     order = np.argsort(samples.meta["key"].to_numpy(), kind="stable")
     if modality.target.has_classes:

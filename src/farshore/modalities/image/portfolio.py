@@ -25,7 +25,12 @@ _SMALL_NETWORK = {
 _WHERE_HARMLESS = {"turn": {"image.rotate": 180, "image.flip": True}}
 _NAMES = {"ridge.names": True, "self-train.names": True}
 CANDIDATES: tuple[Candidate, ...] = (
-    Candidate("dinov2-small", {"method": FROZEN_HEADS, "backbone": "facebook/dinov2-small"}, races=True),
+    Candidate(
+        "dinov2-small",
+        {"method": FROZEN_HEADS, "backbone": "facebook/dinov2-small"},
+        races=True,
+        quicker=tuple(((size / 224) ** 2, {"image_size": size}) for size in (168, 112, 70)),
+    ),
     Candidate(
         "siglip2-base",
         {"method": FROZEN_HEADS, "backbone": "google/siglip2-base-patch16-224", "image_size": 160} | _NAMES,
