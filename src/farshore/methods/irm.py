@@ -14,7 +14,8 @@ class IRM(PenaltyMethod):
 
     name = "irm"
     when = (
-        "Several labeled domains, and a shortcut whose link to the label varies between them. It needs large batches."
+        "Several labeled domains, and a shortcut whose link to the label varies between them. It needs large batches. "
+        "In a run of a hundred steps the default weight keeps the network from fitting the labels, so lower it there."
     )
     citation = "Arjovsky et al. (2019), Invariant Risk Minimization"
     departures = (

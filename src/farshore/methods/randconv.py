@@ -16,7 +16,10 @@ class RandConv(Method):
 
     name = "randconv"
     needs = Needs(traits=frozenset({"pixels"}), tunes=("all",))
-    when = "Shape decides the class, and colour and texture change between domains."
+    when = (
+        "Shape decides the class, and colour and texture change between domains. It slows the fit to the labels: "
+        "after a hundred steps it was far behind erm."
+    )
     citation = "Xu et al. (2021), Robust and Generalizable Visual Representation Learning via Random Convolutions"
     departures = (
         "The filter acts on the image less mid-grey, not on the normalized image. As in the authors' code, the "

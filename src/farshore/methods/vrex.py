@@ -11,7 +11,10 @@ class VREx(PenaltyMethod):
     """Penalizes the variance of the labeled domains' losses, so that the model does equally well on all of them."""
 
     name = "vrex"
-    when = "Several labeled domains whose labels are about equally noisy, and a shortcut that varies between them."
+    when = (
+        "Several labeled domains whose labels are about equally noisy, and a shortcut that varies between them. "
+        "In a run of a hundred steps the default weight keeps the network from fitting the labels, so lower it there."
+    )
     citation = "Krueger et al. (2021), Out-of-Distribution Generalization via Risk Extrapolation"
     departures = (
         "The penalty and its default weight are DomainBed's. The warm-up is a share of training, and after it the "
