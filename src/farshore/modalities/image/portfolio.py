@@ -44,7 +44,6 @@ CANDIDATES: tuple[Candidate, ...] = (
         cost=2,
         costly=True,
         good_enough=0.97,
-        prior=2,
         steps=(450, 4000),
         best_after=0.8,
         if_harmless=_WHERE_HARMLESS,
