@@ -10,7 +10,10 @@ class MixStyle(StyleMethod):
     """Blends the mean and spread of each sample's early feature maps with another sample's."""
 
     name = "mixstyle"
-    when = "Domains differ in style, such as colour, texture or lighting, and the labeled data has some variety of it."
+    when = (
+        "Domains differ in style, such as colour, texture or lighting, and the labeled data has some variety of it. "
+        "Not for small images: at 64 px a ResNet's third stage has 16 positions, and mixing them lost to erm."
+    )
     citation = "Zhou et al. (2021), Domain Generalization with MixStyle"
     departures = (
         "Partners are drawn at random, whatever their domain. The layers follow stages 1 to 3, as on PACS, or "
