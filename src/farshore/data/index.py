@@ -69,7 +69,11 @@ class Index:
             for name, cells in columns.items()
         }
         inputs = pd.DataFrame({name: cells.array for name, cells in (dict(self.inputs.items()) | changed).items()})
-        return replace(self, meta=self.meta.drop(columns="key", errors="ignore"), inputs=inputs)
+        return replace(self.without_keys(), inputs=inputs)
+
+    def without_keys(self) -> "Index":
+        """Without the hashes of the content, by which the feature cache finds a sample."""
+        return replace(self, meta=self.meta.drop(columns="key", errors="ignore"))
 
     def joined(self, other: "Index") -> "Index":
         return replace(self, meta=pd.concat([self.meta, other.meta]), inputs=pd.concat([self.inputs, other.inputs]))

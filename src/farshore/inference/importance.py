@@ -28,7 +28,7 @@ def column_importance(model: Predictor, samples: Index) -> dict[str, float] | No
         sources = np.tile(rows, (len(columns) + 1, 1))
         sources[number] = donors
         cells[column] = samples.inputs[column].array[sources.ravel()]
-    copies = replace(copies, meta=copies.meta.drop(columns="key", errors="ignore"), inputs=pd.DataFrame(cells))
+    copies = replace(copies.without_keys(), inputs=pd.DataFrame(cells))
     targets = model.target.encode(samples.meta["label"].iloc[rows])
     whole, *shuffled = (
         model.target.score(each, targets) for each in model.read(copies, "Shuffling").matrix.split(size)

@@ -114,7 +114,7 @@ class CandidateTests:
         job, few = self._job(candidate, [])[1], _some(self.job.train, _TIMED)
         reader = Reader(job.modality, job.backbone, job.device)
         to_device(job.backbone, job.device).eval()
-        few = replace(few, meta=few.meta.drop(columns="key"))  # The cache may hold these and not the others.
+        few = few.without_keys()  # The cache may hold these and not the others.
         reader.read(few.take(slice(1)))
         started = time.monotonic()
         reader.read(few)
